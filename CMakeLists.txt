@@ -1,0 +1,81 @@
+cmake_minimum_required(VERSION 3.20)
+project(klamm VERSION 0.1.0 LANGUAGES C)
+
+set(KLAMM_FLAVOUR release CACHE STRING "release, asan, tsan or fuzz")
+option(KLAMM_TESTS "Build the tests and the load generator" ON)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+add_compile_definitions(_GNU_SOURCE KLAMM_VERSION="${PROJECT_VERSION}")
+add_compile_options(-g -Wall -Wextra -Werror -Wshadow -Wconversion -Wvla -Wformat=2
+                    -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers)
+
+# Assertions stay on in every flavour.
+if(KLAMM_FLAVOUR STREQUAL release)
+    add_compile_options(-O2)
+elseif(KLAMM_FLAVOUR STREQUAL tsan)
+    add_compile_options(-O1 -fsanitize=thread)
+    add_link_options(-fsanitize=thread)
+elseif(KLAMM_FLAVOUR MATCHES "^(asan|fuzz)$")
+    add_compile_definitions(KLAMM_SANITIZE)
+    add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
+                        -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    message(FATAL_ERROR "KLAMM_FLAVOUR must be release, asan, tsan or fuzz")
+endif()
+
+include(cmake/codecs.cmake OPTIONAL)
+if(KLAMM_FLAVOUR STREQUAL fuzz)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+include_directories(${CMAKE_SOURCE_DIR} ${CMAKE_SOURCE_DIR}/core ${CMAKE_BINARY_DIR}/generated)
+find_package(Threads REQUIRED)
+
+# A library of every C file under a folder, less its main.c, and of any further sources.
+function(klamm_library name folder)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+    list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+    if(NOT sources)
+        set(sources ${CMAKE_SOURCE_DIR}/core/base/status.c)
+    endif()
+    add_library(${name} STATIC ${sources} ${ARGN})
+    if(TARGET codecs)
+        add_dependencies(${name} codecs)
+    endif()
+endfunction()
+
+# core/ is compiled twice: see core/base/probe.h.
+set(core_libraries zstd lz4 snappy z xxhash isal)
+klamm_library(core core ${KLAMM_GENERATED_SOURCES})
+set_target_properties(core PROPERTIES OUTPUT_NAME klamm)
+target_link_libraries(core PUBLIC ${core_libraries})
+klamm_library(core_sim core ${KLAMM_GENERATED_SOURCES})
+target_compile_definitions(core_sim PUBLIC KLAMM_SIMULATION)
+target_link_libraries(core_sim PUBLIC ${core_libraries})
+
+klamm_library(io_fiber io_fiber)
+klamm_library(io_real io_real)
+target_link_libraries(io_real PUBLIC io_fiber Threads::Threads)
+klamm_library(io_sim io_sim)
+target_link_libraries(io_sim PUBLIC io_fiber core_sim)
+
+include(cmake/scenarios.cmake OPTIONAL)
+klamm_library(sim sim ${KLAMM_SCENARIO_SOURCES})
+target_link_libraries(sim PUBLIC io_sim)
+
+if(EXISTS ${CMAKE_SOURCE_DIR}/io_real/main.c)
+    add_executable(klamm io_real/main.c)
+    target_link_libraries(klamm io_real core)
+endif()
+if(EXISTS ${CMAKE_SOURCE_DIR}/sim/main.c)
+    add_executable(klamm-sim sim/main.c)
+    target_link_libraries(klamm-sim sim)
+endif()
+
+if(KLAMM_FLAVOUR STREQUAL fuzz)
+    include(cmake/fuzz.cmake)
+elseif(KLAMM_TESTS)
+    include(cmake/tests.cmake)
+endif()

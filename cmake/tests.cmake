@@ -1,0 +1,19 @@
+# Each tests/unit/test_NAME.c is a cmocka program.
+enable_testing()
+klamm_library(test_support tests/unit/support)
+target_link_libraries(test_support PUBLIC sim io_real cmocka)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)
+foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} test_support)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
+
+file(GLOB load_sources CONFIGURE_DEPENDS tests/bench/*.c)
+if(load_sources)
+    add_executable(klamm-load ${load_sources})
+    target_link_libraries(klamm-load isal)
+endif()
