@@ -1,0 +1,46 @@
+/* request.h: one decoded request, on its way to one answer.
+ *
+ * A handler that is given a request owns it, and ends it exactly once, at once or later, with one
+ * of the three functions below; a handler that is stopping ends all that it holds. That frees the
+ * request, its arena and every view into it. The client may have left meanwhile, which a handler
+ * need not know. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/writer.h"
+#include "protocol/codec.h"
+
+struct request {
+    struct env *env;
+    struct arena arena; /* Holds `body`; the handler may build its response here too. */
+    const struct api_schema *api;
+    int16_t version;
+    int32_t correlation_id;
+    struct bytes client_id;
+    void *body; /* The api's request struct. */
+
+    struct buffer *buffer; /* What `frame` and the views in `body` point into. */
+    struct bytes frame;    /* Header and body, without the size. */
+    const char *listener;  /* The name of the listener that it came in on. */
+    const struct io_peer *peer;
+
+    /* A handler that holds the request for long may set this. It is called, once, if the client
+     * leaves, and the handler should then end the request soon. */
+    void (*on_abandoned)(void *holder);
+    void *holder;
+
+    /* The rest belongs to whoever made the request. */
+    void (*on_ended)(struct request *request);
+    struct writer reply; /* A whole frame, or empty for no reply. */
+    bool refused;
+};
+
+/* `response` is the api's response struct. It is encoded before this returns, and its file ranges
+ * are taken over. */
+void request_reply(struct request *request, const void *response);
+
+/* For a Produce with acks=0. */
+void request_reply_nothing(struct request *request);
+
+/* Closes the connection, with one log line that gives this reason. */
+void request_refuse(struct request *request, const char *format, ...) PRINTF_LIKE(2, 3);

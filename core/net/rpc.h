@@ -1,0 +1,44 @@
+/* rpc.h: requests to another node, for tasks. A client is one connection that carries one call at a
+ * time. It connects when first needed, and again after any failure. Callers pace their retries. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/task.h"
+#include "protocol/codec.h"
+
+enum { RPC_RESPONSE_SIZE_MAX = 256 * MIB };
+
+/* `struct rpc_client client = {.env = env, .client_id = "..."}` is a closed one. */
+struct rpc_client {
+    struct env *env;
+    const char *client_id;
+    char *host;
+    uint16_t port;
+    io_handle socket;
+    int32_t correlation_id;
+};
+
+struct rpc {
+    const struct api_schema *api;
+    int16_t version;
+    const void *request;
+    int64_t timeout_ms; /* For all of it: connecting, sending and the answer. */
+
+    /* After STATUS_OK, until rpc_release: the api's response struct, and what its views point into.
+     * A caller that keeps such a view takes a reference to the buffer. */
+    void *response;
+    struct buffer *buffer;
+    struct arena arena;
+};
+
+/* Aims the client, closing a connection to anywhere else. No call may be in progress. */
+void rpc_client_aim(struct rpc_client *client, const char *host, uint16_t port);
+/* Closes the connection and forgets the address. No call may be in progress. */
+void rpc_client_close(struct rpc_client *client);
+
+/* The request is encoded before the first wait. Anything but STATUS_OK closes the connection, and
+ * leaves it unknown whether the peer acted. Cancelling the task ends the call. */
+enum status rpc_call(struct task *task, struct rpc_client *client, struct rpc *rpc);
+/* Harmless after a failed call. */
+void rpc_release(struct rpc *rpc);
