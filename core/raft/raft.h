@@ -1,0 +1,74 @@
+/* raft.h: KRaft, the quorum that replicates the metadata log. A node named in
+ * controller.quorum.voters votes and may lead; any other is an observer, which only follows.
+ *
+ * A record is committed once a majority of the voters has synced it, together with a record of the
+ * epoch of the leader that counts them. The quorum owns __cluster_metadata-0: the log, its
+ * snapshots and the quorum-state file. Records are opaque to it. */
+#pragma once
+
+#include "base/task.h"
+#include "base/uuid.h"
+
+struct config;
+struct raft;
+struct request;
+
+enum { RAFT_BATCH_SIZE_MAX = 8 * MIB };
+
+/* The state machine that the log drives. Each function is called from the event loop or from a task
+ * of the quorum, never inside a call to this header. None may wait, and any may call raft_append.
+ * A status other than STATUS_OK stops the node. */
+struct raft_listener {
+    void *context;
+
+    /* Each committed record, in order, without control records. Nothing else runs between the
+     * first `apply` of a batch and the `applied` that covers it. */
+    enum status (*apply)(void *context, int64_t offset, struct bytes record);
+    /* After a run of whole batches (control batches count), and after `snapshot_end`. */
+    void (*applied)(void *context, int64_t end_offset);
+
+    /* A snapshot replaces the whole state. Nothing else runs between its begin and its end. */
+    void (*snapshot_begin)(void *context);
+    enum status (*snapshot_record)(void *context, struct bytes record);
+    void (*snapshot_end)(void *context);
+    /* Emits the state as of the last `applied`. */
+    void (*snapshot_write)(void *context, void (*emit)(void *sink, struct bytes record),
+                           void *sink);
+
+    /* `leader_id` is -1 for none. It names this node only once the whole log, up to its own
+     * LeaderChange batch, has been applied. The loss of the lead is told at once: nothing that is
+     * applied afterwards can be mistaken for what this node appended. */
+    void (*leader_changed)(void *context, int32_t leader_id, int32_t epoch);
+};
+
+/* NULL if the task was cancelled, or after env_fail. `config` and `cluster_id` are borrowed until
+ * raft_close; `listener` is copied, and is first called after this has returned. */
+struct raft *raft_open(struct task *task, const struct config *config, const char *cluster_id,
+                       struct uuid directory_id, const struct raft_listener *listener);
+
+/* Before a shutdown. A leader hands over to another voter, and waits a bounded time for that. From
+ * now on this node votes and follows, but stands in no election. A quorum of one keeps leading. */
+void raft_resign(struct task *task, struct raft *raft);
+
+/* Answers the requests that it holds and frees everything, also in a cancelled task. From this
+ * call on, the listener is not called and no request may be handed in. */
+void raft_close(struct task *task, struct raft *raft);
+
+/* -1 if unknown. This may name this node before `leader_changed` has. */
+int32_t raft_leader(const struct raft *raft);
+int32_t raft_epoch(const struct raft *raft);
+/* The offset that the next appended record gets. */
+int64_t raft_end_offset(const struct raft *raft);
+
+/* Appends copies of one or more records as one atomic batch. False, with nothing appended, unless
+ * `leader_changed` has named this node for `epoch` and it still leads, or if the batch would be
+ * larger than RAFT_BATCH_SIZE_MAX. */
+bool raft_append(struct raft *raft, int32_t epoch, const struct bytes *records, size_t count);
+
+/* For requests on a controller listener, at every version of their schemas. */
+void raft_handle_vote(struct raft *raft, struct request *request);
+void raft_handle_begin_quorum_epoch(struct raft *raft, struct request *request);
+void raft_handle_end_quorum_epoch(struct raft *raft, struct request *request);
+void raft_handle_fetch(struct raft *raft, struct request *request);
+void raft_handle_fetch_snapshot(struct raft *raft, struct request *request);
+void raft_handle_describe_quorum(struct raft *raft, struct request *request);
