@@ -37,7 +37,9 @@ class Line:
     @property
     def options(self) -> dict[str, str]:
         pairs = (word.partition("=") for word in self.words[2:])
-        return dict(("versions", key) if key[0].isdigit() else (key, rest) for key, _, rest in pairs)
+        return dict(
+            ("versions", key) if key[0].isdigit() else (key, rest) for key, _, rest in pairs
+        )
 
 
 @dataclass

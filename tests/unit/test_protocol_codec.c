@@ -183,7 +183,7 @@ static void check_round_trip(struct sample *sample) {
 static enum status decode_copy(struct sample *sample, size_t size, size_t at, struct bytes damage) {
     struct arena arena = {.env = &env};
     uint8_t *input = memcpy(arena_allocate(&arena, size), sample->encoded.data, size);
-    memcpy(input + at, damage.data, MIN(damage.size, size - at));
+    for (size_t i = 0; i < damage.size && at + i < size; i++) input[at + i] = damage.data[i];
 
     struct reader reader = reader_make(bytes_make(input, size));
     void *decoded = arena_allocate(&arena, sample->schema->size);
@@ -199,7 +199,7 @@ static enum status decode_copy(struct sample *sample, size_t size, size_t at, st
 
 static void check_truncation(struct sample *sample) {
     for (size_t size = 0; size < sample->encoded.size; size++) {
-        enum status status = decode_copy(sample, size, 0, bytes_of_string(""));
+        enum status status = decode_copy(sample, size, 0, (struct bytes){0});
         expect(sample, status == STATUS_MALFORMED, "a prefix was accepted");
     }
 }

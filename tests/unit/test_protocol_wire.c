@@ -180,23 +180,23 @@ static void test_odd_input(void **state) {
         const char *name;
         const struct schema *schema;
         int16_t version;
-        const char *hex;
         enum status status;
+        const char *hex;
     } rows[] = {
-        {"null string", &clear_elr_record_schema, 0, "00 00", STATUS_MALFORMED},
-        {"null array too early", &metadata_request_schema, 0, "ffffffff", STATUS_MALFORMED},
-        {"null array", &metadata_request_schema, 1, "ffffffff", STATUS_OK},
-        {"null element", &delete_topics_request_schema, 1, "00000001 ffff 00000000",
-         STATUS_MALFORMED},
-        {"any byte is a bool", &metadata_request_schema, 4, "00000000 fe", STATUS_OK},
-        {"unknown tags", &no_op_record_schema, 0, "02 00 00 ff7f 01 aa", STATUS_OK},
-        {"tag of a later version", &partition_change_record_schema, 0,
-         "00000000" ZERO_UUID "01 08 01 ff", STATUS_OK},
-        {"value outgrows its tag", &begin_transaction_record_schema, 0, "01 00 01 02 61",
-         STATUS_MALFORMED},
-        {"tag outgrows the input", &no_op_record_schema, 0, "01 00 02 aa", STATUS_MALFORMED},
-        {"four billion tags", &no_op_record_schema, 0, "ffffffff0f", STATUS_MALFORMED},
-        {"endless varint", &no_op_record_schema, 0, "8080808080 00", STATUS_MALFORMED},
+        {"null string", &clear_elr_record_schema, 0, STATUS_MALFORMED, "00 00"},
+        {"null array too early", &metadata_request_schema, 0, STATUS_MALFORMED, "ffffffff"},
+        {"null array", &metadata_request_schema, 1, STATUS_OK, "ffffffff"},
+        {"null element", &delete_topics_request_schema, 1, STATUS_MALFORMED,
+         "00000001 ffff 00000000"},
+        {"any byte is a bool", &metadata_request_schema, 4, STATUS_OK, "00000000 fe"},
+        {"unknown tags", &no_op_record_schema, 0, STATUS_OK, "02 00 00 ff7f 01 aa"},
+        {"tag of a later version", &partition_change_record_schema, 0, STATUS_OK,
+         "00000000" ZERO_UUID "01 08 01 ff"},
+        {"value outgrows its tag", &begin_transaction_record_schema, 0, STATUS_MALFORMED,
+         "01 00 01 02 61"},
+        {"tag outgrows the input", &no_op_record_schema, 0, STATUS_MALFORMED, "01 00 02 aa"},
+        {"four billion tags", &no_op_record_schema, 0, STATUS_MALFORMED, "ffffffff0f"},
+        {"endless varint", &no_op_record_schema, 0, STATUS_MALFORMED, "8080808080 00"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         void *out = arena_allocate(&arena, rows[i].schema->size);
