@@ -1,0 +1,103 @@
+/* config.h: the settings of a node, checked and complete. A field has the name of Kafka's key, with
+ * underscores for dots. Nothing changes after config_load. */
+#pragma once
+
+#include "base/arena.h"
+#include "config/topic_config.h"
+
+enum {
+    CONFIG_LISTENERS_MAX = 16,
+    CONFIG_VOTERS_MAX = 32,
+    CONFIG_NAME_MAX = 255,      /* Of a host, a listener or a rack. */
+    CONFIG_DIRECTORY_MAX = 600, /* Leaves room in a path for any partition and its files. */
+};
+
+struct endpoint {
+    const char *name; /* Upper case. */
+    const char *host; /* Without brackets. To listen on "" is to listen on every interface. */
+    uint16_t port;    /* 0 stands for the port that the listener of this name is given. */
+};
+
+struct voter {
+    int32_t id;
+    const char *host;
+    uint16_t port; /* 0 only for a sole voter: the port that its controller listener is given. */
+};
+
+struct config {
+    int32_t node_id;
+    bool is_broker, is_controller;
+    const char *broker_rack; /* Or NULL. */
+    const char *log_dir, *metadata_log_dir;
+
+    ARRAY(struct endpoint) listeners;
+    /* One for each listener that is not a controller's, always with a host. */
+    ARRAY(struct endpoint) advertised_listeners;
+    /* Never empty. The first is the one that the voters' addresses belong to. */
+    ARRAY(const char *) controller_listener_names;
+    const char *inter_broker_listener_name; /* NULL on a node that is no broker. */
+    ARRAY(struct voter) voters;             /* Never empty. */
+
+    int64_t controller_quorum_election_timeout_ms, controller_quorum_fetch_timeout_ms;
+    int64_t controller_quorum_election_backoff_max_ms;
+    int64_t controller_quorum_request_timeout_ms, controller_quorum_retry_backoff_ms;
+    int64_t metadata_log_segment_bytes, metadata_log_segment_ms;
+    int64_t metadata_log_max_record_bytes_between_snapshots;
+    int64_t metadata_log_max_snapshot_interval_ms;                   /* 0 turns it off. */
+    int64_t metadata_max_retention_bytes, metadata_max_retention_ms; /* Negative: no limit. */
+    int64_t metadata_max_idle_interval_ms;                           /* 0 turns it off. */
+
+    int64_t broker_heartbeat_interval_ms, broker_session_timeout_ms;
+    int64_t initial_broker_registration_timeout_ms;
+    bool controlled_shutdown_enable;
+
+    bool auto_create_topics_enable, delete_topic_enable;
+    int64_t num_partitions, default_replication_factor;
+
+    int64_t replica_lag_time_max_ms;
+    int64_t replica_fetch_wait_max_ms, replica_fetch_backoff_ms, replica_socket_timeout_ms;
+    int64_t replica_fetch_min_bytes, replica_fetch_max_bytes, replica_fetch_response_max_bytes;
+    int64_t replica_high_watermark_checkpoint_interval_ms;
+
+    int64_t request_timeout_ms;
+    int64_t connections_max_idle_ms; /* Negative: no limit. */
+    int64_t socket_request_max_bytes;
+    int64_t queued_max_request_bytes; /* Not positive: the node chooses. */
+    int64_t fetch_max_bytes, max_incremental_fetch_session_cache_slots;
+    int64_t num_io_threads; /* 0 when not set: the backend chooses. */
+
+    int64_t log_flush_offset_checkpoint_interval_ms;
+    int64_t producer_id_expiration_ms, producer_id_expiration_check_interval_ms;
+    struct topic_config topic_defaults;
+
+    enum log_level klamm_log_level;
+    int64_t klamm_open_files_max; /* Segment and index files kept open at once. */
+    bool klamm_allow_small_segments;
+
+    struct arena arena; /* Private. */
+};
+
+/* Zeroed memory is no file and no overrides: a lone node on 127.0.0.1:9092. */
+struct config_source {
+    const char *file_name; /* For messages. */
+    struct bytes text;
+    const char *const *overrides; /* Each "KEY=VALUE", without escapes. They beat the file. */
+    size_t override_count;
+};
+
+/* Borrows nothing from `source`. Logs what it ignores and what it doubts. NULL, with the reason in
+ * `error`, if the node must not start. */
+struct config *config_load(struct env *env, const struct config_source *source,
+                           struct config_error *error);
+/* Ignores NULL. */
+void config_free(struct config *config);
+
+bool config_is_controller_listener(const struct config *config, const char *name);
+/* Each gives NULL if there is none. */
+const struct endpoint *config_advertised_listener(const struct config *config, const char *name);
+const struct voter *config_voter(const struct config *config, int32_t id);
+
+/* Broker, controller and only voter at once. */
+static inline bool config_is_lone(const struct config *config) {
+    return config->is_broker && config->is_controller && config->voters.count == 1;
+}

@@ -1,0 +1,48 @@
+/* topic_config.h: the settings of one topic, under Kafka's names. Flat, so it can be copied. */
+#pragma once
+
+#include "base/env.h"
+
+/* Why a setting was refused: a whole sentence, for an operator or a client. */
+struct config_error {
+    char text[LOG_LINE_MAX];
+};
+
+enum cleanup_policy { CLEANUP_DELETE = 1, CLEANUP_COMPACT = 2 };
+
+struct topic_config {
+    int64_t segment_bytes, segment_ms, segment_jitter_ms, segment_index_bytes;
+    int64_t index_interval_bytes;
+    int64_t flush_messages, flush_ms; /* INT64_MAX means never. */
+    int64_t file_delete_delay_ms;
+    int64_t max_message_bytes;
+    int64_t min_insync_replicas;
+    int64_t message_timestamp_before_max_ms, message_timestamp_after_max_ms;
+    bool log_append_time;
+    bool unclean_leader_election_enable;
+
+    bool allow_small_segments; /* The node's klamm.allow.small.segments, not a topic setting. */
+};
+
+/* Kafka's defaults. A node's own are in config->topic_defaults. */
+struct topic_config topic_config_default(void);
+
+/* Applies one of a topic's own settings. For an unknown key, a bad or null value, or one that klamm
+ * cannot honour, it changes nothing and explains, for INVALID_CONFIG. */
+bool topic_config_set(struct topic_config *config, struct bytes key, struct bytes value,
+                      struct config_error *error);
+
+/* The same for a cluster-wide default, which has a broker's name, such as log.segment.bytes. */
+bool topic_config_set_default(struct topic_config *config, struct bytes key, struct bytes value,
+                              struct config_error *error);
+
+struct topic_setting {
+    const char *key;
+    char value[32];
+    bool is_default; /* The value is Kafka's default. */
+};
+
+/* Every topic setting that Kafka has, in order of name, as in force under `config`. False once
+ * `index` is past the last. */
+bool topic_config_describe(const struct topic_config *config, size_t index,
+                           struct topic_setting *setting);

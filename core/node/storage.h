@@ -1,0 +1,27 @@
+/* storage.h: a node's claim on its directories. Each holds a meta.properties, as Kafka writes it,
+ * that names the cluster and the node it belongs to, and a .lock that keeps other processes out. */
+#pragma once
+
+#include "base/task.h"
+#include "base/uuid.h"
+#include "config/config.h"
+
+enum { CLUSTER_ID_MAX = 255 };
+
+struct storage {
+    char cluster_id[CLUSTER_ID_MAX + 1];
+    /* Of config->log_dir and config->metadata_log_dir; the same id if they are one directory. */
+    struct uuid directory_id, metadata_directory_id;
+    io_handle locks[2];
+};
+
+/* Gives each directory its meta.properties, durably. One that has it already is an error, unless
+ * `ignore_formatted` is set and it belongs to this cluster and node. Logs why it returns false. */
+bool storage_format(struct task *task, const struct config *config, struct bytes cluster_id,
+                    bool ignore_formatted);
+
+/* Locks the directories and checks whose they are. A lone node formats empty ones itself. After
+ * false, the log says why and nothing is held. */
+bool storage_open(struct task *task, const struct config *config, struct storage *storage);
+/* Harmless on zeroed memory and after a failure. */
+void storage_close(struct env *env, struct storage *storage);
