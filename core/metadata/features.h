@@ -1,0 +1,19 @@
+/* features.h: the cluster features (KIP-584) that klamm implements. Any other counts as 0..0. */
+#pragma once
+
+#include "base/bytes.h"
+
+#define FEATURE_METADATA_VERSION "metadata.version"
+#define FEATURE_ELR_VERSION "eligible.leader.replicas.version"
+
+/* A new cluster starts at `level_max`. */
+struct feature {
+    const char *name;
+    int16_t level_min, level_max;
+};
+
+enum { FEATURE_COUNT = 2 };
+extern const struct feature features_supported[FEATURE_COUNT];
+
+/* NULL if klamm does not implement it. */
+const struct feature *feature_find(struct bytes name);

@@ -1,0 +1,134 @@
+/* image.h: the cluster's metadata, as replaying the metadata log builds it.
+ *
+ * Only image_replay changes an image, and equal records give equal images. Any replay may move or
+ * free what a lookup returned, so keep ids across a wait, never pointers. These hold even if the
+ * records were hostile:
+ *   - topic names are legal, and names and ids are unique;
+ *   - a topic's partitions are numbered from 0 without gaps;
+ *   - a partition has 1 to REPLICAS_MAX distinct replicas, and its other lists are drawn from them;
+ *   - its leader is NO_LEADER or in the ISR, and its epochs are not negative.
+ * A replica need not be a registered broker. */
+#pragma once
+
+#include "base/map.h"
+#include "config/config.h"
+#include "metadata/ids.h"
+#include "metadata/topic_name.h"
+#include "protocol/messages/metadata_records.h"
+
+enum { NO_LEADER = -1, LEADER_UNCHANGED = -2 };
+enum { LEADER_RECOVERED = 0, LEADER_RECOVERING = 1 }; /* KIP-704. */
+enum { RESOURCE_TOPIC = 2, RESOURCE_BROKER = 4 };     /* What a ConfigRecord is about. */
+
+#define MIN_INSYNC_REPLICAS "min.insync.replicas"
+
+struct image_broker {
+    int32_t id;
+    int64_t epoch; /* The offset of the record that registered this incarnation. */
+    struct uuid incarnation_id;
+    bool fenced, in_controlled_shutdown;
+    const char *rack; /* Or NULL. */
+    ARRAY(struct endpoint) endpoints;
+    struct uuid_array directories;
+
+    /* Private. */
+    struct register_broker_record registration;
+    struct arena arena;
+};
+
+struct image_partition {
+    struct int32_array replicas, isr;
+    struct int32_array elr;            /* Out of the ISR, but holding all that is committed. */
+    struct int32_array last_known_elr; /* The last leader, while there is none. */
+    struct int32_array adding_replicas, removing_replicas;
+    struct uuid_array directories; /* One for each replica. */
+    int32_t leader, leader_epoch, partition_epoch;
+    int8_t leader_recovery_state;
+};
+
+/* Both are terminated. */
+struct image_setting {
+    struct bytes name, value;
+};
+
+struct image_topic {
+    const char *name;
+    struct uuid id;
+    ARRAY(struct image_partition) partitions;
+    struct map overrides; /* struct image_setting, by name. */
+};
+
+struct image_feature {
+    struct bytes name; /* Terminated. */
+    int16_t level;     /* Above 0. */
+};
+
+/* The maps are for MAP_FOR_EACH, which goes in order of creation. */
+struct image {
+    struct env *env;
+    struct map features; /* struct image_feature */
+    struct map brokers;  /* struct image_broker */
+    struct map topics;   /* struct image_topic */
+    size_t partition_count;
+    int64_t next_producer_id;
+
+    /* Private. */
+    struct map topics_by_id, topics_by_folded_name;
+    struct map resources; /* The settings of everything but topics. */
+};
+
+/* What a record touched. */
+struct image_change {
+    enum image_change_kind {
+        IMAGE_OTHER,         /* Nothing that a partition depends on. */
+        IMAGE_PARTITION,     /* `topic_id` and `partition`: created or changed. */
+        IMAGE_TOPIC_CONFIG,  /* `topic_id` */
+        IMAGE_TOPIC_REMOVED, /* `topic_id` */
+        IMAGE_EVERYTHING,    /* A cluster-wide setting, or a ClearElrRecord. */
+    } kind;
+    struct uuid topic_id;
+    int32_t partition;
+};
+
+struct image *image_create(struct env *env);
+struct image *image_clone(const struct image *image);
+/* Ignores NULL. */
+void image_free(struct image *image);
+
+/* Applies the value of one record of the metadata log or of a snapshot. Any bytes are safe.
+ * STATUS_MALFORMED means that they do not parse or do not fit the image, and STATUS_UNSUPPORTED
+ * that klamm lacks the record's type, version or feature level. The image is then unchanged. */
+enum status image_replay(struct image *image, struct bytes record, struct image_change *change);
+
+/* Emits the records that rebuild the image, features first. `record` lasts only for the call. */
+void image_write(const struct image *image, void (*emit)(void *sink, struct bytes record),
+                 void *sink);
+
+/* Each lookup gives NULL if there is no such thing, and accepts a NULL topic or broker. */
+const struct image_broker *image_broker(const struct image *image, int32_t id);
+const struct endpoint *image_broker_endpoint(const struct image_broker *broker,
+                                             const char *listener);
+const struct image_topic *image_topic_by_name(const struct image *image, struct bytes name);
+const struct image_topic *image_topic_by_id(const struct image *image, struct uuid id);
+/* A topic whose name is this legal one when '.' and '_' count as the same, as in metric names. */
+const struct image_topic *image_topic_colliding(const struct image *image, struct bytes name);
+const struct image_partition *image_partition(const struct image_topic *topic, int32_t index);
+
+/* Registered, unfenced and not shutting down: fit to lead or to join an ISR (KIP-841). */
+bool image_broker_is_active(const struct image *image, int32_t id);
+
+/* 0 if the feature is off. */
+int16_t image_feature_level(const struct image *image, const char *name);
+
+/* The cluster-wide value of a broker setting, or the null view. */
+struct bytes image_cluster_setting(const struct image *image, const char *name);
+
+/* The topic's own min.insync.replicas, or else the cluster-wide one, or else 1. The controller
+ * keeps the ELR by this number, which is the same on every node. `topic` may be NULL. */
+int64_t image_min_insync_replicas(const struct image *image, const struct image_topic *topic);
+
+/* Static defaults, then cluster-wide ones, then the topic's own, if `topic` is not NULL. Unless the
+ * topic sets min.insync.replicas, it is the larger of the static and the cluster-wide value: a
+ * leader may stop its watermark sooner than the controller assumes, but never later. */
+struct topic_config image_topic_config(const struct image *image, const struct image_topic *topic,
+                                       const struct config *config);
