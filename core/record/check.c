@@ -1,0 +1,177 @@
+/* The checks come in Kafka's order, so that a batch with two faults gets the error it would get
+ * there. klamm is stricter in one respect: offset deltas must count up from zero. */
+#include "record/check.h"
+
+#include "record/compression.h"
+#include "record/layout.h"
+
+enum {
+    ZSTD_PRODUCE_VERSION_MIN = 7, /* KIP-110 */
+    OLDEST_FORMAT_LENGTH_MIN = 14,
+};
+
+static bool refuse(struct batch_check *check, enum kafka_error error, const char *message) {
+    check->error = error;
+    check->message = message;
+    return false;
+}
+
+static bool refuse_record(struct batch_check *check, int32_t index, enum kafka_error error,
+                          const char *message) {
+    check->bad_record = index;
+    return refuse(check, error, message);
+}
+
+/* The size of the entry, in any of Kafka's formats, that starts `input`; 0 if it is cut short. */
+static bool measure_entry(struct batch_check *check, struct bytes input, size_t *size) {
+    *size = 0;
+    if (input.size < BATCH_PREFIX_SIZE) return true;
+    int32_t length = (int32_t)load_u32(input.data + BATCH_LENGTH_AT);
+    if (length < OLDEST_FORMAT_LENGTH_MIN)
+        return refuse(check, KAFKA_CORRUPT_MESSAGE, "The batch's length is impossibly small.");
+    if (input.size <= BATCH_MAGIC_AT) return true;
+    if (input.data[BATCH_MAGIC_AT] > BATCH_MAGIC)
+        return refuse(check, KAFKA_CORRUPT_MESSAGE, "The batch has an unknown magic byte.");
+    if ((size_t)length <= input.size - BATCH_PREFIX_SIZE)
+        *size = (size_t)length + BATCH_PREFIX_SIZE;
+    return true;
+}
+
+/* Finds the one batch. Like Kafka, this drops a fragment after it. */
+static bool check_framing(struct batch_check *check, size_t *size) {
+    struct bytes input = bytes_make(check->data, check->size);
+    if (!measure_entry(check, input, size)) return false;
+    if (*size == 0)
+        return refuse(check, KAFKA_INVALID_RECORD, "The partition's data holds no whole batch.");
+    if (input.data[BATCH_MAGIC_AT] != BATCH_MAGIC)
+        return refuse(check, KAFKA_INVALID_RECORD, "Only batches with magic 2 are accepted.");
+
+    int codec = load_u16(input.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK;
+    if (codec == CODEC_ZSTD && check->produce_version < ZSTD_PRODUCE_VERSION_MIN)
+        return refuse(check, KAFKA_UNSUPPORTED_COMPRESSION_TYPE,
+                      "zstd needs version 7 of Produce or later.");
+
+    size_t next_size;
+    if (!measure_entry(check, bytes_skip(input, *size), &next_size)) return false;
+    if (next_size != 0)
+        return refuse(check, KAFKA_INVALID_RECORD, "A partition's data must be a single batch.");
+    return true;
+}
+
+static bool check_header(struct batch_check *check, struct bytes whole) {
+    if (load_u64(whole.data) != 0)
+        return refuse(check, KAFKA_INVALID_RECORD, "A producer's batch must start at offset 0.");
+    if (whole.size > check->size_max)
+        return refuse(check, KAFKA_MESSAGE_TOO_LARGE,
+                      "The batch is larger than the topic's max.message.bytes.");
+    if (whole.size < BATCH_HEADER_SIZE)
+        return refuse(check, KAFKA_CORRUPT_MESSAGE, "The batch is shorter than its header.");
+    if (crc32c(bytes_skip(whole, BATCH_ATTRIBUTES_AT)) != load_u32(whole.data + BATCH_CRC_AT))
+        return refuse(check, KAFKA_CORRUPT_MESSAGE, "The batch does not match its checksum.");
+
+    struct batch *batch = &check->batch;
+    if (batch_parse_header(whole, batch) != STATUS_OK ||
+        batch->record_count != batch->last_offset + 1)
+        return refuse(check, KAFKA_INVALID_RECORD,
+                      "The batch's record count does not match its range of offsets.");
+    if (batch_is_control(batch))
+        return refuse(check, KAFKA_INVALID_RECORD, "Only brokers may write control batches.");
+    if (batch->producer_id >= 0 && batch->base_sequence < 0)
+        return refuse(check, KAFKA_INVALID_RECORD,
+                      "The batch has a producer id but no sequence number.");
+    if (batch_has_log_append_time(batch) && check->log_append_time)
+        return refuse(check, KAFKA_INVALID_TIMESTAMP, "Only brokers may set log-append time.");
+    return true;
+}
+
+static bool open_records(struct batch_check *check, struct io_scratch *scratch,
+                         struct bytes *records) {
+    switch (batch_decompress(&check->batch, scratch, records)) {
+    case STATUS_OK: return true;
+    case STATUS_UNSUPPORTED:
+        return refuse(check, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "The batch's codec is unknown.");
+    case STATUS_TOO_LARGE:
+        return refuse(check, KAFKA_MESSAGE_TOO_LARGE,
+                      "The batch decompresses to more than the broker allows.");
+    default: return refuse(check, KAFKA_INVALID_RECORD, "The batch does not decompress.");
+    }
+}
+
+/* The hot loop. Its state is in locals, which the compiler can keep in registers. */
+static bool check_records(struct batch_check *check, struct bytes records, int64_t *max_timestamp) {
+    bool any_time = check->log_append_time;
+    int64_t earliest =
+        any_time ? INT64_MIN : saturating_add(check->now_ms, -check->timestamp_before_max_ms);
+    int64_t latest =
+        any_time ? INT64_MAX : saturating_add(check->now_ms, check->timestamp_after_max_ms);
+    int64_t base_timestamp = check->batch.base_timestamp, largest = NO_TIMESTAMP;
+    int32_t count = check->batch.record_count;
+    bool require_keys = check->require_keys;
+
+    struct reader reader = reader_make(records);
+    for (int32_t i = 0; i < count; i++) {
+        struct raw_record record;
+        if (!raw_record_take(&reader, &record))
+            return refuse_record(check, i, KAFKA_INVALID_RECORD,
+                                 "A record is malformed or missing.");
+        if (record.offset_delta != i)
+            return refuse_record(check, i, KAFKA_INVALID_RECORD,
+                                 "The records' offset deltas do not count up from 0.");
+        if (require_keys && record.key.data == NULL)
+            return refuse_record(check, i, KAFKA_INVALID_RECORD,
+                                 "A record for a compacted topic must have a key.");
+        int64_t timestamp = raw_record_timestamp(&record, base_timestamp);
+        if ((timestamp < earliest || timestamp > latest) && timestamp != NO_TIMESTAMP)
+            return refuse_record(check, i, KAFKA_INVALID_TIMESTAMP,
+                                 "A record's timestamp is further from the broker's clock than the "
+                                 "topic's message.timestamp.before.max.ms or after.max.ms allows.");
+        largest = MAX(largest, timestamp);
+    }
+    if (reader.remaining != 0)
+        return refuse(check, KAFKA_INVALID_RECORD, "The batch has bytes after its last record.");
+    *max_timestamp = largest;
+    return true;
+}
+
+static void set_timestamp(struct batch_check *check, int64_t max_timestamp) {
+    struct batch *batch = &check->batch;
+    int16_t attributes = (int16_t)((batch->attributes & ~BATCH_LOG_APPEND_TIME) |
+                                   (check->log_append_time ? BATCH_LOG_APPEND_TIME : 0));
+    if (attributes == batch->attributes && max_timestamp == batch->max_timestamp) return;
+
+    store_u16(check->data + BATCH_ATTRIBUTES_AT, (uint16_t)attributes);
+    store_u64(check->data + BATCH_MAX_TIMESTAMP_AT, (uint64_t)max_timestamp);
+    batch_seal(check->data, batch->size);
+    batch->attributes = attributes;
+    batch->max_timestamp = max_timestamp;
+    batch->crc = load_u32(check->data + BATCH_CRC_AT);
+}
+
+void batch_check_run(struct batch_check *check, struct io_scratch *scratch) {
+    check->error = KAFKA_NONE;
+    check->message = NULL;
+    check->bad_record = -1;
+
+    size_t size;
+    struct bytes records;
+    int64_t max_timestamp;
+    if (check_framing(check, &size) && check_header(check, bytes_make(check->data, size)) &&
+        open_records(check, scratch, &records) && check_records(check, records, &max_timestamp))
+        set_timestamp(check, check->log_append_time ? check->now_ms : max_timestamp);
+}
+
+bool batch_find_timestamp(const struct batch *batch, int64_t timestamp, struct io_scratch *scratch,
+                          int64_t *offset, int64_t *found) {
+    struct bytes records;
+    if (batch->max_timestamp < timestamp || batch_decompress(batch, scratch, &records) != STATUS_OK)
+        return false;
+
+    struct record_cursor cursor = record_cursor_make(batch, records);
+    for (struct record record; record_next(&cursor, &record);) {
+        if (record.timestamp < timestamp) continue;
+        *offset = record.offset;
+        *found = record.timestamp;
+        return true;
+    }
+    return false;
+}
