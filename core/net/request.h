@@ -1,9 +1,9 @@
 /* request.h: one decoded request, on its way to one answer.
  *
  * A handler that is given a request owns it, and ends it exactly once, at once or later, with one
- * of the three functions below; a handler that is stopping ends all that it holds. That frees the
- * request, its arena and every view into it. The client may have left meanwhile, which a handler
- * need not know. */
+ * of the reply and refuse functions below; a handler that is stopping ends all that it holds. That
+ * frees the request, its arena and every view into it. The client may have left meanwhile, which a
+ * handler need not know. */
 #pragma once
 
 #include "base/arena.h"
@@ -17,7 +17,8 @@ struct request {
     int16_t version;
     int32_t correlation_id;
     struct bytes client_id;
-    void *body; /* The api's request struct. */
+    void *body;      /* The api's request struct. */
+    bool is_too_new; /* An ApiVersions request that we cannot read, standing as version 0. */
 
     struct buffer *buffer; /* What `frame` and the views in `body` point into. */
     struct bytes frame;    /* Header and body, without the size. */
@@ -31,13 +32,34 @@ struct request {
 
     /* The rest belongs to whoever made the request. */
     void (*on_ended)(struct request *request);
-    struct writer reply; /* A whole frame, or empty for no reply. */
+    void (*on_placed)(struct request *request); /* May be NULL. */
+    struct writer reply;                        /* A whole frame, or empty for no reply. */
     bool refused;
 };
+
+/* What a listener serves. */
+struct service {
+    void *context;
+    /* NULL if that version of that API is not served. */
+    const struct api_schema *(*find)(void *context, int16_t key, int16_t version);
+    void (*handle)(void *context, struct request *request);
+};
+
+/* Decodes `frame`, given everything from `buffer` to `peer`. If it cannot, it logs why. */
+bool request_decode(struct request *request, const struct service *service);
+/* For the request's maker, once it has ended or failed to decode. Frees all but `reply`. */
+void request_release(struct request *request);
+
+/* A Produce has taken its place in its partitions' queues, so the next Produce on its connection
+ * may start. Any other request starts only when all before it have ended. */
+void request_placed(struct request *request);
 
 /* `response` is the api's response struct. It is encoded before this returns, and its file ranges
  * are taken over. */
 void request_reply(struct request *request, const void *response);
+
+/* The same with a header and body that another node has encoded. */
+void request_reply_encoded(struct request *request, struct bytes response);
 
 /* For a Produce with acks=0. */
 void request_reply_nothing(struct request *request);

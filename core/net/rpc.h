@@ -17,6 +17,8 @@ struct rpc_client {
     uint16_t port;
     io_handle socket;
     int32_t correlation_id;
+    struct task *caller; /* During a call. */
+    bool interrupted;
 };
 
 struct rpc {
@@ -36,6 +38,9 @@ struct rpc {
 void rpc_client_aim(struct rpc_client *client, const char *host, uint16_t port);
 /* Closes the connection and forgets the address. No call may be in progress. */
 void rpc_client_close(struct rpc_client *client);
+
+/* Makes a call in progress, if there is one, time out now. */
+void rpc_client_interrupt(struct rpc_client *client);
 
 /* The request is encoded before the first wait. Anything but STATUS_OK closes the connection, and
  * leaves it unknown whether the peer acted. Cancelling the task ends the call. */

@@ -1,0 +1,344 @@
+#include "net/connection.h"
+
+#include "base/fs.h"
+#include "base/probe.h"
+#include "net/inbox.h"
+#include "protocol/messages/produce.h"
+
+enum { SEND_PARTS_MAX = 32 };
+
+/* A request, and then its reply until that is sent. */
+struct exchange {
+    struct request request;
+    struct list_link link;
+    struct connection *connection;
+    size_t queued_size;
+    bool ended;
+    size_t part, part_sent; /* How far the reply has gone: see exchange_part. */
+};
+
+struct connection {
+    struct list_link link;
+    struct server *server;
+    struct env *env;
+    const char *listener;
+    io_handle socket;
+    struct io_peer peer;
+
+    struct inbox inbox;
+    struct list exchanges;
+    size_t unended;            /* Of the exchanges. */
+    struct exchange *unplaced; /* The latest, until it ends or request_placed lets others by. */
+    size_t queued_size;
+
+    bool input_ended, closing, advancing;
+    int64_t active_ms;
+    struct timer idle_timer;
+    struct io_op receive_op, send_op, advance_op;
+    struct io_part parts[SEND_PARTS_MAX];
+};
+
+static void connection_advance(struct connection *connection);
+
+static void connection_on_advance(struct io_op *op, struct io_result result) {
+    (void)result;
+    connection_advance(CONTAINER_OF(op, struct connection, advance_op));
+}
+
+/* Handlers call back from anywhere, so what follows from that waits for the event loop. It also
+ * lets the replies of one turn share a send. */
+static void connection_advance_soon(struct connection *connection) {
+    if (!connection->advancing)
+        env_post(connection->env, &connection->advance_op, connection_on_advance);
+}
+
+static void connection_close(struct connection *connection) {
+    if (connection->closing) return;
+    connection->closing = true;
+    timer_stop(&connection->idle_timer);
+    connection->env->io->cancel(connection->env->io, &connection->receive_op);
+    connection->env->io->cancel(connection->env->io, &connection->send_op);
+    connection_advance_soon(connection);
+}
+
+/* Requests */
+
+static void exchange_account(struct exchange *exchange, size_t size) {
+    struct connection *connection = exchange->connection;
+    connection->queued_size += size - exchange->queued_size;
+    connection->server->queued_size += (int64_t)size - (int64_t)exchange->queued_size;
+    exchange->queued_size = size;
+}
+
+static void exchange_free(struct exchange *exchange) {
+    exchange_account(exchange, 0);
+    list_remove(&exchange->link);
+    writer_free(&exchange->request.reply);
+    memory_free(exchange->connection->env, exchange);
+}
+
+static void connection_on_range_revoked(void *holder) {
+    struct connection *connection = holder;
+    PROBE(connection->env, "unsent range truncated");
+    connection_close(connection);
+}
+
+static void exchange_on_placed(struct request *request) {
+    struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
+    struct connection *connection = exchange->connection;
+    connection->unplaced = NULL;
+    if (connection->inbox.start != connection->inbox.end) connection_advance_soon(connection);
+}
+
+static void exchange_on_ended(struct request *request) {
+    struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
+    struct connection *connection = exchange->connection;
+    exchange->ended = true;
+    connection->unended--;
+    if (connection->unplaced == exchange) connection->unplaced = NULL;
+    request_release(request);
+    exchange_account(exchange, request->reply.size);
+
+    FOR_EACH (splice, request->reply.splices) {
+        splice->range->on_revoked = connection_on_range_revoked;
+        splice->range->holder = connection;
+        if (splice->range->revoked) connection_close(connection);
+    }
+    if (request->refused) connection_close(connection);
+    connection_advance_soon(connection);
+}
+
+static bool connection_may_start(const struct connection *connection, struct bytes frame) {
+    const struct server *server = connection->server;
+    if (connection->exchanges.count == 0) return true;
+    if (connection->unplaced != NULL || connection->exchanges.count >= CONNECTION_REQUESTS_MAX ||
+        connection->queued_size > CONNECTION_QUEUED_SIZE_MAX ||
+        server->queued_size > server->limits.queued_size_max)
+        return false;
+    return frame.size >= sizeof(int16_t) && load_u16(frame.data) == API_PRODUCE;
+}
+
+static void connection_start_request(struct connection *connection, struct bytes frame) {
+    struct exchange *exchange = MEMORY_NEW(connection->env, struct exchange);
+    struct request *request = &exchange->request;
+    request->env = connection->env;
+    request->buffer = inbox_take(&connection->inbox, frame);
+    request->frame = frame;
+    request->listener = connection->listener;
+    request->peer = &connection->peer;
+    request->on_ended = exchange_on_ended;
+    request->on_placed = exchange_on_placed;
+
+    exchange->connection = connection;
+    exchange_account(exchange, frame.size);
+    list_push(&connection->exchanges, &exchange->link);
+    connection->unended++;
+    connection->unplaced = exchange;
+
+    const struct service *service = &connection->server->service;
+    if (request_decode(request, service)) {
+        service->handle(service->context, request);
+    } else {
+        request->refused = true;
+        exchange_on_ended(request);
+    }
+}
+
+/* Starts every request that may start now. */
+static void connection_start_requests(struct connection *connection) {
+    int64_t size_max = connection->server->limits.request_size_max;
+    uint32_t size;
+    struct bytes frame;
+    while (!connection->closing && inbox_next_size(&connection->inbox, &size)) {
+        if (size > size_max) {
+            log_warn(connection->env,
+                     "Closing the connection from %s: it announced a request of %" PRIu32
+                     " bytes, and socket.request.max.bytes is %" PRId64
+                     ". Is it speaking TLS or HTTP to listener %s?",
+                     connection->peer.text, size, size_max, connection->listener);
+            connection_close(connection);
+        } else if (inbox_peek(&connection->inbox, &frame) &&
+                   connection_may_start(connection, frame)) {
+            connection_start_request(connection, frame);
+        } else {
+            return;
+        }
+    }
+}
+
+/* Only a request that waits alone is ever held for long. */
+static void connection_abandon_request(struct connection *connection) {
+    struct request *request = connection->unplaced != NULL ? &connection->unplaced->request : NULL;
+    if (request == NULL || request->on_abandoned == NULL) return;
+    void (*on_abandoned)(void *holder) = request->on_abandoned;
+    request->on_abandoned = NULL;
+    on_abandoned(request->holder);
+}
+
+/* Receiving */
+
+static void connection_on_receive(struct io_op *op, struct io_result result) {
+    struct connection *connection = CONTAINER_OF(op, struct connection, receive_op);
+    if (result.status == STATUS_OK) {
+        connection->inbox.end += result.size;
+        connection->active_ms = env_now_ms(connection->env);
+    } else {
+        /* What has arrived is still served: a producer with acks=0 may write and leave. */
+        connection->input_ended = true;
+    }
+    connection_advance(connection);
+}
+
+static void connection_receive(struct connection *connection) {
+    struct inbox *inbox = &connection->inbox;
+    size_t room = inbox_make_room(inbox, connection->env);
+    if (room == 0) return;
+    struct io_op *op = &connection->receive_op;
+    op->read.data = inbox->buffer->data + inbox->end;
+    op->read.size = room;
+    env_submit(connection->env, op);
+}
+
+/* Sending */
+
+static size_t exchange_part_count(const struct exchange *exchange) {
+    return 2 * exchange->request.reply.splices.count + 1;
+}
+
+/* A reply is memory, a file range, memory, ... memory. Any of them may be empty. */
+static struct io_part exchange_part(const struct exchange *exchange, size_t index) {
+    const struct writer *reply = &exchange->request.reply;
+    size_t splice = index / 2;
+    if (index % 2 == 1) {
+        const struct file_range *range = reply->splices.items[splice].range;
+        return (struct io_part){.file = range->file,
+                                .position = range->position,
+                                .size = range->size,
+                                .cold = range->cold};
+    }
+    size_t start = splice > 0 ? reply->splices.items[splice - 1].at : 0;
+    size_t end = splice < reply->splices.count ? reply->splices.items[splice].at : reply->size;
+    return (struct io_part){.data = start < end ? reply->data + start : NULL, .size = end - start};
+}
+
+/* Moves past `size` sent bytes, and frees every exchange at the front with none left to send. */
+static void connection_consume(struct connection *connection, size_t size) {
+    LIST_FOR_EACH (struct exchange, exchange, &connection->exchanges, link) {
+        if (!exchange->ended) return;
+        for (; exchange->part < exchange_part_count(exchange); exchange->part++) {
+            size_t unsent = exchange_part(exchange, exchange->part).size - exchange->part_sent;
+            if (size < unsent) {
+                exchange->part_sent += size;
+                return;
+            }
+            size -= unsent;
+            exchange->part_sent = 0;
+        }
+        exchange_free(exchange);
+    }
+}
+
+static void connection_on_send(struct io_op *op, struct io_result result) {
+    struct connection *connection = CONTAINER_OF(op, struct connection, send_op);
+    if (result.status == STATUS_OK) {
+        connection_consume(connection, result.size);
+        connection->active_ms = env_now_ms(connection->env);
+    } else {
+        connection_close(connection);
+    }
+    connection_advance(connection);
+}
+
+static void connection_send(struct connection *connection) {
+    size_t count = 0;
+    LIST_FOR_EACH (struct exchange, exchange, &connection->exchanges, link) {
+        if (!exchange->ended || count == SEND_PARTS_MAX) break;
+        size_t sent = exchange->part_sent;
+        for (size_t i = exchange->part; i < exchange_part_count(exchange); i++, sent = 0) {
+            struct io_part part = exchange_part(exchange, i);
+            if (part.size == sent) continue;
+            part.size -= sent;
+            part.position += sent;
+            if (part.data != NULL) part.data += sent;
+            connection->parts[count++] = part;
+            if (count == SEND_PARTS_MAX) break;
+        }
+    }
+    if (count == 0) return;
+    connection->send_op.send.count = count;
+    env_submit(connection->env, &connection->send_op);
+}
+
+/* Lifetime */
+
+static void connection_finish_closing(struct connection *connection) {
+    if (connection->receive_op.pending || connection->send_op.pending) return;
+    fs_close(connection->env, &connection->socket);
+    if (connection->unended > 0 || connection->advance_op.pending) return;
+
+    LIST_FOR_EACH (struct exchange, exchange, &connection->exchanges, link) exchange_free(exchange);
+    inbox_free(&connection->inbox);
+    list_remove(&connection->link);
+    signal_raise(&connection->server->connection_freed);
+    memory_free(connection->env, connection);
+}
+
+/* Does all that can be done now. May free the connection. */
+static void connection_advance(struct connection *connection) {
+    connection->advancing = true;
+    size_t count;
+    do {
+        connection_start_requests(connection);
+        if (connection->input_ended || connection->closing) connection_abandon_request(connection);
+        /* A request that gets no reply leaves here, which may let another start. */
+        count = connection->exchanges.count;
+        connection_consume(connection, 0);
+    } while (connection->exchanges.count < count);
+    if (connection->input_ended && connection->exchanges.count == 0) connection_close(connection);
+    connection->advancing = false;
+
+    if (connection->closing) {
+        connection_finish_closing(connection);
+        return;
+    }
+    if (!connection->send_op.pending) connection_send(connection);
+    if (!connection->receive_op.pending && !connection->input_ended) connection_receive(connection);
+}
+
+static void connection_on_idle_timer(struct timer *timer) {
+    struct connection *connection = CONTAINER_OF(timer, struct connection, idle_timer);
+    int64_t idle_ms = env_now_ms(connection->env) - connection->active_ms;
+    if (connection->unended > 0) idle_ms = 0;
+    int64_t left_ms = connection->server->limits.idle_ms - idle_ms;
+    if (left_ms > 0) {
+        timer_start(connection->env, timer, left_ms, connection_on_idle_timer);
+    } else {
+        connection_close(connection);
+    }
+}
+
+void connection_open(struct server *server, const char *listener, io_handle socket) {
+    struct env *env = server->env;
+    struct connection *connection = MEMORY_NEW(env, struct connection);
+    connection->server = server;
+    connection->env = env;
+    connection->listener = listener;
+    connection->socket = socket;
+    env->io->peer(env->io, socket, &connection->peer);
+    connection->receive_op =
+        (struct io_op){.kind = IO_RECEIVE, .handle = socket, .done = connection_on_receive};
+    connection->send_op = (struct io_op){.kind = IO_SEND,
+                                         .handle = socket,
+                                         .done = connection_on_send,
+                                         .send.parts = connection->parts};
+    list_push(&server->connections, &connection->link);
+
+    connection->active_ms = env_now_ms(env);
+    timer_start(env, &connection->idle_timer, server->limits.idle_ms, connection_on_idle_timer);
+    connection_receive(connection);
+}
+
+void connections_close(struct server *server) {
+    LIST_FOR_EACH (struct connection, connection, &server->connections, link)
+        connection_close(connection);
+}
