@@ -5,7 +5,7 @@
  * records were hostile:
  *   - topic names are legal, and names and ids are unique;
  *   - a topic's partitions are numbered from 0 without gaps;
- *   - a partition has 1 to REPLICAS_MAX distinct replicas, and its other lists are drawn from them;
+ *   - a partition has 1 to REPLICAS_MAX replicas, which include its ISR, and no list repeats an id;
  *   - its leader is NO_LEADER or in the ISR, and its epochs are not negative.
  * A replica need not be a registered broker. */
 #pragma once
@@ -41,7 +41,7 @@ struct image_partition {
     struct int32_array elr;            /* Out of the ISR, but holding all that is committed. */
     struct int32_array last_known_elr; /* The last leader, while there is none. */
     struct int32_array adding_replicas, removing_replicas;
-    struct uuid_array directories; /* One for each replica. */
+    struct uuid_array directories; /* One for each replica, or none. */
     int32_t leader, leader_epoch, partition_epoch;
     int8_t leader_recovery_state;
 };

@@ -1,0 +1,30 @@
+#include "metadata/ids.h"
+
+#include <stdio.h>
+
+bool ids_equal(const struct int32_array *a, const struct int32_array *b) {
+    return bytes_equal(bytes_make(a->items, a->count * sizeof *a->items),
+                       bytes_make(b->items, b->count * sizeof *b->items));
+}
+
+bool ids_are_valid(const struct int32_array *ids, const struct int32_array *within) {
+    if (ids->count > REPLICAS_MAX) return false;
+    for (size_t i = 0; i < ids->count; i++) {
+        const struct int32_array earlier = {.items = ids->items, .count = i};
+        int32_t id = ids->items[i];
+        if (id < 0 || ids_contain(&earlier, id)) return false;
+        if (within != NULL && !ids_contain(within, id)) return false;
+    }
+    return true;
+}
+
+struct ids_text ids_format(const struct int32_array *ids) {
+    struct ids_text out = {"["};
+    size_t size = 1;
+    size_t i = 0;
+    for (; i < ids->count && size + sizeof ",-2147483648,...]" <= sizeof out.text; i++)
+        size += (size_t)snprintf(out.text + size, sizeof out.text - size, "%s%" PRId32,
+                                 i > 0 ? "," : "", ids->items[i]);
+    snprintf(out.text + size, sizeof out.text - size, "%s", i < ids->count ? ",...]" : "]");
+    return out;
+}

@@ -1,0 +1,48 @@
+/* parts.h: private to this folder. The image has three parts, each with its own file, and each part
+ * replays its records, writes itself back as records and frees itself. A replay checks everything
+ * before it changes anything. */
+#pragma once
+
+#include "metadata/image.h"
+
+struct image_output {
+    void (*emit)(void *sink, struct bytes record);
+    void *sink;
+    struct writer writer;
+};
+
+void image_emit(struct image_output *output, const struct schema *schema, const void *body);
+
+/* brokers.c. `record` is a whole RegisterBrokerRecord. */
+enum status brokers_register(struct image *image, struct bytes record);
+enum status brokers_unregister(struct image *image, const struct unregister_broker_record *record);
+enum status brokers_change(struct image *image,
+                           const struct broker_registration_change_record *record);
+enum status brokers_set_fenced(struct image *image, int32_t id, int64_t epoch, bool fenced);
+void brokers_write(const struct image *image, struct image_output *output);
+void brokers_free(struct image *image);
+
+/* topics.c */
+enum status topics_add(struct image *image, const struct topic_record *record);
+enum status topics_remove(struct image *image, const struct remove_topic_record *record,
+                          struct image_change *change);
+enum status topics_set_partition(struct image *image, const struct partition_record *record,
+                                 struct image_change *change);
+enum status topics_change_partition(struct image *image,
+                                    const struct partition_change_record *record,
+                                    struct image_change *change);
+enum status topics_clear_elr(struct image *image, const struct clear_elr_record *record,
+                             struct image_change *change);
+void topics_write(const struct image *image, struct image_output *output);
+void topics_free(struct image *image);
+
+/* settings.c */
+enum status settings_set_feature(struct image *image, const struct feature_level_record *record);
+enum status settings_set(struct image *image, const struct config_record *record,
+                         struct image_change *change);
+/* The features, and the settings of everything but topics. */
+void settings_write(const struct image *image, struct image_output *output);
+void settings_free(struct image *image);
+void overrides_write(const struct map *overrides, int8_t resource_type, struct bytes resource_name,
+                     struct image_output *output);
+void overrides_free(struct map *overrides);

@@ -1,0 +1,186 @@
+/* settings.c: the image's feature levels and dynamic settings. */
+#include "metadata/features.h"
+#include "metadata/parts.h"
+
+/* Something other than a topic that has settings. The broker named "" stands for the cluster. */
+struct resource {
+    struct bytes key; /* The type in one byte, then the name. */
+    struct map overrides;
+};
+
+static struct bytes text_copy(struct env *env, struct bytes text) {
+    uint8_t *copy = memory_zeroed(env, text.size + 1);
+    if (text.size > 0) memcpy(copy, text.data, text.size);
+    return bytes_make(copy, text.size);
+}
+
+static void text_free(struct env *env, struct bytes text) {
+    memory_free(env, (uint8_t *)text.data);
+}
+
+static void feature_free(struct env *env, struct image_feature *feature) {
+    if (feature == NULL) return;
+    text_free(env, feature->name);
+    memory_free(env, feature);
+}
+
+int16_t image_feature_level(const struct image *image, const char *name) {
+    const struct image_feature *feature = map_get(&image->features, bytes_of_string(name));
+    return (int16_t)(feature != NULL ? feature->level : 0);
+}
+
+enum status settings_set_feature(struct image *image, const struct feature_level_record *record) {
+    int16_t level = record->feature_level;
+    if (level < 0) return STATUS_MALFORMED;
+    const struct feature *known = feature_find(record->name);
+    if (known != NULL && (level < known->level_min || level > known->level_max))
+        return STATUS_UNSUPPORTED;
+
+    feature_free(image->env, map_remove(&image->features, record->name));
+    if (level == 0) return STATUS_OK;
+    struct image_feature *feature = MEMORY_NEW(image->env, struct image_feature);
+    *feature = (struct image_feature){text_copy(image->env, record->name), level};
+    map_put(&image->features, record->name, feature);
+    return STATUS_OK;
+}
+
+static void setting_free(struct env *env, struct image_setting *setting) {
+    if (setting == NULL) return;
+    text_free(env, setting->name);
+    text_free(env, setting->value);
+    memory_free(env, setting);
+}
+
+/* A null value removes the setting. */
+static void overrides_set(struct map *overrides, const struct config_record *record) {
+    struct env *env = overrides->env;
+    setting_free(env, map_remove(overrides, record->name));
+    if (record->value.data == NULL) return;
+    struct image_setting *setting = MEMORY_NEW(env, struct image_setting);
+    setting->name = text_copy(env, record->name);
+    setting->value = text_copy(env, record->value);
+    map_put(overrides, record->name, setting);
+}
+
+void overrides_free(struct map *overrides) {
+    MAP_FOR_EACH (struct image_setting, setting, overrides) setting_free(overrides->env, setting);
+    map_free(overrides);
+}
+
+static void resource_free(struct env *env, struct resource *resource) {
+    overrides_free(&resource->overrides);
+    text_free(env, resource->key);
+    memory_free(env, resource);
+}
+
+static void resource_set(struct image *image, const struct config_record *record) {
+    struct writer key = {.env = image->env};
+    write_int8(&key, record->resource_type);
+    write_bytes(&key, record->resource_name);
+    struct resource *resource = map_get(&image->resources, writer_bytes(&key));
+    if (resource == NULL) {
+        resource = MEMORY_NEW(image->env, struct resource);
+        resource->key = text_copy(image->env, writer_bytes(&key));
+        resource->overrides.env = image->env;
+        map_put(&image->resources, resource->key, resource);
+    }
+    writer_free(&key);
+
+    overrides_set(&resource->overrides, record);
+    if (map_count(&resource->overrides) == 0)
+        resource_free(image->env, map_remove(&image->resources, resource->key));
+}
+
+enum status settings_set(struct image *image, const struct config_record *record,
+                         struct image_change *change) {
+    if (record->resource_type != RESOURCE_TOPIC) {
+        resource_set(image, record);
+        if (record->resource_type == RESOURCE_BROKER && record->resource_name.size == 0)
+            change->kind = IMAGE_EVERYTHING;
+        return STATUS_OK;
+    }
+    struct image_topic *topic = map_get(&image->topics, record->resource_name);
+    if (topic == NULL) return STATUS_MALFORMED;
+    overrides_set(&topic->overrides, record);
+    *change = (struct image_change){.kind = IMAGE_TOPIC_CONFIG, .topic_id = topic->id};
+    return STATUS_OK;
+}
+
+static const struct map *cluster_overrides(const struct image *image) {
+    static const struct map none;
+    const uint8_t key = RESOURCE_BROKER;
+    const struct resource *cluster = map_get(&image->resources, BYTES_OF(key));
+    return cluster != NULL ? &cluster->overrides : &none;
+}
+
+static struct bytes overrides_get(const struct map *overrides, const char *name) {
+    const struct image_setting *setting = map_get(overrides, bytes_of_string(name));
+    return setting != NULL ? setting->value : (struct bytes){0};
+}
+
+struct bytes image_cluster_setting(const struct image *image, const char *name) {
+    return overrides_get(cluster_overrides(image), name);
+}
+
+/* The controller checked each value before it wrote it. One that is refused here has no effect. */
+static void apply_overrides(const struct image *image, const struct image_topic *topic,
+                            struct topic_config *config) {
+    struct config_error ignored;
+    int64_t static_min_isr = config->min_insync_replicas;
+    MAP_FOR_EACH (const struct image_setting, setting, cluster_overrides(image))
+        topic_config_set_default(config, setting->name, setting->value, &ignored);
+    config->min_insync_replicas = MAX(config->min_insync_replicas, static_min_isr);
+    if (topic == NULL) return;
+    MAP_FOR_EACH (const struct image_setting, setting, &topic->overrides)
+        topic_config_set(config, setting->name, setting->value, &ignored);
+}
+
+int64_t image_min_insync_replicas(const struct image *image, const struct image_topic *topic) {
+    struct topic_config config = topic_config_default();
+    apply_overrides(image, topic, &config);
+    return config.min_insync_replicas;
+}
+
+struct topic_config image_topic_config(const struct image *image, const struct image_topic *topic,
+                                       const struct config *config) {
+    struct topic_config result = config->topic_defaults;
+    apply_overrides(image, topic, &result);
+    return result;
+}
+
+void overrides_write(const struct map *overrides, int8_t resource_type, struct bytes resource_name,
+                     struct image_output *output) {
+    MAP_FOR_EACH (const struct image_setting, setting, overrides) {
+        const struct config_record record = {.resource_type = resource_type,
+                                             .resource_name = resource_name,
+                                             .name = setting->name,
+                                             .value = setting->value};
+        image_emit(output, &config_record_schema, &record);
+    }
+}
+
+/* Kafka needs metadata.version before any other record. */
+static void features_write(const struct image *image, bool metadata_version,
+                           struct image_output *output) {
+    MAP_FOR_EACH (const struct image_feature, feature, &image->features) {
+        const struct feature_level_record record = {feature->name, feature->level};
+        if (bytes_equal_string(feature->name, FEATURE_METADATA_VERSION) == metadata_version)
+            image_emit(output, &feature_level_record_schema, &record);
+    }
+}
+
+void settings_write(const struct image *image, struct image_output *output) {
+    features_write(image, true, output);
+    features_write(image, false, output);
+    MAP_FOR_EACH (const struct resource, resource, &image->resources)
+        overrides_write(&resource->overrides, (int8_t)resource->key.data[0],
+                        bytes_skip(resource->key, 1), output);
+}
+
+void settings_free(struct image *image) {
+    MAP_FOR_EACH (struct image_feature, feature, &image->features)
+        feature_free(image->env, feature);
+    MAP_FOR_EACH (struct resource, resource, &image->resources) resource_free(image->env, resource);
+    map_free(&image->features);
+    map_free(&image->resources);
+}
