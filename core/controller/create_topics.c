@@ -1,0 +1,327 @@
+/* create_topics.c: checks each new topic, places it, and writes it as one batch. */
+#include "controller/state.h"
+
+#include "controller/placement.h"
+#include "protocol/messages/create_topics.h"
+
+enum {
+    REQUEST_PARTITIONS_MAX = 10000, /* As in Kafka. */
+    REQUEST_REPLICAS_MAX = 160000,  /* So a topic and all its settings fit in a batch. */
+    CLUSTER_PARTITIONS_MAX = 1000000,
+    USE_DEFAULT = -1,
+};
+
+enum config_source_code {
+    SOURCE_TOPIC = 1,
+    SOURCE_CLUSTER = 3,
+    SOURCE_STATIC = 4,
+    SOURCE_DEFAULT = 5,
+};
+
+/* One topic on its way through the checks. */
+struct creation {
+    struct controller *controller;
+    const struct create_topics_request_topic *wish;
+    struct create_topics_response_topic *result;
+    struct arena *reply_arena;
+
+    struct arena arena;
+    struct map overrides; /* struct create_topics_request_config, by name. The last one wins. */
+    struct topic_config config;
+    size_t partition_count, replica_count;
+    struct int32_array *replicas; /* Of each partition. */
+};
+
+/* Always false, so that a check can return it. */
+static bool refuse(struct creation *creation, enum kafka_error error, const char *message) {
+    creation->result->error_code = (int16_t)error;
+    creation->result->error_message = arena_copy(creation->reply_arena, bytes_of_string(message));
+    return false;
+}
+
+#define MESSAGE(creation, ...) ((const char *)arena_format(&(creation)->arena, __VA_ARGS__).data)
+
+static int64_t partitions_wanted(const struct create_topics_request_topic *wish,
+                                 const struct config *config) {
+    if (wish->assignments.count > 0) return (int64_t)wish->assignments.count;
+    return wish->num_partitions == USE_DEFAULT ? config->num_partitions : wish->num_partitions;
+}
+
+static int64_t replicas_wanted(const struct create_topics_request_topic *wish,
+                               const struct config *config) {
+    if (wish->assignments.count > 0) return (int64_t)wish->assignments.items[0].broker_ids.count;
+    return wish->replication_factor == USE_DEFAULT ? config->default_replication_factor
+                                                   : wish->replication_factor;
+}
+
+static bool check_name(struct creation *creation) {
+    const struct image *image = creation->controller->image;
+    struct bytes name = creation->wish->name;
+    if (bytes_equal_string(name, METADATA_TOPIC_NAME))
+        return refuse(creation, KAFKA_INVALID_REQUEST, "That name belongs to the metadata log.");
+    const char *problem = topic_name_problem(name);
+    if (problem != NULL) return refuse(creation, KAFKA_INVALID_TOPIC_EXCEPTION, problem);
+    if (image_topic_by_name(image, name) != NULL)
+        return refuse(creation, KAFKA_TOPIC_ALREADY_EXISTS,
+                      MESSAGE(creation, "Topic '%.*s' already exists.", BYTES_ARG(name)));
+    const struct image_topic *other = image_topic_colliding(image, name);
+    if (other != NULL)
+        return refuse(creation, KAFKA_INVALID_TOPIC_EXCEPTION,
+                      MESSAGE(creation,
+                              "The name collides with topic '%s': '.' and '_' count as the same.",
+                              other->name));
+    return true;
+}
+
+static bool check_configs(struct creation *creation) {
+    const struct controller *controller = creation->controller;
+    creation->config = image_topic_config(controller->image, NULL, controller->config);
+    FOR_EACH (setting, creation->wish->configs) {
+        struct config_error error;
+        if (!topic_config_set(&creation->config, setting->name, setting->value, &error))
+            return refuse(creation, KAFKA_INVALID_CONFIG, error.text);
+        map_put(&creation->overrides, setting->name, setting);
+    }
+    return true;
+}
+
+/* NULL if the assignment is sound and its partition has none yet. */
+static const char *assignment_problem(struct creation *creation,
+                                      const struct create_topics_request_assignment *assignment) {
+    const struct image *image = creation->controller->image;
+    const struct int32_array *ids = &assignment->broker_ids;
+    int32_t index = assignment->partition_index;
+    if (index < 0 || (size_t)index >= creation->partition_count)
+        return "partitions must be numbered from 0 without gaps";
+    if (creation->replicas[index].count > 0) return "it is assigned twice";
+    if (ids->count == 0) return "it has no replicas";
+    if (ids->count > REPLICAS_MAX) return "it has too many replicas";
+    if (ids->count != creation->replica_count)
+        return "all partitions must have the same number of replicas";
+
+    bool any_active = false;
+    FOR_EACH (id, *ids) {
+        if (image_broker(image, *id) == NULL)
+            return MESSAGE(creation, "broker %" PRId32 " is not registered", *id);
+        any_active |= image_broker_is_active(image, *id);
+    }
+    if (!ids_are_valid(ids, NULL)) return "it names a broker twice";
+    return any_active ? NULL : "all of its brokers are fenced or shutting down";
+}
+
+static bool assign_as_asked(struct creation *creation) {
+    const struct create_topics_request_topic *wish = creation->wish;
+    if (wish->num_partitions != USE_DEFAULT || wish->replication_factor != USE_DEFAULT)
+        return refuse(creation, KAFKA_INVALID_REQUEST,
+                      "With a manual assignment, the number of partitions and the replication "
+                      "factor must both be -1.");
+    FOR_EACH (assignment, wish->assignments) {
+        const char *problem = assignment_problem(creation, assignment);
+        if (problem != NULL)
+            return refuse(creation, KAFKA_INVALID_REPLICA_ASSIGNMENT,
+                          MESSAGE(creation, "Cannot assign partition %" PRId32 ": %s.",
+                                  assignment->partition_index, problem));
+        creation->replicas[assignment->partition_index] = assignment->broker_ids;
+    }
+    return true;
+}
+
+static bool assign_by_placement(struct creation *creation) {
+    if (creation->replica_count == 0 || creation->replica_count > REPLICAS_MAX)
+        return refuse(creation, KAFKA_INVALID_REPLICATION_FACTOR,
+                      MESSAGE(creation,
+                              "The replication factor must be from 1 to %d, or -1 for the default.",
+                              REPLICAS_MAX));
+    if (creation->partition_count == 0)
+        return refuse(creation, KAFKA_INVALID_PARTITIONS,
+                      "The number of partitions must be at least 1, or -1 for the default.");
+
+    struct placement placement = placement_make(creation->controller->image, &creation->arena);
+    if (placement.active_count == 0)
+        return refuse(creation, KAFKA_INVALID_REPLICATION_FACTOR,
+                      "No broker can take a replica: all are fenced or shutting down.");
+    if (creation->replica_count > placement.brokers.count)
+        return refuse(creation, KAFKA_INVALID_REPLICATION_FACTOR,
+                      MESSAGE(creation,
+                              "A replication factor of %zu needs as many brokers, and the cluster "
+                              "has %zu.",
+                              creation->replica_count, placement.brokers.count));
+    for (size_t i = 0; i < creation->partition_count; i++)
+        creation->replicas[i] = placement_next(&placement, creation->replica_count);
+    return true;
+}
+
+static bool assign(struct creation *creation) {
+    const struct controller *controller = creation->controller;
+    creation->partition_count =
+        (size_t)MAX(partitions_wanted(creation->wish, controller->config), 0);
+    creation->replica_count = (size_t)MAX(replicas_wanted(creation->wish, controller->config), 0);
+    if (controller->image->partition_count + creation->partition_count > CLUSTER_PARTITIONS_MAX)
+        return refuse(
+            creation, KAFKA_POLICY_VIOLATION,
+            MESSAGE(creation, "A cluster can hold at most %d partitions.", CLUSTER_PARTITIONS_MAX));
+    creation->replicas =
+        arena_allocate(&creation->arena, creation->partition_count * sizeof(struct int32_array));
+    return creation->wish->assignments.count > 0 ? assign_as_asked(creation)
+                                                 : assign_by_placement(creation);
+}
+
+/* A broker with several directories picks one itself, and says so later (KIP-858). */
+static struct uuid directory_on(const struct image_broker *broker) {
+    const struct uuid unassigned = {.bytes[15] = 1};
+    return broker->directories.count == 1 ? broker->directories.items[0] : unassigned;
+}
+
+static void write_partition(struct creation *creation, size_t index) {
+    const struct image *image = creation->controller->image;
+    struct partition_record record = partition_record_default();
+    record.topic_id = creation->result->topic_id;
+    record.partition_id = (int32_t)index;
+    record.replicas = creation->replicas[index];
+    record.leader_epoch = record.partition_epoch = 0;
+    FOR_EACH (id, record.replicas) {
+        *ARENA_PUSH(&creation->arena, record.directories) = directory_on(image_broker(image, *id));
+        if (!image_broker_is_active(image, *id)) continue;
+        *ARENA_PUSH(&creation->arena, record.isr) = *id;
+        if (record.leader == NO_LEADER) record.leader = *id;
+    }
+    journal_write(creation->controller, &partition_record_schema, &record);
+}
+
+static void write_topic(struct creation *creation) {
+    struct controller *controller = creation->controller;
+    const struct topic_record topic = {creation->wish->name, creation->result->topic_id};
+    journal_write(controller, &topic_record_schema, &topic);
+    MAP_FOR_EACH (const struct create_topics_request_config, setting, &creation->overrides) {
+        const struct config_record record = {.resource_type = RESOURCE_TOPIC,
+                                             .resource_name = topic.name,
+                                             .name = setting->name,
+                                             .value = setting->value};
+        journal_write(controller, &config_record_schema, &record);
+    }
+    for (size_t i = 0; i < creation->partition_count; i++) write_partition(creation, i);
+    journal_flush(controller);
+    log_info(controller->env, "Creating topic %.*s with id %s: partitions %zu, replicas %zu.",
+             BYTES_ARG(topic.name), uuid_format(topic.topic_id).text, creation->partition_count,
+             creation->replica_count);
+}
+
+static enum config_source_code inherited_source(const struct creation *creation,
+                                                const struct topic_setting *setting) {
+    if (strcmp(setting->key, MIN_INSYNC_REPLICAS) == 0 &&
+        creation->config.min_insync_replicas ==
+            image_min_insync_replicas(creation->controller->image, NULL))
+        return SOURCE_CLUSTER;
+    return setting->is_default ? SOURCE_DEFAULT : SOURCE_STATIC;
+}
+
+static void describe_configs(struct creation *creation) {
+    struct topic_setting setting;
+    for (size_t i = 0; topic_config_describe(&creation->config, i, &setting); i++) {
+        struct create_topics_response_config *described =
+            create_topics_response_config_add(creation->reply_arena, &creation->result->configs);
+        described->name = bytes_of_string(setting.key);
+        const struct create_topics_request_config *own =
+            map_get(&creation->overrides, described->name);
+        described->value = own != NULL
+                               ? own->value
+                               : arena_copy(creation->reply_arena, bytes_of_string(setting.value));
+        described->config_source =
+            (int8_t)(own != NULL ? SOURCE_TOPIC : inherited_source(creation, &setting));
+    }
+}
+
+static void create(struct controller *controller, struct request *request,
+                   const struct create_topics_request_topic *wish,
+                   struct create_topics_response_topic *result) {
+    const struct create_topics_request *body = request->body;
+    struct creation creation = {.controller = controller,
+                                .wish = wish,
+                                .result = result,
+                                .reply_arena = &request->arena,
+                                .arena = {.env = controller->env},
+                                .overrides = {.env = controller->env}};
+    if (check_name(&creation) && check_configs(&creation) && assign(&creation)) {
+        result->topic_id = uuid_random(controller->env);
+        result->num_partitions = (int32_t)creation.partition_count;
+        result->replication_factor = (int16_t)creation.replica_count;
+        if (request->version >= 5) describe_configs(&creation);
+        if (!body->validate_only) write_topic(&creation);
+    }
+    map_free(&creation.overrides);
+    arena_free(&creation.arena);
+}
+
+/* A topic that is sure to be refused still counts as one partition, which bounds the reply. */
+static bool is_too_large(const struct controller *controller,
+                         const struct create_topics_request *body) {
+    int64_t replicas_max = (int64_t)MIN(map_count(&controller->image->brokers), REPLICAS_MAX);
+    int64_t partitions = 0;
+    int64_t replicas = 0;
+    FOR_EACH (wish, body->topics) {
+        int64_t count = MAX(partitions_wanted(wish, controller->config), 1);
+        int64_t factor = replicas_wanted(wish, controller->config);
+        partitions += count;
+        if (factor > 0 && factor <= replicas_max) replicas += count * factor;
+        if (partitions > REQUEST_PARTITIONS_MAX || replicas > REQUEST_REPLICAS_MAX) return true;
+    }
+    return false;
+}
+
+static struct create_topics_response_topic *
+add_result(struct request *request, struct create_topics_response *response, struct bytes name) {
+    struct create_topics_response_topic *result =
+        create_topics_response_topic_add(&request->arena, &response->topics);
+    result->name = name;
+    result->error_message = (struct bytes){0};
+    return result;
+}
+
+static const void *fail_with(struct request *request, enum kafka_error error, const char *message) {
+    const struct create_topics_request *body = request->body;
+    struct create_topics_response *response =
+        ARENA_NEW(&request->arena, struct create_topics_response);
+    FOR_EACH (wish, body->topics) {
+        struct create_topics_response_topic *result = add_result(request, response, wish->name);
+        result->error_code = (int16_t)error;
+        result->error_message = bytes_of_string(message);
+    }
+    return response;
+}
+
+static const void *fail(struct request *request, enum kafka_error error) {
+    return fail_with(request, error, NULL);
+}
+
+static const void *decide(struct controller *controller, struct call *call) {
+    struct request *request = call->request;
+    const struct create_topics_request *body = request->body;
+    if (is_too_large(controller, body))
+        return fail_with(request, KAFKA_POLICY_VIOLATION,
+                         "One request can create at most 10000 partitions and 160000 replicas.");
+
+    /* A name gets one result, at its first mention. */
+    struct map last_mentions = {.env = controller->env};
+    FOR_EACH (wish, body->topics) map_put(&last_mentions, wish->name, wish);
+    struct create_topics_response *response =
+        ARENA_NEW(&request->arena, struct create_topics_response);
+    FOR_EACH (wish, body->topics) {
+        const void *last = map_remove(&last_mentions, wish->name);
+        if (last == NULL) continue;
+        struct create_topics_response_topic *result = add_result(request, response, wish->name);
+        if (last == wish) {
+            create(controller, request, wish, result);
+        } else {
+            result->error_code = KAFKA_INVALID_REQUEST;
+            result->error_message = bytes_of_string("The request names this topic twice.");
+        }
+    }
+    map_free(&last_mentions);
+    return response;
+}
+
+void controller_handle_create_topics(struct controller *controller, struct request *request) {
+    static const struct handler handler = {decide, fail};
+    const struct create_topics_request *body = request->body;
+    controller_submit(controller, request, &handler, body->timeout_ms);
+}

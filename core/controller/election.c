@@ -1,0 +1,166 @@
+#include "controller/election.h"
+
+#include "base/probe.h"
+#include "metadata/features.h"
+
+struct election_rules election_rules_make(const struct image *image,
+                                          const struct image_topic *topic,
+                                          const struct config *config) {
+    return (struct election_rules){
+        .image = image,
+        .min_isr = image_min_insync_replicas(image, topic),
+        .elr_enabled = image_feature_level(image, FEATURE_ELR_VERSION) > 0,
+        .unclean_enabled = image_topic_config(image, topic, config).unclean_leader_election_enable,
+        .unclean_broker = -1};
+}
+
+static struct int32_array only(struct arena *arena, int32_t id) {
+    struct int32_array ids = {0};
+    *ARENA_PUSH(arena, ids) = id;
+    return ids;
+}
+
+static struct int32_array only_active(const struct image *image, const struct int32_array *ids,
+                                      struct arena *arena) {
+    struct int32_array active = {0};
+    FOR_EACH (id, *ids)
+        if (image_broker_is_active(image, *id)) *ARENA_PUSH(arena, active) = *id;
+    return active;
+}
+
+/* The replicas outside `isr` that are known to hold every committed record. */
+static struct int32_array still_complete(const struct election_rules *rules,
+                                         const struct image_partition *partition,
+                                         const struct int32_array *isr, struct arena *arena) {
+    struct int32_array complete = {0};
+    FOR_EACH (id, partition->replicas) {
+        bool was_complete = ids_contain(&partition->isr, *id) || ids_contain(&partition->elr, *id);
+        if (was_complete && !ids_contain(isr, *id) && *id != rules->unclean_broker)
+            *ARENA_PUSH(arena, complete) = *id;
+    }
+    return complete;
+}
+
+/* Goes in the order of the replicas, so the preferred leader wins if it can. */
+static bool elect_from(const struct election_rules *rules, const struct image_partition *partition,
+                       const struct int32_array *candidates, int32_t *leader) {
+    FOR_EACH (id, partition->replicas) {
+        if (!ids_contain(candidates, *id) || !image_broker_is_active(rules->image, *id)) continue;
+        *leader = *id;
+        return true;
+    }
+    return false;
+}
+
+static enum leader_source elect(const struct election_rules *rules,
+                                const struct image_partition *partition,
+                                const struct int32_array *isr, struct arena *arena,
+                                int32_t *leader) {
+    *leader = partition->leader;
+    if (ids_contain(isr, partition->leader)) return LEADER_KEPT;
+    if (elect_from(rules, partition, isr, leader)) return LEADER_FROM_ISR;
+    if (rules->elr_enabled) {
+        const struct int32_array elr = still_complete(rules, partition, isr, arena);
+        if (elect_from(rules, partition, &elr, leader)) return LEADER_FROM_ELR;
+        /* While the ELR has a member, even a stopped one, waiting for it loses nothing. */
+        if (elr.count == 0 && partition->last_known_elr.count == 1 &&
+            elect_from(rules, partition, &partition->last_known_elr, leader))
+            return LEADER_LAST_KNOWN;
+    }
+    if (rules->unclean_enabled && elect_from(rules, partition, &partition->replicas, leader))
+        return LEADER_UNCLEAN;
+    *leader = NO_LEADER;
+    return LEADER_NOT_FOUND;
+}
+
+static bool may_lose_records(enum leader_source source) {
+    return source == LEADER_LAST_KNOWN || source == LEADER_UNCLEAN;
+}
+
+struct election election_hold(const struct election_rules *rules,
+                              const struct image_partition *partition,
+                              const struct int32_array *isr, struct arena *arena) {
+    struct election next = {.isr = only_active(rules->image, isr, arena),
+                            .leader_recovery_state = partition->leader_recovery_state};
+    next.source = elect(rules, partition, &next.isr, arena, &next.leader);
+    if (next.leader != NO_LEADER && next.isr.count == 0) next.isr = only(arena, next.leader);
+
+    if (may_lose_records(next.source)) {
+        /* The new leader's log is the truth now, so no other replica is known to be complete. A
+         * broker has nothing to do to recover, so it is spared the round trip of KIP-704. */
+        next.leader_recovery_state = LEADER_RECOVERED;
+    } else if (!rules->elr_enabled) {
+        /* Without an ELR, the ISR itself has to remember who may lead. */
+        if (next.isr.count == 0) next.isr = partition->isr;
+    } else if ((int64_t)next.isr.count < MIN(rules->min_isr, (int64_t)partition->replicas.count)) {
+        next.elr = still_complete(rules, partition, &next.isr, arena);
+    }
+    if (rules->elr_enabled && next.leader == NO_LEADER)
+        next.last_known_elr = partition->leader != NO_LEADER ? only(arena, partition->leader)
+                                                             : partition->last_known_elr;
+    return next;
+}
+
+/* Null, which means unchanged, if `next` has the members of `current`. */
+static struct int32_array difference(const struct int32_array *current,
+                                     const struct int32_array *next) {
+    if (next->count == current->count && ids_are_valid(next, current))
+        return (struct int32_array){.is_null = true};
+    return (struct int32_array){.items = next->items, .count = next->count};
+}
+
+bool election_record(const struct election *election, const struct image_topic *topic,
+                     int32_t index, struct partition_change_record *record) {
+    const struct image_partition *partition = image_partition(topic, index);
+    *record = partition_change_record_default();
+    record->topic_id = topic->id;
+    record->partition_id = index;
+    record->isr = difference(&partition->isr, &election->isr);
+    record->eligible_leader_replicas = difference(&partition->elr, &election->elr);
+    record->last_known_elr = difference(&partition->last_known_elr, &election->last_known_elr);
+    if (election->leader != partition->leader) record->leader = election->leader;
+    bool recovery_changed = election->leader_recovery_state != partition->leader_recovery_state;
+    if (recovery_changed) record->leader_recovery_state = election->leader_recovery_state;
+    return record->leader != LEADER_UNCHANGED || recovery_changed || !record->isr.is_null ||
+           !record->eligible_leader_replicas.is_null || !record->last_known_elr.is_null;
+}
+
+static void describe_leader(struct writer *line, const struct election *election,
+                            const struct image_partition *partition) {
+    static const char *const reasons[] = {
+        [LEADER_FROM_ISR] = "from the ISR",
+        [LEADER_FROM_ELR] = "from the ELR",
+        [LEADER_LAST_KNOWN] = "the last known leader; what it did not sync may be lost",
+        [LEADER_UNCLEAN] = "an unclean election; committed records may be lost",
+        [LEADER_NOT_FOUND] = "offline until an electable replica returns",
+    };
+    write_text(line, "leader %" PRId32, partition->leader);
+    if (election->leader != partition->leader)
+        write_text(line, " -> %" PRId32 " in epoch %" PRId64 " (%s)", election->leader,
+                   (int64_t)partition->leader_epoch + 1, reasons[election->source]);
+}
+
+static void describe_ids(struct writer *line, const char *name, const struct int32_array *current,
+                         const struct int32_array *next) {
+    if (!difference(current, next).is_null)
+        write_text(line, ", %s %s -> %s", name, ids_format(current).text, ids_format(next).text);
+}
+
+void election_log(struct env *env, const struct election *election, const struct image_topic *topic,
+                  int32_t index, const char *cause) {
+    if (election->source == LEADER_FROM_ELR) PROBE(env, "elected-from-elr");
+    if (election->source == LEADER_LAST_KNOWN) PROBE(env, "elected-last-known-leader");
+
+    const struct image_partition *partition = image_partition(topic, index);
+    bool alarming = may_lose_records(election->source) && partition->replicas.count > 1;
+    enum log_level level = alarming ? LOG_WARN : LOG_INFO;
+    if (level < env->io->log_level) return;
+
+    struct writer line = {.env = env};
+    describe_leader(&line, election, partition);
+    describe_ids(&line, "ISR", &partition->isr, &election->isr);
+    describe_ids(&line, "ELR", &partition->elr, &election->elr);
+    env_log(env, level, "%s-%" PRId32 ": %.*s, because %s.", topic->name, index,
+            BYTES_ARG(writer_bytes(&line)), cause);
+    writer_free(&line);
+}

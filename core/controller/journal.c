@@ -1,0 +1,66 @@
+/* journal.c: the only way from a decision to the log, and from there to the controller's image. */
+#include "controller/state.h"
+
+#include "metadata/record.h"
+#include "raft/raft.h"
+
+enum { JOURNAL_FULL_SIZE = 256 * KIB };
+
+void journal_write(struct controller *controller, const struct schema *schema, const void *record) {
+    struct journal *journal = &controller->journal;
+    size_t start = journal->bytes.size;
+    metadata_record_encode(schema, record, &journal->bytes);
+    ARRAY_PUSH(controller->env, journal->records)->size = journal->bytes.size - start;
+}
+
+static bool append_and_replay(struct controller *controller) {
+    struct journal *journal = &controller->journal;
+    const uint8_t *next = journal->bytes.data;
+    FOR_EACH (record, journal->records) {
+        record->data = next;
+        next += record->size;
+    }
+    if (!raft_append(controller->raft, controller->epoch, journal->records.items,
+                     journal->records.count))
+        return false;
+    controller->appended_end = raft_end_offset(controller->raft);
+
+    FOR_EACH (record, journal->records) {
+        struct image_change change;
+        enum status status = image_replay(controller->image, *record, &change);
+        if (status == STATUS_OK) continue;
+        env_fail(controller->env,
+                 "The controller cannot replay a record of its own, below offset %" PRId64
+                 ": %s. This is a bug in klamm; report it with the metadata log.",
+                 controller->appended_end, status_text(status));
+        return false;
+    }
+    return true;
+}
+
+void journal_flush(struct controller *controller) {
+    struct journal *journal = &controller->journal;
+    if (journal->records.count == 0) return;
+    if (!controller->deposed && !append_and_replay(controller)) controller->deposed = true;
+    journal->records.count = journal->bytes.size = 0;
+    journal_start_idling(controller);
+}
+
+void journal_flush_if_full(struct controller *controller) {
+    if (controller->journal.bytes.size >= JOURNAL_FULL_SIZE) journal_flush(controller);
+}
+
+/* A log that always moves lets anyone tell a quiet quorum from a stuck one (KIP-835). */
+static void on_idle(struct timer *timer) {
+    struct controller *controller = CONTAINER_OF(timer, struct controller, idle_timer);
+    const struct no_op_record record = no_op_record_default();
+    journal_write(controller, &no_op_record_schema, &record);
+    journal_flush(controller);
+    controller_run(controller);
+}
+
+void journal_start_idling(struct controller *controller) {
+    int64_t interval_ms = controller->config->metadata_max_idle_interval_ms;
+    if (interval_ms > 0)
+        timer_start(controller->env, &controller->idle_timer, interval_ms, on_idle);
+}
