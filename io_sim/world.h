@@ -62,6 +62,9 @@ struct rng world_rng(const struct world *world, const char *name);
 uint64_t world_digest(const struct world *world);
 void world_mix(struct world *world, struct bytes data);
 
+/* For traces: "send", "sync-directory". */
+const char *world_kind_name(enum io_kind kind);
+
 /* Hosts live as long as the world. A connect finds one by its name (which is copied); "localhost"
  * and "127.0.0.1" mean the caller's own. */
 struct host *world_add_host(struct world *world, const char *name);

@@ -30,6 +30,10 @@ struct fixture {
     struct task_group tasks;    /* Of fixture_spawn and fixture_run. */
     bool halted;                /* By env_fail. Restart it with fixture_crash. */
     char log[FIXTURE_LOG_SIZE]; /* The latest lines since the process started. */
+
+    /* Private. */
+    uint64_t tries;
+    bool returned;
 };
 
 struct fixture *fixture_create(uint64_t seed);
