@@ -18,6 +18,10 @@ struct endpoint {
     uint16_t port;    /* 0 stands for the port that the listener of this name is given. */
 };
 
+struct endpoint_array {
+    ARRAY_FIELDS(struct endpoint);
+};
+
 struct voter {
     int32_t id;
     const char *host;
@@ -30,9 +34,9 @@ struct config {
     const char *broker_rack; /* Or NULL. */
     const char *log_dir, *metadata_log_dir;
 
-    ARRAY(struct endpoint) listeners;
+    struct endpoint_array listeners;
     /* One for each listener that is not a controller's, always with a host. */
-    ARRAY(struct endpoint) advertised_listeners;
+    struct endpoint_array advertised_listeners;
     /* Never empty. The first is the one that the voters' addresses belong to. */
     ARRAY(const char *) controller_listener_names;
     const char *inter_broker_listener_name; /* NULL on a node that is no broker. */
@@ -83,6 +87,7 @@ struct config_source {
     struct bytes text;
     const char *const *overrides; /* Each "KEY=VALUE", without escapes. They beat the file. */
     size_t override_count;
+    const char *host_name; /* Advertised for a listener without a host. NULL means localhost. */
 };
 
 /* Borrows nothing from `source`. Logs what it ignores and what it doubts. NULL, with the reason in

@@ -6,7 +6,7 @@
 
 #include "base/arena.h"
 
-enum { PROPERTIES_SIZE_MAX = MIB };
+enum { PROPERTIES_SIZE_MAX = MIB, PROPERTIES_COUNT_MAX = 1000 };
 
 struct property {
     const char *key, *value; /* In the arena. The value keeps its trailing spaces, as in Java. */

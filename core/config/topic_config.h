@@ -8,8 +8,6 @@ struct config_error {
     char text[LOG_LINE_MAX];
 };
 
-enum cleanup_policy { CLEANUP_DELETE = 1, CLEANUP_COMPACT = 2 };
-
 struct topic_config {
     int64_t segment_bytes, segment_ms, segment_jitter_ms, segment_index_bytes;
     int64_t index_interval_bytes;
@@ -39,7 +37,7 @@ bool topic_config_set_default(struct topic_config *config, struct bytes key, str
 struct topic_setting {
     const char *key;
     char value[32];
-    bool is_default; /* The value is Kafka's default. */
+    bool is_default; /* The value is the built-in one. */
 };
 
 /* Every topic setting that Kafka has, in order of name, as in force under `config`. False once

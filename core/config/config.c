@@ -1,0 +1,278 @@
+#include "config/config.h"
+
+#include <stdio.h>
+
+#include "config/keys.h"
+#include "config/loader.h"
+#include "config/setting.h"
+#include "config/text.h"
+
+enum { KAFKA_DEFAULT_RETENTION_MS = 7 * 24 * 60 * 60 * 1000 };
+
+/* "server.properties:12: " or "--override ", ready for a key. */
+struct place {
+    char text[QUOTE_SIZE_MAX + 16];
+};
+
+static struct place place_of(const struct loader *loader, int32_t line) {
+    struct place place = {"--override "};
+    const char *file = loader->source->file_name != NULL ? loader->source->file_name : "settings";
+    size_t cut = strlen(file) - MIN(strlen(file), (size_t)QUOTE_SIZE_MAX);
+    if (line > 0) snprintf(place.text, sizeof place.text, "%s:%" PRId32 ": ", file + cut, line);
+    return place;
+}
+
+const struct property *loader_find(const struct loader *loader, const char *key) {
+    const struct property *given = properties_find(&loader->given, key);
+    for (size_t i = 0; given == NULL && i < setting_count; i++)
+        if (settings[i].synonym_of != NULL && strcmp(settings[i].synonym_of, key) == 0)
+            given = properties_find(&loader->given, settings[i].key);
+    return given;
+}
+
+struct bytes loader_text(const struct loader *loader, const char *key) {
+    const struct property *given = loader_find(loader, key);
+    const char *text = given != NULL ? given->value : setting_find(bytes_of_string(key))->fallback;
+    return text_trim(bytes_of_string(text != NULL ? text : ""));
+}
+
+char *loader_keep(struct loader *loader, struct bytes text) {
+    return (char *)arena_copy(&loader->config->arena, text).data;
+}
+
+PRINTF_LIKE(4, 0)
+static void explain(const struct loader *loader, const char *key, struct config_error *out,
+                    const char *format, va_list arguments) {
+    struct config_error why;
+    vsnprintf(why.text, sizeof why.text, format, arguments);
+    const struct property *given = loader_find(loader, key);
+    if (given == NULL) {
+        config_error_set(out, "%s is not set: %s.", key, why.text);
+        return;
+    }
+    struct bytes value = text_trim(bytes_of_string(given->value));
+    config_error_set(out, "%s%s=%.*s: %s.", place_of(loader, given->line).text, given->key,
+                     QUOTE_ARG(value), why.text);
+}
+
+bool loader_fail(struct loader *loader, const char *key, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    explain(loader, key, loader->error, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+void loader_warn(struct loader *loader, const char *key, const char *format, ...) {
+    struct config_error warning;
+    va_list arguments;
+    va_start(arguments, format);
+    explain(loader, key, &warning, format, arguments);
+    va_end(arguments);
+    log_warn(loader->arena.env, "%s", warning.text);
+}
+
+static bool read_source(struct loader *loader) {
+    const struct config_source *source = loader->source;
+    struct properties *given = &loader->given;
+    if (!properties_parse(&loader->arena, source->text, given))
+        return config_error_set(loader->error, "%s%s.", place_of(loader, given->problem_line).text,
+                                given->problem);
+
+    for (size_t i = 0; i < source->override_count; i++) {
+        struct bytes value = bytes_of_string(source->overrides[i]), key = {0};
+        text_split(&value, '=', &key);
+        if (value.data == NULL || key.size == 0)
+            return config_error_set(loader->error, "--override %.*s: it must be KEY=VALUE.",
+                                    QUOTE_ARG(key));
+        const char *key_copy = (const char *)arena_copy(&loader->arena, key).data;
+        *ARENA_PUSH(&loader->arena, *given) =
+            (struct property){.key = key_copy, .value = (const char *)value.data};
+    }
+    return true;
+}
+
+/* Never shows the value, which may be a password. */
+static bool review_foreign_key(struct loader *loader, const struct property *given) {
+    struct env *env = loader->arena.env;
+    struct place place = place_of(loader, given->line);
+    struct bytes key = bytes_of_string(given->key);
+    const char *reason;
+    enum key_verdict verdict = key_judge(key, &reason);
+    if (verdict == KEY_REFUSED && text_trim(bytes_of_string(given->value)).size > 0)
+        return config_error_set(loader->error, "%s%.*s: %s, so it must not be set.", place.text,
+                                QUOTE_ARG(key), reason);
+    if (verdict != KEY_UNKNOWN) {
+        log_info(env, "%s%.*s is ignored: %s.", place.text, QUOTE_ARG(key), reason);
+        return true;
+    }
+
+    struct bytes nearest = key_nearest(key);
+    if (nearest.data == NULL)
+        log_warn(env, "%s%.*s is not a broker setting.", place.text, QUOTE_ARG(key));
+    else
+        log_warn(env, "%s%.*s is not a broker setting. Did you mean %.*s?", place.text,
+                 QUOTE_ARG(key), BYTES_ARG(nearest));
+    return true;
+}
+
+/* Says something, once, about each key that will not do what its writer may think. */
+static bool review_keys(struct loader *loader) {
+    struct env *env = loader->arena.env;
+    FOR_EACH (given, loader->given) {
+        const struct property *last = properties_find(&loader->given, given->key);
+        const struct setting *setting = setting_find(bytes_of_string(given->key));
+        bool is_read = setting != NULL && setting->idle == NULL;
+        if (given != last) {
+            if (is_read && last->line > 0)
+                log_warn(env, "%s%s is set again on line %" PRId32 ", which wins.",
+                         place_of(loader, given->line).text, given->key, last->line);
+        } else if (setting == NULL) {
+            if (!review_foreign_key(loader, given)) return false;
+        } else if (!is_read) {
+            log_info(env, "%s%s is ignored: %s.", place_of(loader, given->line).text, given->key,
+                     setting->idle);
+        }
+    }
+    return true;
+}
+
+static bool parse_given(struct loader *loader, const struct property *given, int64_t *number) {
+    struct config_error why;
+    return setting_parse(setting_find(bytes_of_string(given->key)), bytes_of_string(given->value),
+                         loader->config->klamm_allow_small_segments, number, &why) ||
+           loader_fail(loader, given->key, "%s", why.text);
+}
+
+static bool read_setting(struct loader *loader, const struct setting *setting, void *fields) {
+    const struct property *given = loader_find(loader, setting->key);
+    int64_t number = setting_default(setting);
+    if (given != NULL && !parse_given(loader, given, &number)) return false;
+
+    /* The file that ships with Kafka spells this default out, and must still start a node. */
+    if (strcmp(setting->key, "log.retention.ms") == 0 && number == KAFKA_DEFAULT_RETENTION_MS) {
+        loader_warn(loader, setting->key,
+                    "RETENTION IS NOT ENFORCED. Records are kept for ever, so watch the disk. Set "
+                    "it to -1 to say that you know");
+        return true;
+    }
+    struct config_error why;
+    return setting_apply(setting, number, fields, &why) ||
+           loader_fail(loader, setting->key, "%s", why.text);
+}
+
+/* The node's settings go first, because one of them bounds a topic's. */
+static bool read_settings(struct loader *loader) {
+    struct config *config = loader->config;
+    for (size_t i = 0; i < setting_count; i++)
+        if (settings[i].topic_key == NULL && !read_setting(loader, &settings[i], config))
+            return false;
+    for (const struct setting *setting = settings; setting->topic_key != NULL; setting++)
+        if (setting->key != NULL && !read_setting(loader, setting, &config->topic_defaults))
+            return false;
+    config->topic_defaults.allow_small_segments = config->klamm_allow_small_segments;
+
+    const struct property *broker_id = properties_find(&loader->given, "broker.id");
+    int64_t id;
+    if (broker_id != NULL && parse_given(loader, broker_id, &id) && id != config->node_id)
+        return loader_fail(loader, "broker.id", "it must equal node.id, which is %" PRId32,
+                           config->node_id);
+    return true;
+}
+
+static bool read_directory(struct loader *loader, const char *key, struct bytes path,
+                           const char **directory) {
+    if (path.size == 0 || path.size > CONFIG_DIRECTORY_MAX)
+        return loader_fail(loader, key, "it must be a path of 1 to %d bytes", CONFIG_DIRECTORY_MAX);
+    while (path.size > 1 && path.data[path.size - 1] == '/') path.size--;
+    *directory = loader_keep(loader, path);
+    return true;
+}
+
+static bool read_directories(struct loader *loader) {
+    struct config *config = loader->config;
+    struct bytes rest = loader_text(loader, "log.dirs"), first = {0}, second;
+    if (text_next_item(&rest, &first) && text_next_item(&rest, &second))
+        return loader_fail(loader, "log.dirs",
+                           "klamm keeps its logs in one directory, so it must name only one");
+    struct bytes metadata = loader_text(loader, "metadata.log.dir");
+    return read_directory(loader, "log.dirs", first, &config->log_dir) &&
+           read_directory(loader, "metadata.log.dir", metadata.size > 0 ? metadata : first,
+                          &config->metadata_log_dir);
+}
+
+static bool read_rack(struct loader *loader) {
+    struct bytes rack = loader_text(loader, "broker.rack");
+    if (rack.size > CONFIG_NAME_MAX)
+        return loader_fail(loader, "broker.rack", "it must be at most %d bytes", CONFIG_NAME_MAX);
+    if (rack.size > 0) loader->config->broker_rack = loader_keep(loader, rack);
+    return true;
+}
+
+/* Blames whichever of the two keys the operator wrote. */
+static bool check_order(struct loader *loader, const char *low_key, int64_t low,
+                        const char *high_key, int64_t high) {
+    if (low <= high) return true;
+    if (loader_find(loader, high_key) != NULL)
+        return loader_fail(loader, high_key, "it must be at least %s, which is %" PRId64, low_key,
+                           low);
+    return loader_fail(loader, low_key, "it must be at most %s, which is %" PRId64, high_key, high);
+}
+
+static bool check_limits(struct loader *loader) {
+    const struct config *config = loader->config;
+    if (config->is_broker && config->is_controller &&
+        config->broker_heartbeat_interval_ms >= config->broker_session_timeout_ms)
+        loader_warn(loader, "broker.session.timeout.ms",
+                    "a session of %" PRId64
+                    " ms is no longer than broker.heartbeat.interval.ms, so "
+                    "healthy brokers will be fenced",
+                    config->broker_session_timeout_ms);
+
+    int64_t queued_max = config->queued_max_request_bytes;
+    return check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
+                       "replica.lag.time.max.ms", config->replica_lag_time_max_ms) &&
+           check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
+                       "replica.socket.timeout.ms", config->replica_socket_timeout_ms) &&
+           check_order(loader, "socket.request.max.bytes", config->socket_request_max_bytes,
+                       "queued.max.request.bytes", queued_max > 0 ? queued_max : INT64_MAX);
+}
+
+struct config *config_load(struct env *env, const struct config_source *source,
+                           struct config_error *error) {
+    struct config *config = MEMORY_NEW(env, struct config);
+    config->arena.env = env;
+    struct loader loader = {.config = config, .source = source, .error = error, .arena.env = env};
+    bool loaded = read_source(&loader) && review_keys(&loader) && read_settings(&loader) &&
+                  read_directories(&loader) && read_rack(&loader) && loader_read_cluster(&loader) &&
+                  check_limits(&loader);
+    arena_free(&loader.arena);
+    if (loaded) return config;
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config) {
+    if (config == NULL) return;
+    struct env *env = config->arena.env;
+    arena_free(&config->arena);
+    memory_free(env, config);
+}
+
+bool config_is_controller_listener(const struct config *config, const char *name) {
+    FOR_EACH (listed, config->controller_listener_names)
+        if (strcmp(*listed, name) == 0) return true;
+    return false;
+}
+
+const struct endpoint *config_advertised_listener(const struct config *config, const char *name) {
+    FOR_EACH (endpoint, config->advertised_listeners)
+        if (strcmp(endpoint->name, name) == 0) return endpoint;
+    return NULL;
+}
+
+const struct voter *config_voter(const struct config *config, int32_t id) {
+    FOR_EACH (voter, config->voters)
+        if (voter->id == id) return voter;
+    return NULL;
+}

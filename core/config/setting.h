@@ -1,0 +1,62 @@
+/* setting.h: the table of the settings that klamm reads, and how a value is checked against its
+ * row. Private to config/ and its tests. */
+#pragma once
+
+#include "config/topic_config.h"
+
+enum setting_type {
+    SETTING_INTEGER,
+    SETTING_BOOLEAN,
+    SETTING_CHOICE,  /* Its number is its place among the choices. */
+    SETTING_CHOICES, /* A list of them; its number has a bit for each. */
+    SETTING_RATIO,
+    SETTING_TEXT, /* Its number is whether it is empty. Whoever wants more reads it by name. */
+};
+
+struct setting {
+    const char *key;       /* In server.properties, or NULL. */
+    const char *topic_key; /* Set if topics have it too: the field is then a topic_config's. */
+    const char *fallback;  /* The default, or NULL if that depends on other settings. */
+
+    enum setting_type type;
+    int64_t min, max;
+    const char *choices;
+    bool is_segment_size; /* klamm.allow.small.segments lifts its minimum. */
+    bool is_limit;        /* Any negative number, and the largest, mean what -1 does. */
+
+    /* At most one of these four. A setting with none is read by name. */
+    struct {
+        size_t offset, size;
+    } field;
+    const char *lack;       /* Why klamm can honour only the default. */
+    const char *idle;       /* Why no value makes a difference. */
+    const char *synonym_of; /* It counts if that key, and synonyms in earlier rows, are absent. */
+    int64_t scale;          /* From a synonym's unit to the other key's, or 0. */
+};
+
+/* Topic settings come first, in order of their topic_key. */
+extern const struct setting settings[];
+extern const size_t setting_count;
+
+/* Each gives NULL if there is none. */
+const struct setting *setting_find(struct bytes key);
+const struct setting *setting_find_for_topic(struct bytes topic_key);
+
+/* The setting that `setting` is a synonym of, or itself. */
+const struct setting *setting_principal(const struct setting *setting);
+
+/* Gives the value's number, in the unit of the principal. Errors are the end of a sentence that
+ * began with the key and the value. */
+bool setting_parse(const struct setting *setting, struct bytes value, bool allow_small_segments,
+                   int64_t *number, struct config_error *error);
+int64_t setting_default(const struct setting *setting);
+
+/* Stores a number in `fields`, the struct that the row refers to; or refuses it, if klamm lacks
+ * what it asks for. */
+bool setting_apply(const struct setting *setting, int64_t number, void *fields,
+                   struct config_error *error);
+/* The value in force. */
+void setting_format(const struct setting *setting, const void *fields, char *text, size_t size);
+
+/* Always false. */
+bool config_error_set(struct config_error *error, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,195 @@
+/* table.c: every setting that klamm reads. A test holds docs/configuration.md to these rows. */
+#include "config/config.h"
+#include "config/setting.h"
+
+#define FIELD(type, name) .field = {offsetof(type, name), sizeof(__typeof__(((type *)0)->name))}
+#define TOPIC(name) FIELD(struct topic_config, name)
+#define NODE(name) FIELD(struct config, name)
+
+#define RANGE(low, high) SETTING_INTEGER, .min = (low), .max = (high)
+#define INT_FROM(low) RANGE(low, INT32_MAX)
+#define LONG_FROM(low) RANGE(low, INT64_MAX)
+#define BOOLEAN SETTING_BOOLEAN, .choices = "false, true"
+#define ONE_OF(list) SETTING_CHOICE, .choices = (list)
+#define ANY_OF(list) SETTING_CHOICES, .choices = (list)
+
+#define INT_LARGEST "2147483647"
+#define LONG_LARGEST "9223372036854775807"
+enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };
+
+static const char no_compaction[] = "klamm does not compact topics";
+static const char no_retention[] = "klamm keeps records for ever";
+static const char no_recompression[] = "klamm stores batches as their producer compressed them";
+static const char no_tiers[] = "klamm has no tiered storage";
+static const char no_throttles[] = "klamm does not throttle replication";
+static const char no_caps[] = "klamm does not limit connections";
+
+const struct setting settings[] = {
+    /* Of topics. */
+    {"log.cleanup.policy", "cleanup.policy", "delete", ANY_OF("delete, compact"),
+     .lack = no_compaction},
+    {"compression.gzip.level", "compression.gzip.level", "-1", RANGE(-1, 9),
+     .idle = no_recompression},
+    {"compression.lz4.level", "compression.lz4.level", "9", RANGE(1, 17), .idle = no_recompression},
+    {"compression.type", "compression.type", "producer",
+     ONE_OF("producer, uncompressed, gzip, snappy, lz4, zstd"), .lack = no_recompression},
+    {"compression.zstd.level", "compression.zstd.level", "3", RANGE(-131072, 22),
+     .idle = no_recompression},
+    {"log.cleaner.delete.retention.ms", "delete.retention.ms", "86400000", LONG_FROM(0),
+     .idle = no_compaction},
+    {"log.segment.delete.delay.ms", "file.delete.delay.ms", "60000", LONG_FROM(0),
+     TOPIC(file_delete_delay_ms)},
+    {"log.flush.interval.messages", "flush.messages", LONG_LARGEST, LONG_FROM(1),
+     TOPIC(flush_messages)},
+    {"log.flush.interval.ms", "flush.ms", LONG_LARGEST, LONG_FROM(0), TOPIC(flush_ms)},
+    {NULL, "follower.replication.throttled.replicas", "", SETTING_TEXT, .lack = no_throttles},
+    {"log.index.interval.bytes", "index.interval.bytes", "4096", INT_FROM(0),
+     TOPIC(index_interval_bytes)},
+    {NULL, "leader.replication.throttled.replicas", "", SETTING_TEXT, .lack = no_throttles},
+    {"log.local.retention.bytes", "local.retention.bytes", "-2", LONG_FROM(-2), .idle = no_tiers},
+    {"log.local.retention.ms", "local.retention.ms", "-2", LONG_FROM(-2), .idle = no_tiers},
+    {"log.cleaner.max.compaction.lag.ms", "max.compaction.lag.ms", LONG_LARGEST, LONG_FROM(1),
+     .idle = no_compaction},
+    {"message.max.bytes", "max.message.bytes", "1048588", INT_FROM(0), TOPIC(max_message_bytes)},
+    {"log.message.timestamp.after.max.ms", "message.timestamp.after.max.ms", "3600000",
+     LONG_FROM(0), TOPIC(message_timestamp_after_max_ms)},
+    {"log.message.timestamp.before.max.ms", "message.timestamp.before.max.ms", LONG_LARGEST,
+     LONG_FROM(0), TOPIC(message_timestamp_before_max_ms)},
+    {"log.message.timestamp.type", "message.timestamp.type", "CreateTime",
+     ONE_OF("CreateTime, LogAppendTime"), TOPIC(log_append_time)},
+    {"log.cleaner.min.cleanable.ratio", "min.cleanable.dirty.ratio", "0.5", SETTING_RATIO,
+     .idle = no_compaction},
+    {"log.cleaner.min.compaction.lag.ms", "min.compaction.lag.ms", "0", LONG_FROM(0),
+     .idle = no_compaction},
+    {"min.insync.replicas", "min.insync.replicas", "1", INT_FROM(1), TOPIC(min_insync_replicas)},
+    {"log.preallocate", "preallocate", "false", BOOLEAN,
+     .lack = "klamm does not preallocate segments"},
+    {NULL, "remote.log.copy.disable", "false", BOOLEAN, .idle = no_tiers},
+    {NULL, "remote.log.delete.on.disable", "false", BOOLEAN, .idle = no_tiers},
+    {NULL, "remote.storage.enable", "false", BOOLEAN, .lack = no_tiers},
+    {"log.retention.bytes", "retention.bytes", "-1", LONG_FROM(INT64_MIN), .is_limit = true,
+     .lack = no_retention},
+    {"log.retention.ms", "retention.ms", "-1", LONG_FROM(-1), .is_limit = true,
+     .lack = no_retention},
+    {"log.segment.bytes", "segment.bytes", "1073741824", INT_FROM(MIB), .is_segment_size = true,
+     TOPIC(segment_bytes)},
+    {"log.index.size.max.bytes", "segment.index.bytes", "10485760", INT_FROM(4),
+     TOPIC(segment_index_bytes)},
+    {"log.roll.jitter.ms", "segment.jitter.ms", "0", LONG_FROM(0), TOPIC(segment_jitter_ms)},
+    {"log.roll.ms", "segment.ms", "604800000", LONG_FROM(1), TOPIC(segment_ms)},
+    {"unclean.leader.election.enable", "unclean.leader.election.enable", "false", BOOLEAN,
+     TOPIC(unclean_leader_election_enable)},
+
+    /* klamm's own. The first comes before any segment size of the node's. */
+    {"klamm.allow.small.segments", NULL, "false", BOOLEAN, NODE(klamm_allow_small_segments)},
+    {"klamm.log.level", NULL, "info", ONE_OF("debug, info, warn, error"), NODE(klamm_log_level)},
+    {"klamm.open.files.max", NULL, "4096", RANGE(1, MIB), NODE(klamm_open_files_max)},
+
+    /* The node's place in the cluster. */
+    {"node.id", NULL, "1", INT_FROM(0), NODE(node_id)},
+    {"process.roles", NULL, "broker,controller", ANY_OF("broker, controller")},
+    {"broker.rack", NULL, NULL, SETTING_TEXT},
+    {"log.dirs", NULL, "./klamm-data", SETTING_TEXT},
+    {"metadata.log.dir", NULL, NULL, SETTING_TEXT},
+    {"listeners", NULL, NULL, SETTING_TEXT},
+    {"advertised.listeners", NULL, NULL, SETTING_TEXT},
+    {"controller.listener.names", NULL, "CONTROLLER", SETTING_TEXT},
+    {"inter.broker.listener.name", NULL, NULL, SETTING_TEXT},
+    {"listener.security.protocol.map", NULL, NULL, SETTING_TEXT},
+    {"controller.quorum.voters", NULL, NULL, SETTING_TEXT},
+    {"controller.quorum.bootstrap.servers", NULL, NULL, SETTING_TEXT},
+
+    /* The quorum and its log. */
+    {"controller.quorum.election.timeout.ms", NULL, "1000", INT_FROM(1),
+     NODE(controller_quorum_election_timeout_ms)},
+    {"controller.quorum.fetch.timeout.ms", NULL, "2000", INT_FROM(1),
+     NODE(controller_quorum_fetch_timeout_ms)},
+    {"controller.quorum.election.backoff.max.ms", NULL, "1000", INT_FROM(1),
+     NODE(controller_quorum_election_backoff_max_ms)},
+    {"controller.quorum.request.timeout.ms", NULL, "2000", INT_FROM(1),
+     NODE(controller_quorum_request_timeout_ms)},
+    {"controller.quorum.retry.backoff.ms", NULL, "20", INT_FROM(0),
+     NODE(controller_quorum_retry_backoff_ms)},
+    {"metadata.log.segment.bytes", NULL, "1073741824", INT_FROM(8 * MIB), .is_segment_size = true,
+     NODE(metadata_log_segment_bytes)},
+    {"metadata.log.segment.ms", NULL, "604800000", LONG_FROM(1), NODE(metadata_log_segment_ms)},
+    {"metadata.log.max.record.bytes.between.snapshots", NULL, "20971520", LONG_FROM(1),
+     NODE(metadata_log_max_record_bytes_between_snapshots)},
+    {"metadata.log.max.snapshot.interval.ms", NULL, "3600000", LONG_FROM(0),
+     NODE(metadata_log_max_snapshot_interval_ms)},
+    {"metadata.max.retention.bytes", NULL, "104857600", LONG_FROM(-1),
+     NODE(metadata_max_retention_bytes)},
+    {"metadata.max.retention.ms", NULL, "604800000", LONG_FROM(-1),
+     NODE(metadata_max_retention_ms)},
+    {"metadata.max.idle.interval.ms", NULL, "500", INT_FROM(0),
+     NODE(metadata_max_idle_interval_ms)},
+
+    /* A broker's session. */
+    {"broker.heartbeat.interval.ms", NULL, "2000", INT_FROM(1), NODE(broker_heartbeat_interval_ms)},
+    {"broker.session.timeout.ms", NULL, "9000", INT_FROM(1), NODE(broker_session_timeout_ms)},
+    {"initial.broker.registration.timeout.ms", NULL, "60000", INT_FROM(1),
+     NODE(initial_broker_registration_timeout_ms)},
+    {"controlled.shutdown.enable", NULL, "true", BOOLEAN, NODE(controlled_shutdown_enable)},
+
+    /* New topics. */
+    {"auto.create.topics.enable", NULL, "true", BOOLEAN, NODE(auto_create_topics_enable)},
+    {"delete.topic.enable", NULL, "true", BOOLEAN, NODE(delete_topic_enable)},
+    {"num.partitions", NULL, "1", INT_FROM(1), NODE(num_partitions)},
+    {"default.replication.factor", NULL, "1", RANGE(1, INT16_MAX),
+     NODE(default_replication_factor)},
+
+    /* Replication. */
+    {"replica.lag.time.max.ms", NULL, "30000", LONG_FROM(1), NODE(replica_lag_time_max_ms)},
+    {"replica.fetch.wait.max.ms", NULL, "500", INT_FROM(0), NODE(replica_fetch_wait_max_ms)},
+    {"replica.fetch.min.bytes", NULL, "1", INT_FROM(0), NODE(replica_fetch_min_bytes)},
+    {"replica.fetch.max.bytes", NULL, "1048576", INT_FROM(0), NODE(replica_fetch_max_bytes)},
+    {"replica.fetch.response.max.bytes", NULL, "10485760", INT_FROM(0),
+     NODE(replica_fetch_response_max_bytes)},
+    {"replica.fetch.backoff.ms", NULL, "1000", INT_FROM(0), NODE(replica_fetch_backoff_ms)},
+    {"replica.socket.timeout.ms", NULL, "30000", INT_FROM(1), NODE(replica_socket_timeout_ms)},
+    {"replica.high.watermark.checkpoint.interval.ms", NULL, "5000", LONG_FROM(1),
+     NODE(replica_high_watermark_checkpoint_interval_ms)},
+
+    /* Requests. */
+    {"request.timeout.ms", NULL, "30000", INT_FROM(1), NODE(request_timeout_ms)},
+    {"socket.request.max.bytes", NULL, "104857600", INT_FROM(1), NODE(socket_request_max_bytes)},
+    {"queued.max.request.bytes", NULL, "-1", LONG_FROM(-1), NODE(queued_max_request_bytes)},
+    {"connections.max.idle.ms", NULL, "600000", LONG_FROM(-1), NODE(connections_max_idle_ms)},
+    {"fetch.max.bytes", NULL, "57671680", INT_FROM(KIB), NODE(fetch_max_bytes)},
+    {"max.incremental.fetch.session.cache.slots", NULL, "1000", INT_FROM(0),
+     NODE(max_incremental_fetch_session_cache_slots)},
+    {"num.io.threads", NULL, NULL, RANGE(1, 1024), NODE(num_io_threads)},
+
+    /* Logs. */
+    {"log.flush.offset.checkpoint.interval.ms", NULL, "60000", INT_FROM(1),
+     NODE(log_flush_offset_checkpoint_interval_ms)},
+    {"producer.id.expiration.ms", NULL, "86400000", INT_FROM(1), NODE(producer_id_expiration_ms)},
+    {"producer.id.expiration.check.interval.ms", NULL, "600000", INT_FROM(1),
+     NODE(producer_id_expiration_check_interval_ms)},
+
+    /* Held to their defaults. */
+    {"max.connections", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
+    {"max.connections.per.ip", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
+    {"max.connections.per.ip.overrides", NULL, "", SETTING_TEXT, .lack = no_caps},
+    {"max.connection.creation.rate", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
+    {"remote.log.storage.system.enable", NULL, "false", BOOLEAN, .lack = no_tiers},
+    {"security.inter.broker.protocol", NULL, "PLAINTEXT",
+     ONE_OF("PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL"), .lack = "klamm has neither TLS nor SASL"},
+    {"controller.quorum.auto.join.enable", NULL, "false", BOOLEAN,
+     .lack = "klamm's quorum is static"},
+
+    /* Synonyms, the stronger first. */
+    {"broker.id", NULL, NULL, INT_FROM(0), .synonym_of = "node.id"},
+    {"log.dir", NULL, NULL, SETTING_TEXT, .synonym_of = "log.dirs"},
+    {"log.flush.scheduler.interval.ms", NULL, NULL, LONG_FROM(0),
+     .synonym_of = "log.flush.interval.ms"},
+    {"log.retention.minutes", NULL, NULL, INT_FROM(-1), .synonym_of = "log.retention.ms",
+     .scale = MINUTE_MS},
+    {"log.retention.hours", NULL, NULL, INT_FROM(-1), .synonym_of = "log.retention.ms",
+     .scale = HOUR_MS},
+    {"log.roll.hours", NULL, NULL, INT_FROM(1), .synonym_of = "log.roll.ms", .scale = HOUR_MS},
+    {"log.roll.jitter.hours", NULL, NULL, INT_FROM(0), .synonym_of = "log.roll.jitter.ms",
+     .scale = HOUR_MS},
+};
+
+const size_t setting_count = COUNT_OF(settings);

@@ -1,0 +1,258 @@
+#include "node/storage.h"
+
+#include "base/fs.h"
+#include "config/properties.h"
+#include "config/text.h"
+
+static const char meta_name[] = "meta.properties";
+
+/* One of the node's directories, and what its meta.properties says. */
+struct directory {
+    const char *path;
+    bool is_formatted;
+    char cluster_id[CLUSTER_ID_MAX + 1];
+    struct uuid id; /* Zero in a file from before Kafka 3.7. */
+};
+
+/* The metadata log's comes first. A node that is no broker has no other. */
+struct directories {
+    struct directory items[2];
+    size_t count;
+};
+
+static bool report(struct task *task, const char *path, const char *action, enum status status) {
+    if (status != STATUS_OK)
+        log_error(task->env, "%s: cannot %s: %s. Check the path, its permissions and its disk.",
+                  path, action, status_text(status));
+    return status == STATUS_OK;
+}
+
+/* Kafka takes any text. These characters need no escape in a properties file or in JSON. */
+static bool is_cluster_id(struct bytes id) {
+    for (size_t i = 0; i < id.size; i++)
+        if (id.data[i] <= ' ' || id.data[i] > '~' || id.data[i] == '\\' || id.data[i] == '"')
+            return false;
+    return id.size > 0 && id.size <= CLUSTER_ID_MAX;
+}
+
+static bool lock_directory(struct task *task, const char *path, io_handle *lock) {
+    if (!report(task, path, "make the directory", fs_make_directories(task, path))) return false;
+
+    struct path file = path_format("%s/.lock", path);
+    struct io_result result =
+        task_await(task, (struct io_op){.kind = IO_LOCK, .path.name = file.text});
+    if (result.status == STATUS_OK) *lock = result.handle;
+    if (result.status != STATUS_IN_USE) return report(task, file.text, "lock it", result.status);
+    log_error(task->env,
+              "%s is in use: another process holds the lock on %s. Stop that process, or give "
+              "this node another directory in log.dirs.",
+              path, file.text);
+    return false;
+}
+
+static struct bytes meta_value(const struct properties *properties, const char *key) {
+    const struct property *property = properties_find(properties, key);
+    return text_trim(bytes_of_string(property != NULL ? property->value : NULL));
+}
+
+/* What is wrong with the file, or NULL. */
+static const char *parse_meta(struct arena *arena, struct bytes text, struct directory *directory,
+                              int64_t *node_id) {
+    struct properties properties;
+    if (!properties_parse(arena, text, &properties)) return properties.problem;
+    if (!bytes_equal_string(meta_value(&properties, "version"), "1")) return "version is not 1";
+    if (!bytes_parse_int64(meta_value(&properties, "node.id"), node_id))
+        return "node.id is missing or not a number";
+
+    struct bytes id = meta_value(&properties, "directory.id");
+    if (id.data != NULL && !uuid_parse(id, &directory->id)) return "directory.id is not an id";
+    struct bytes cluster_id = meta_value(&properties, "cluster.id");
+    if (!is_cluster_id(cluster_id)) return "cluster.id is missing or malformed";
+    memcpy(directory->cluster_id, cluster_id.data, cluster_id.size);
+    return NULL;
+}
+
+static bool read_meta(struct task *task, const struct config *config, struct directory *directory) {
+    struct path path = path_format("%s/%s", directory->path, meta_name);
+    struct writer text = {.env = task->env};
+    struct arena arena = {.env = task->env};
+    int64_t node_id = config->node_id;
+    enum status status = fs_read_file(task, path.text, PROPERTIES_SIZE_MAX, &text);
+    directory->is_formatted = status == STATUS_OK;
+    const char *problem =
+        status == STATUS_OK ? parse_meta(&arena, writer_bytes(&text), directory, &node_id) : NULL;
+    arena_free(&arena);
+    writer_free(&text);
+
+    if (problem != NULL) {
+        log_error(task->env,
+                  "%s: %s. The file is untouched; it needs the lines version=1, cluster.id, "
+                  "node.id and directory.id.",
+                  path.text, problem);
+        return false;
+    }
+    if (node_id != config->node_id) {
+        log_error(task->env,
+                  "%s: the directory belongs to node.id %" PRId64 ", but this node's is %" PRId32
+                  ". Correct node.id or log.dirs.",
+                  path.text, node_id, config->node_id);
+        return false;
+    }
+    return status == STATUS_NOT_FOUND || report(task, path.text, "read it", status);
+}
+
+static bool write_meta(struct task *task, const struct config *config,
+                       struct directory *directory) {
+    directory->id = uuid_random(task->env);
+    struct writer text = {.env = task->env};
+    write_text(&text, "version=1\ncluster.id=%s\nnode.id=%" PRId32 "\ndirectory.id=%s\n",
+               directory->cluster_id, config->node_id, uuid_format(directory->id).text);
+    enum status status = fs_replace_file(task, directory->path, meta_name, writer_bytes(&text));
+    writer_free(&text);
+    return report(task, directory->path, "write meta.properties", status);
+}
+
+static bool claim_directories(struct task *task, const struct config *config,
+                              struct storage *storage, struct directories *directories) {
+    bool are_two = config->is_broker && strcmp(config->log_dir, config->metadata_log_dir) != 0;
+    *directories = (struct directories){
+        .items = {{.path = config->metadata_log_dir}, {.path = config->log_dir}},
+        .count = are_two ? 2 : 1,
+    };
+    for (size_t i = 0; i < directories->count; i++)
+        if (!lock_directory(task, directories->items[i].path, &storage->locks[i]) ||
+            !read_meta(task, config, &directories->items[i]))
+            return false;
+    return true;
+}
+
+/* Gives every directory this cluster's id and an id of its own. */
+static bool join_cluster(struct task *task, const struct config *config,
+                         struct directories *directories, const char *cluster_id) {
+    FOR_EACH (directory, *directories) {
+        if (!directory->is_formatted || strcmp(directory->cluster_id, cluster_id) == 0) continue;
+        log_error(task->env,
+                  "%s belongs to cluster %s, not to %s. Check log.dirs, metadata.log.dir and the "
+                  "cluster id.",
+                  directory->path, directory->cluster_id, cluster_id);
+        return false;
+    }
+    FOR_EACH (directory, *directories) {
+        if (!uuid_is_zero(directory->id)) continue;
+        memcpy(directory->cluster_id, cluster_id, strlen(cluster_id) + 1);
+        if (!write_meta(task, config, directory)) return false;
+        if (!directory->is_formatted)
+            log_info(task->env, "Formatted %s for node %" PRId32 " of cluster %s.", directory->path,
+                     config->node_id, cluster_id);
+    }
+    return true;
+}
+
+static bool check_unformatted(struct task *task, const struct directories *directories) {
+    FOR_EACH (directory, *directories) {
+        if (!directory->is_formatted) continue;
+        log_error(task->env,
+                  "%s is already formatted, for cluster %s. To leave it as it is, add "
+                  "--ignore-formatted.",
+                  directory->path, directory->cluster_id);
+        return false;
+    }
+    return true;
+}
+
+bool storage_format(struct task *task, const struct config *config, struct bytes cluster_id,
+                    bool ignore_formatted) {
+    if (!is_cluster_id(cluster_id)) {
+        log_error(task->env,
+                  "\"%.*s\" is not a cluster id, which is 1 to %d printable characters without "
+                  "spaces, quotes or backslashes. `klamm random-uuid` makes one.",
+                  QUOTE_ARG(cluster_id), CLUSTER_ID_MAX);
+        return false;
+    }
+    struct storage storage = {0};
+    struct directories directories;
+    memcpy(storage.cluster_id, cluster_id.data, cluster_id.size);
+    bool formatted = claim_directories(task, config, &storage, &directories) &&
+                     (ignore_formatted || check_unformatted(task, &directories)) &&
+                     join_cluster(task, config, &directories, storage.cluster_id);
+    storage_close(task->env, &storage);
+    return formatted;
+}
+
+/* As in "orders-12" or "__cluster_metadata-0". */
+static bool names_partition(const char *name) {
+    const char *dash = strrchr(name, '-');
+    int64_t index;
+    return dash != NULL && bytes_parse_int64(bytes_of_string(dash + 1), &index);
+}
+
+/* Formatting over logs would orphan them, so only the operator may. */
+static bool check_holds_no_logs(struct task *task, const char *path, const char *blank) {
+    struct io_listing *listing;
+    if (!report(task, path, "list it", fs_list(task, path, &listing))) return false;
+    const char *found = NULL;
+    for (size_t i = 0; found == NULL && i < listing->count; i++)
+        if (listing->entries[i].is_directory && names_partition(listing->entries[i].name))
+            found = listing->entries[i].name;
+    if (found != NULL)
+        log_error(task->env,
+                  "%s has no meta.properties, yet this node has logs, such as %s/%s. Restore that "
+                  "file or its disk, or write it with `klamm format` and the cluster's id, or "
+                  "choose an empty directory.",
+                  blank, path, found);
+    memory_free(task->env, listing);
+    return found == NULL;
+}
+
+/* Whether a lone node may format this directory unasked. One that is blank beside another that has
+ * been used is more likely a disk that is not mounted. */
+static bool check_may_format(struct task *task, const struct config *config,
+                             const struct directories *directories, const struct directory *blank) {
+    if (!config_is_lone(config)) {
+        log_error(task->env,
+                  "%s is not formatted: it has no meta.properties. Run `klamm format --cluster-id "
+                  "ID --config FILE` first, with the same ID on every node of the cluster.",
+                  blank->path);
+        return false;
+    }
+    FOR_EACH (directory, *directories)
+        if (!check_holds_no_logs(task, directory->path, blank->path)) return false;
+    return true;
+}
+
+static bool settle_identity(struct task *task, const struct config *config,
+                            struct directories *directories, struct storage *storage) {
+    FOR_EACH (directory, *directories) {
+        if (directory->is_formatted)
+            memcpy(storage->cluster_id, directory->cluster_id, sizeof storage->cluster_id);
+        else if (!check_may_format(task, config, directories, directory))
+            return false;
+    }
+    if (storage->cluster_id[0] == '\0') {
+        struct uuid_text id = uuid_format(uuid_random(task->env));
+        memcpy(storage->cluster_id, id.text, sizeof id.text);
+    }
+    if (!join_cluster(task, config, directories, storage->cluster_id)) return false;
+
+    /* The process that renamed meta.properties into place may have died before it synced. */
+    FOR_EACH (directory, *directories)
+        if (!report(task, directory->path, "sync it", fs_sync_directory(task, directory->path)))
+            return false;
+    storage->metadata_directory_id = directories->items[0].id;
+    storage->directory_id = ARRAY_LAST(*directories).id;
+    return true;
+}
+
+bool storage_open(struct task *task, const struct config *config, struct storage *storage) {
+    *storage = (struct storage){0};
+    struct directories directories;
+    if (claim_directories(task, config, storage, &directories) &&
+        settle_identity(task, config, &directories, storage))
+        return true;
+    storage_close(task->env, storage);
+    return false;
+}
+
+void storage_close(struct env *env, struct storage *storage) {
+    for (size_t i = 0; i < COUNT_OF(storage->locks); i++) fs_close(env, &storage->locks[i]);
+}
