@@ -22,6 +22,10 @@ void *arena_allocate(struct arena *arena, size_t size);
     ((array).items = arena_grow(arena, (array).items, (array).count, &(array).capacity,            \
                                 sizeof(__typeof__(*(array).items))),                               \
      &(array).items[(array).count++])
+/* Gives an empty array room for `number` elements, so that pushing them moves nothing. */
+#define ARENA_RESERVE(arena, array, number)                                                        \
+    ((array).capacity = (number),                                                                  \
+     (array).items = arena_allocate(arena, (array).capacity * sizeof(__typeof__(*(array).items))))
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t *capacity,
                  size_t item_size);
 

@@ -1,0 +1,320 @@
+/* Fetch, from consumers and followers. An attempt reads every partition into file ranges. If that
+ * gives too little, the fetch waits in the purgatory and then makes a fresh attempt. */
+#include "base/probe.h"
+#include "replica/isr.h"
+
+enum {
+    TOPIC_IDS_VERSION = 13,
+    ANY_REPLICA_VERSION = 11, /* From here on a consumer may read from a follower (KIP-392). */
+    DEBUGGING_REPLICA_ID = -2,
+    READ_COMMITTED = 1,
+};
+
+struct fetch_item {
+    const struct fetch_target *target;
+    struct fetch_response_partition answer;
+
+    /* As of the latest attempt. A change to either is worth another. */
+    int32_t seen_epoch;
+    int64_t seen_end;
+    struct watch watch;
+    struct partition *partition; /* While it is watched. */
+};
+
+struct fetch {
+    struct replicas *replicas;
+    struct request *request;
+    const struct fetch_request *body;
+    int32_t replica_id; /* Negative for a consumer. */
+    int64_t deadline_ms;
+
+    struct fetch_plan plan;
+    ARRAY(struct fetch_item) items;
+    size_t size;   /* Of the records that the latest attempt found. */
+    bool has_news; /* It found something that must not wait for more records. */
+
+    struct delayed delayed;
+    struct io_op retry;
+};
+
+static void fetch_attempt(struct fetch *fetch);
+
+static bool fetch_is_from_follower(const struct fetch *fetch) {
+    return fetch->replica_id >= 0;
+}
+
+static int64_t fetch_visible_end(const struct fetch *fetch, const struct partition *partition) {
+    bool sees_all = fetch_is_from_follower(fetch) || fetch->replica_id == DEBUGGING_REPLICA_ID;
+    return sees_all ? partition->log->written_end : partition->log->high_watermark;
+}
+
+/* Checking */
+
+static enum kafka_error fetch_check_replica(const struct fetch *fetch,
+                                            const struct fetch_target *target,
+                                            struct partition *partition) {
+    enum kafka_error error = partition_check_epoch(partition, target->leader_epoch);
+    if (error != KAFKA_NONE) return error;
+    if (partition->role != ROLE_LEADER) {
+        /* A follower that is behind must not make a consumer reset its position. */
+        bool may_serve = !fetch_is_from_follower(fetch) && !partition->truncating &&
+                         fetch->request->version >= ANY_REPLICA_VERSION &&
+                         target->offset <= partition->log->written_end;
+        return may_serve ? KAFKA_NONE : KAFKA_NOT_LEADER_OR_FOLLOWER;
+    }
+    if (!fetch_is_from_follower(fetch)) return KAFKA_NONE;
+    return isr_check_follower(partition, fetch->replica_id,
+                              fetch->body->replica_state.replica_epoch);
+}
+
+/* Finds out whether the fetcher's log is a prefix of ours, and if not, where it may still be. */
+static enum kafka_error fetch_check_position(const struct fetch_target *target,
+                                             const struct log *log,
+                                             struct fetch_response_diverging_epoch *diverging) {
+    if (target->offset < log->start_offset) return KAFKA_OFFSET_OUT_OF_RANGE;
+    if (target->last_fetched_epoch >= 0) {
+        struct epoch_end end = log_epoch_end(log, target->last_fetched_epoch);
+        if (end.end_offset < 0) return KAFKA_OFFSET_OUT_OF_RANGE;
+        if (end.epoch < target->last_fetched_epoch || end.end_offset < target->offset) {
+            *diverging = (struct fetch_response_diverging_epoch){end.epoch, end.end_offset};
+            return KAFKA_NONE;
+        }
+    }
+    return target->offset > log->assigned_end ? KAFKA_OFFSET_OUT_OF_RANGE : KAFKA_NONE;
+}
+
+/* Fills in all of the answer but its records. NULL if there are none to read. */
+static struct partition *item_check(const struct fetch *fetch, struct fetch_item *item) {
+    struct fetch_response_partition *answer = &item->answer;
+    *answer = fetch_response_partition_default();
+    answer->partition_index = item->target->name.key.index;
+    answer->high_watermark = -1;
+    answer->aborted_transactions.is_null = true;
+
+    enum kafka_error error;
+    struct partition *partition = partition_resolve(fetch->replicas, &item->target->name, &error);
+    if (partition != NULL) error = fetch_check_replica(fetch, item->target, partition);
+    answer->error_code = (int16_t)error;
+    if (partition == NULL || error != KAFKA_NONE) return NULL;
+
+    const struct log *log = partition->log;
+    error = fetch_check_position(item->target, log, &answer->diverging_epoch);
+    answer->error_code = (int16_t)error;
+    if (error == KAFKA_NONE || fetch_is_from_follower(fetch))
+        answer->log_start_offset = log->start_offset;
+    if (error != KAFKA_NONE) return NULL;
+
+    answer->high_watermark = answer->last_stable_offset = log->high_watermark;
+    answer->aborted_transactions.is_null = fetch->body->isolation_level != READ_COMMITTED;
+    return answer->diverging_epoch.end_offset < 0 ? partition : NULL;
+}
+
+/* Reading */
+
+/* False if it needs the disk, and there is no task to wait in. */
+static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task *task) {
+    int64_t response_max = MIN(fetch->body->max_bytes, fetch->replicas->config->fetch_max_bytes);
+    int64_t size_max = MIN(item->target->size_max, response_max - (int64_t)fetch->size);
+    for (;;) {
+        struct partition *partition = item_check(fetch, item);
+        if (partition == NULL) {
+            fetch->has_news = true;
+            return true;
+        }
+        item->seen_epoch = partition->leader_epoch;
+        item->seen_end = fetch_visible_end(fetch, partition);
+        struct log_read read = {.offset = item->target->offset,
+                                .end_offset = item->seen_end,
+                                .size_max = (size_t)MAX(size_max, 0),
+                                .at_least_one = fetch->size == 0};
+        if (read.offset >= read.end_offset) return true;
+
+        if (!log_read_recent(partition->log, &read)) {
+            if (task == NULL) return false;
+            partition_enter(partition);
+            enum status status = log_read(task, partition->log, &read);
+            partition_leave(partition);
+            if (status == STATUS_CANCELLED && !task_is_cancelled(task)) {
+                task_yield(task);
+                continue;
+            }
+            if (status != STATUS_OK) item->answer.error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
+            if (status != STATUS_OK) read = (struct log_read){.more = true};
+        }
+        item->answer.records.range = read.range;
+        fetch->size += read.range != NULL ? read.range->size : 0;
+        fetch->has_news |= read.more;
+        return true;
+    }
+}
+
+static void item_release(struct fetch_item *item) {
+    file_range_release(item->answer.records.range);
+    item->answer.records.range = NULL;
+}
+
+static bool fetch_read(struct fetch *fetch, struct task *task) {
+    fetch->size = 0;
+    fetch->has_news = false;
+    FOR_EACH (item, fetch->items) item_release(item);
+    FOR_EACH (item, fetch->items)
+        if (!item_read(fetch, item, task)) return false;
+    return true;
+}
+
+/* Replying */
+
+static void fetch_add_hint(struct fetch *fetch, struct fetch_item *item,
+                           struct fetch_response *response) {
+    struct leader_hint hint;
+    if (!partition_hint_leader(fetch->replicas, &item->target->name, item->answer.error_code,
+                               fetch->request->listener, &hint))
+        return;
+    item->answer.current_leader = (struct fetch_response_current_leader){hint.id, hint.epoch};
+    FOR_EACH (endpoint, response->node_endpoints)
+        if (endpoint->node_id == hint.id) return;
+    *ARENA_PUSH(&fetch->request->arena, response->node_endpoints) =
+        (struct fetch_response_node_endpoint){hint.id, hint.host, hint.port, hint.rack};
+}
+
+static void fetch_reply(struct fetch *fetch) {
+    struct arena *arena = &fetch->request->arena;
+    struct fetch_response response = fetch_response_default();
+    response.session_id = fetch->plan.session_id;
+    struct fetch_response_topic *topic = NULL;
+    FOR_EACH (item, fetch->items) {
+        const struct partition_name *name = &item->target->name;
+        if (item->answer.records.range != NULL && item->answer.records.range->revoked) {
+            item_release(item); /* Truncated while another partition was read. */
+            item->answer.error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
+        }
+        if (!fetch_plan_note(&fetch->replicas->sessions, &fetch->plan, item->target, &item->answer))
+            continue;
+        fetch_add_hint(fetch, item, &response);
+        if (topic == NULL || !bytes_equal(topic->topic, name->topic) ||
+            !uuid_equal(topic->topic_id, name->key.topic_id)) {
+            topic = fetch_response_topic_add(arena, &response.responses);
+            topic->topic = name->topic;
+            topic->topic_id = name->key.topic_id;
+        }
+        *ARENA_PUSH(arena, topic->partitions) = item->answer;
+    }
+    request_reply(fetch->request, &response);
+}
+
+/* Waiting */
+
+static bool item_has_changed(const struct fetch *fetch, const struct fetch_item *item) {
+    const struct partition *partition = item->partition;
+    return partition == NULL || partition->role == ROLE_NONE ||
+           partition->leader_epoch != item->seen_epoch ||
+           fetch_visible_end(fetch, partition) != item->seen_end;
+}
+
+static bool fetch_is_ready(struct watch *watch) {
+    return item_has_changed(CONTAINER_OF(watch->delayed, struct fetch, delayed),
+                            CONTAINER_OF(watch, struct fetch_item, watch));
+}
+
+static void fetch_on_retry(struct io_op *op, struct io_result result) {
+    (void)result;
+    fetch_attempt(CONTAINER_OF(op, struct fetch, retry));
+}
+
+/* Trying again a moment later lets the other partitions written in this turn join the reply. */
+static void fetch_complete(struct delayed *delayed, bool expired) {
+    struct fetch *fetch = CONTAINER_OF(delayed, struct fetch, delayed);
+    if (expired) fetch->deadline_ms = INT64_MIN;
+    env_post(fetch->replicas->env, &fetch->retry, fetch_on_retry);
+}
+
+static void fetch_on_abandoned(void *holder) {
+    struct fetch *fetch = holder;
+    fetch->deadline_ms = INT64_MIN;
+    purgatory_expire(&fetch->delayed);
+}
+
+static void fetch_reply_or_wait(struct fetch *fetch) {
+    struct env *env = fetch->replicas->env;
+    int64_t now_ms = env_now_ms(env);
+    if (fetch->has_news || (int64_t)fetch->size >= fetch->body->min_bytes ||
+        now_ms >= fetch->deadline_ms || fetch->items.count == 0) {
+        fetch_reply(fetch);
+        return;
+    }
+    /* An attempt that waited for the disk may already be out of date. */
+    bool changed = false;
+    FOR_EACH (item, fetch->items) {
+        enum kafka_error error;
+        item_release(item);
+        item->partition = partition_resolve(fetch->replicas, &item->target->name, &error);
+        changed |= item_has_changed(fetch, item);
+    }
+    if (changed) {
+        fetch_complete(&fetch->delayed, false);
+        return;
+    }
+    FOR_EACH (item, fetch->items)
+        watch_add(&fetch->delayed, &item->watch, &item->partition->waiters);
+    purgatory_hold(env, &fetch->delayed, fetch->deadline_ms - now_ms);
+}
+
+static void fetch_attempt_in_task(struct task *task, void *argument) {
+    fetch_read(argument, task);
+    fetch_reply_or_wait(argument);
+}
+
+static void fetch_attempt(struct fetch *fetch) {
+    struct replicas *replicas = fetch->replicas;
+    if (fetch_read(fetch, NULL)) {
+        fetch_reply_or_wait(fetch);
+    } else {
+        task_spawn(replicas->env, &replicas->tasks, fetch_attempt_in_task, fetch);
+    }
+}
+
+/* A follower's fetch offset is its acknowledgement: once, on arrival, and never from a log that has
+ * diverged (KAFKA-13141). */
+static void fetch_acknowledge(struct fetch *fetch) {
+    FOR_EACH (item, fetch->items) {
+        struct partition *partition = item_check(fetch, item);
+        if (partition != NULL)
+            isr_on_fetch(partition, fetch->replica_id, fetch->body->replica_state.replica_epoch,
+                         item->target->offset);
+    }
+}
+
+void replicas_handle_fetch(struct replicas *replicas, struct request *request) {
+    const struct fetch_request *body = request->body;
+    size_t count = 0;
+    FOR_EACH (topic, body->topics) count += topic->partitions.count;
+    if (count > REQUEST_PARTITIONS_MAX) {
+        request_refuse(request, "its Fetch names more than %d partitions", REQUEST_PARTITIONS_MAX);
+        return;
+    }
+
+    struct fetch *fetch = ARENA_NEW(&request->arena, struct fetch);
+    fetch->replicas = replicas;
+    fetch->request = request;
+    fetch->body = body;
+    fetch->replica_id = body->replica_id != -1 ? body->replica_id : body->replica_state.replica_id;
+    fetch->deadline_ms = env_now_ms(replicas->env) + body->max_wait_ms;
+    fetch->delayed = (struct delayed){.is_ready = fetch_is_ready, .complete = fetch_complete};
+    enum kafka_error error =
+        fetch_plan_make(&replicas->sessions, body, request->version >= TOPIC_IDS_VERSION,
+                        fetch_is_from_follower(fetch), &request->arena, &fetch->plan);
+    if (error != KAFKA_NONE) {
+        struct fetch_response response = fetch_response_default();
+        response.error_code = (int16_t)error;
+        request_reply(request, &response);
+        return;
+    }
+
+    ARENA_RESERVE(&request->arena, fetch->items, fetch->plan.targets.count);
+    FOR_EACH (target, fetch->plan.targets)
+        ARENA_PUSH(&request->arena, fetch->items)->target = target;
+    request->on_abandoned = fetch_on_abandoned;
+    request->holder = fetch;
+    if (fetch_is_from_follower(fetch)) fetch_acknowledge(fetch);
+    fetch_attempt(fetch);
+}

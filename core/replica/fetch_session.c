@@ -1,0 +1,213 @@
+#include "replica/fetch_session.h"
+
+enum { EPOCH_OPEN = 0, EPOCH_CLOSE = -1, NAME_SIZE_MAX = 255 };
+
+struct session_entry {
+    struct list_link link;
+    struct fetch_target target;
+    int64_t told_watermark, told_start_offset;
+    uint8_t topic[];
+};
+
+struct session {
+    struct list_link link;
+    int32_t id, next_epoch;
+    bool uses_topic_ids;
+    int64_t used_ms;
+    struct map by_name;
+    struct list entries; /* In the order of reading: those that got records go to the back. */
+};
+
+struct entry_key {
+    uint8_t data[sizeof(struct partition_key) + NAME_SIZE_MAX];
+};
+
+/* No topic has a name longer than NAME_SIZE_MAX, and a session keeps no more of one. */
+static struct bytes entry_key(const struct partition_name *name, struct entry_key *storage) {
+    size_t size = MIN(name->topic.size, NAME_SIZE_MAX);
+    memcpy(storage->data, &name->key, sizeof name->key);
+    if (size > 0) memcpy(storage->data + sizeof name->key, name->topic.data, size);
+    return bytes_make(storage->data, sizeof name->key + size);
+}
+
+static struct fetch_target target_make(const struct fetch_request_topic *topic,
+                                       const struct fetch_request_partition *partition) {
+    return (struct fetch_target){.name = {topic->topic, {topic->topic_id, partition->partition}},
+                                 .leader_epoch = partition->current_leader_epoch,
+                                 .last_fetched_epoch = partition->last_fetched_epoch,
+                                 .offset = partition->fetch_offset,
+                                 .size_max = partition->partition_max_bytes};
+}
+
+static void session_put(struct fetch_sessions *sessions, struct session *session,
+                        struct fetch_target target) {
+    struct entry_key storage;
+    struct bytes key = entry_key(&target.name, &storage);
+    size_t name_size = key.size - sizeof target.name.key;
+    struct session_entry *entry = map_get(&session->by_name, key);
+    if (entry == NULL) {
+        entry = memory_zeroed(sessions->env, sizeof *entry + name_size);
+        memcpy(entry->topic, key.data + sizeof target.name.key, name_size);
+        entry->told_watermark = -1;
+        map_put(&session->by_name, key, entry);
+        list_push(&session->entries, &entry->link);
+        sessions->partition_count++;
+    }
+    if (entry->target.leader_epoch != target.leader_epoch) entry->told_watermark = -1;
+    entry->target = target;
+    if (!session->uses_topic_ids) entry->target.name.topic = bytes_make(entry->topic, name_size);
+}
+
+static void session_forget(struct fetch_sessions *sessions, struct session *session,
+                           const struct partition_name *name) {
+    struct entry_key storage;
+    struct session_entry *entry = map_remove(&session->by_name, entry_key(name, &storage));
+    if (entry == NULL) return;
+    list_remove(&entry->link);
+    memory_free(sessions->env, entry);
+    sessions->partition_count--;
+}
+
+static void session_update(struct fetch_sessions *sessions, struct session *session,
+                           const struct fetch_request *request) {
+    FOR_EACH (topic, request->topics)
+        FOR_EACH (partition, topic->partitions)
+            session_put(sessions, session, target_make(topic, partition));
+    FOR_EACH (topic, request->forgotten_topics_data)
+        FOR_EACH (index, topic->partitions)
+            session_forget(sessions, session,
+                           &(struct partition_name){topic->topic, {topic->topic_id, *index}});
+
+    struct list *list = session->link.list;
+    list_remove(&session->link);
+    list_push(list, &session->link);
+    session->used_ms = env_now_ms(sessions->env);
+    session->next_epoch = session->next_epoch % INT32_MAX + 1;
+}
+
+static void session_close(struct fetch_sessions *sessions, struct session *session) {
+    sessions->partition_count -= session->entries.count;
+    LIST_FOR_EACH (struct session_entry, entry, &session->entries, link)
+        memory_free(sessions->env, entry);
+    map_free(&session->by_name);
+    map_remove(&sessions->by_id, BYTES_OF(session->id));
+    list_remove(&session->link);
+    memory_free(sessions->env, session);
+}
+
+static bool session_is_idle(const struct fetch_sessions *sessions, const struct session *session) {
+    return session != NULL && env_now_ms(sessions->env) - session->used_ms > FETCH_SESSION_IDLE_MS;
+}
+
+/* Evicts idle sessions, and for a follower's sake any consumer's. */
+static bool sessions_make_room(struct fetch_sessions *sessions, size_t partition_count,
+                               bool is_follower) {
+    while (map_count(&sessions->by_id) >= sessions->slots ||
+           sessions->partition_count + partition_count > FETCH_SESSIONS_PARTITIONS_MAX) {
+        struct session *follower = LIST_FIRST(&sessions->followers, struct session, link);
+        struct session *consumer = LIST_FIRST(&sessions->consumers, struct session, link);
+        if (session_is_idle(sessions, follower)) {
+            session_close(sessions, follower);
+        } else if (session_is_idle(sessions, consumer) || (consumer != NULL && is_follower)) {
+            session_close(sessions, consumer);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+static struct session *session_open(struct fetch_sessions *sessions, bool uses_topic_ids,
+                                    bool is_follower) {
+    struct session *session = MEMORY_NEW(sessions->env, struct session);
+    session->uses_topic_ids = uses_topic_ids;
+    session->by_name.env = sessions->env;
+    do {
+        session->id = (int32_t)env_random_below(sessions->env, INT32_MAX) + 1;
+    } while (map_get(&sessions->by_id, BYTES_OF(session->id)) != NULL);
+    map_put(&sessions->by_id, BYTES_OF(session->id), session);
+    list_push(is_follower ? &sessions->followers : &sessions->consumers, &session->link);
+    return session;
+}
+
+void fetch_sessions_init(struct fetch_sessions *sessions, struct env *env, size_t slots) {
+    *sessions = (struct fetch_sessions){.env = env, .slots = slots, .by_id.env = env};
+}
+
+void fetch_sessions_free(struct fetch_sessions *sessions) {
+    MAP_FOR_EACH (struct session, session, &sessions->by_id) session_close(sessions, session);
+    map_free(&sessions->by_id);
+}
+
+static enum kafka_error session_continue(struct fetch_sessions *sessions, struct session *session,
+                                         const struct fetch_request *request, bool uses_topic_ids) {
+    if (session == NULL) return KAFKA_FETCH_SESSION_ID_NOT_FOUND;
+    if (session->next_epoch != request->session_epoch) return KAFKA_INVALID_FETCH_SESSION_EPOCH;
+    if (session->uses_topic_ids != uses_topic_ids) return KAFKA_FETCH_SESSION_TOPIC_ID_ERROR;
+    session_update(sessions, session, request);
+    if (session->entries.count <= REQUEST_PARTITIONS_MAX &&
+        sessions->partition_count <= FETCH_SESSIONS_PARTITIONS_MAX)
+        return KAFKA_NONE;
+    session_close(sessions, session);
+    return KAFKA_FETCH_SESSION_ID_NOT_FOUND;
+}
+
+enum kafka_error fetch_plan_make(struct fetch_sessions *sessions,
+                                 const struct fetch_request *request, bool uses_topic_ids,
+                                 bool is_follower, struct arena *arena, struct fetch_plan *plan) {
+    struct session *session = map_get(&sessions->by_id, BYTES_OF(request->session_id));
+    *plan = (struct fetch_plan){.is_incremental = request->session_epoch != EPOCH_OPEN &&
+                                                  request->session_epoch != EPOCH_CLOSE};
+    if (plan->is_incremental) {
+        enum kafka_error error = session_continue(sessions, session, request, uses_topic_ids);
+        if (error != KAFKA_NONE) return error;
+        ARENA_RESERVE(arena, plan->targets, session->entries.count);
+        LIST_FOR_EACH (struct session_entry, entry, &session->entries, link) {
+            struct fetch_target *target = ARENA_PUSH(arena, plan->targets);
+            *target = entry->target;
+            target->name.topic = arena_copy(arena, target->name.topic);
+        }
+    } else {
+        if (session != NULL) session_close(sessions, session);
+        session = NULL;
+        FOR_EACH (topic, request->topics)
+            FOR_EACH (partition, topic->partitions)
+                *ARENA_PUSH(arena, plan->targets) = target_make(topic, partition);
+        if (request->session_epoch == EPOCH_OPEN && plan->targets.count > 0 &&
+            sessions_make_room(sessions, plan->targets.count, is_follower)) {
+            session = session_open(sessions, uses_topic_ids, is_follower);
+            session_update(sessions, session, request);
+        }
+    }
+    if (session != NULL && session->entries.count == 0) {
+        session_close(sessions, session);
+    } else if (session != NULL) {
+        plan->session_id = session->id;
+        plan->session_epoch = session->next_epoch;
+    }
+    return KAFKA_NONE;
+}
+
+bool fetch_plan_note(struct fetch_sessions *sessions, const struct fetch_plan *plan,
+                     const struct fetch_target *target,
+                     const struct fetch_response_partition *answer) {
+    if (plan->session_id == 0) return true;
+    struct session *session = map_get(&sessions->by_id, BYTES_OF(plan->session_id));
+    if (session == NULL || session->next_epoch != plan->session_epoch) return true;
+    struct entry_key storage;
+    struct session_entry *entry = map_get(&session->by_name, entry_key(&target->name, &storage));
+    if (entry == NULL) return true;
+
+    bool has_records = answer->records.range != NULL;
+    bool is_news = has_records || answer->error_code != KAFKA_NONE ||
+                   answer->diverging_epoch.end_offset >= 0 ||
+                   answer->high_watermark != entry->told_watermark ||
+                   answer->log_start_offset != entry->told_start_offset;
+    entry->told_watermark = answer->high_watermark;
+    entry->told_start_offset = answer->log_start_offset;
+    if (has_records) {
+        list_remove(&entry->link);
+        list_push(&session->entries, &entry->link);
+    }
+    return is_news || !plan->is_incremental;
+}

@@ -1,0 +1,348 @@
+#include "replica/fetcher.h"
+
+#include "base/probe.h"
+
+enum {
+    FETCH_VERSION = 18,
+    /* The leader's metadata and ours often differ for a moment, so the first retries are quick.
+     * They double up to replica.fetch.backoff.ms. */
+    BACKOFF_MIN_MS = 20,
+};
+
+/* What the leader's session holds for one partition. */
+struct position {
+    struct partition_key key;
+    int32_t leader_epoch, last_epoch;
+    int64_t offset;
+    uint64_t round; /* The latest request that wanted it. */
+};
+
+/* Each of its partitions is in `ready` or `writing`, or is backing off or being truncated. */
+struct fetcher {
+    struct replicas *replicas;
+    int32_t leader_id;
+    size_t partition_count;
+    struct list ready, writing;
+    struct signal changed;
+
+    struct rpc_client client;
+    int32_t session_id, session_epoch;
+    struct map positions;
+    uint64_t round;
+    int64_t backoff_ms;
+};
+
+static int64_t backoff_next(const struct replicas *replicas, int64_t previous_ms) {
+    return MIN(MAX(2 * previous_ms, BACKOFF_MIN_MS), replicas->config->replica_fetch_backoff_ms);
+}
+
+/* The states of a partition */
+
+/* It goes to the back, so that a busy partition cannot use up every response. */
+static void follower_queue(struct partition *partition) {
+    struct fetcher *fetcher = partition->fetcher;
+    bool is_written = log_durable_end(partition->log) == partition->log->assigned_end;
+    list_remove(&partition->queue_link);
+    list_push(is_written ? &fetcher->ready : &fetcher->writing, &partition->queue_link);
+    if (fetcher->writing.count == 0) signal_raise(&fetcher->changed);
+}
+
+void fetcher_on_log_progress(struct partition *partition) {
+    if (partition->fetcher != NULL && partition->queue_link.list == &partition->fetcher->writing)
+        follower_queue(partition);
+}
+
+static void follower_on_backoff_over(struct timer *timer) {
+    follower_queue(CONTAINER_OF(timer, struct partition, timer));
+}
+
+static void follower_back_off(struct partition *partition) {
+    list_remove(&partition->queue_link);
+    partition->backoff_ms = backoff_next(partition->replicas, partition->backoff_ms);
+    timer_start(partition->replicas->env, &partition->timer, partition->backoff_ms,
+                follower_on_backoff_over);
+}
+
+struct truncation {
+    struct partition *partition;
+    int64_t offset;
+    bool restarts; /* The log starts again at `offset`, empty. */
+};
+
+static void follower_truncate_in_task(struct task *task, void *argument) {
+    struct truncation truncation = *(struct truncation *)argument;
+    memory_free(task->env, argument);
+    struct partition *partition = truncation.partition;
+    if (truncation.restarts) {
+        log_reset(task, partition->log, truncation.offset);
+    } else {
+        log_truncate(task, partition->log, truncation.offset);
+    }
+    partition->truncating = false;
+    if (partition->fetcher != NULL) follower_queue(partition);
+    partition_apply_metadata(partition);
+    partition_leave(partition);
+}
+
+static void follower_truncate(struct partition *partition, int64_t offset, bool restarts) {
+    struct replicas *replicas = partition->replicas;
+    struct truncation *truncation = MEMORY_NEW(replicas->env, struct truncation);
+    *truncation = (struct truncation){partition, offset, restarts};
+    list_remove(&partition->queue_link);
+    partition->truncating = true;
+    partition->leader_watermark = -1;
+    partition_enter(partition);
+    task_spawn(replicas->env, &replicas->tasks, follower_truncate_in_task, truncation);
+}
+
+/* Answers */
+
+/* The leader names its last epoch at or below ours. If we lack that one too, we step back to the
+ * end of an earlier one, and the next fetch asks again (KIP-279). */
+static void follower_on_diverged(struct partition *partition,
+                                 struct fetch_response_diverging_epoch theirs) {
+    struct log *log = partition->log;
+    struct env *env = partition->replicas->env;
+    struct epoch_end ours = log_epoch_end(log, theirs.epoch);
+    int64_t offset =
+        MIN(theirs.end_offset, ours.end_offset >= 0 ? ours.end_offset : log->assigned_end);
+    if (offset < log->assigned_end) PROBE(env, "follower truncated a diverged tail");
+    if (offset < log->high_watermark) {
+        log_warn(env,
+                 PARTITION_FORMAT ": leader %d lacks committed offsets %" PRId64 " to %" PRId64
+                                  ", so they are LOST. More replicas failed at once than "
+                                  "min.insync.replicas allows for, or the election was unclean.",
+                 PARTITION_ARG(partition), partition->leader_id, offset, log->high_watermark - 1);
+    } else if (offset < log->assigned_end) {
+        log_info(env,
+                 PARTITION_FORMAT ": truncating from offset %" PRId64 " to %" PRId64
+                                  ", where leader %d ended epoch %d",
+                 PARTITION_ARG(partition), log->assigned_end, offset, partition->leader_id,
+                 theirs.epoch);
+    }
+    follower_truncate(partition, offset, false);
+}
+
+static void follower_on_error(struct partition *partition,
+                              const struct fetch_response_partition *answer) {
+    struct log *log = partition->log;
+    struct env *env = partition->replicas->env;
+    if (answer->error_code == KAFKA_OFFSET_OUT_OF_RANGE &&
+        answer->log_start_offset > log->assigned_end) {
+        log_info(env,
+                 PARTITION_FORMAT ": our log ends at offset %" PRId64 ", before the start of the "
+                                  "leader's, so it starts again at %" PRId64,
+                 PARTITION_ARG(partition), log->assigned_end, answer->log_start_offset);
+        follower_truncate(partition, answer->log_start_offset, true);
+        return;
+    }
+    if (!kafka_error_is_retriable(answer->error_code))
+        log_warn(env, PARTITION_FORMAT ": leader %d answered a fetch at offset %" PRId64 " with %s",
+                 PARTITION_ARG(partition), partition->leader_id, log->assigned_end,
+                 kafka_error_name(answer->error_code));
+    follower_back_off(partition);
+}
+
+static void follower_on_records(struct partition *partition, struct buffer *buffer,
+                                const struct fetch_response_partition *answer) {
+    struct log *log = partition->log;
+    int64_t end_offset = log->assigned_end;
+    enum status status =
+        log_append_as_follower(log, buffer, answer->records.bytes, partition->leader_epoch);
+    partition->leader_watermark = MIN(answer->high_watermark, log->assigned_end);
+    partition_advance_watermark(partition);
+    if (status != STATUS_OK)
+        log_warn(partition->replicas->env,
+                 PARTITION_FORMAT ": the batch that leader %d sent for offset %" PRId64
+                                  " is damaged or out of place, and will be fetched again. If "
+                                  "this repeats, check the leader's disk.",
+                 PARTITION_ARG(partition), partition->leader_id, log->assigned_end);
+
+    if (log->assigned_end > end_offset) {
+        partition->backoff_ms = 0;
+        follower_queue(partition);
+    } else if (answer->records.bytes.size > 0) {
+        follower_back_off(partition);
+    }
+}
+
+static void fetcher_on_answer(struct fetcher *fetcher, struct partition_key key,
+                              struct buffer *buffer,
+                              const struct fetch_response_partition *answer) {
+    const struct position *asked = map_get(&fetcher->positions, BYTES_OF(key));
+    struct partition *partition = replicas_find(fetcher->replicas, key);
+    if (asked == NULL || partition == NULL || partition->queue_link.list != &fetcher->ready ||
+        partition->leader_epoch != asked->leader_epoch ||
+        partition->log->assigned_end != asked->offset)
+        return;
+
+    if (answer->error_code != KAFKA_NONE) {
+        follower_on_error(partition, answer);
+    } else if (answer->diverging_epoch.end_offset >= 0) {
+        follower_on_diverged(partition, answer->diverging_epoch);
+    } else {
+        follower_on_records(partition, buffer, answer);
+    }
+}
+
+/* Requests */
+
+static void fetcher_forget_session(struct fetcher *fetcher) {
+    MAP_FOR_EACH (struct position, position, &fetcher->positions)
+        memory_free(fetcher->replicas->env, position);
+    map_free(&fetcher->positions);
+    fetcher->session_epoch = 0; /* With the old id, this closes that session and opens another. */
+}
+
+static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *partition,
+                            struct arena *arena, struct fetch_request_topic_array *topics) {
+    const struct log *log = partition->log;
+    struct position now = {partition->key, partition->leader_epoch, log_last_epoch(log),
+                           log->assigned_end, fetcher->round};
+    struct position *known = map_get(&fetcher->positions, BYTES_OF(partition->key));
+    bool is_same = known != NULL && known->leader_epoch == now.leader_epoch &&
+                   known->last_epoch == now.last_epoch && known->offset == now.offset;
+    if (known == NULL) {
+        known = MEMORY_NEW(arena->env, struct position);
+        map_put(&fetcher->positions, BYTES_OF(partition->key), known);
+    }
+    *known = now;
+    if (is_same) return;
+
+    if (topics->count == 0 || !uuid_equal(ARRAY_LAST(*topics).topic_id, now.key.topic_id))
+        fetch_request_topic_add(arena, topics)->topic_id = now.key.topic_id;
+    struct fetch_request_partition *out =
+        fetch_request_partition_add(arena, &ARRAY_LAST(*topics).partitions);
+    out->partition = now.key.index;
+    out->current_leader_epoch = now.leader_epoch;
+    out->fetch_offset = now.offset;
+    out->last_fetched_epoch = now.last_epoch;
+    out->log_start_offset = log->start_offset;
+    out->partition_max_bytes = (int32_t)fetcher->replicas->config->replica_fetch_max_bytes;
+}
+
+static struct fetch_request fetcher_build_request(struct fetcher *fetcher, struct arena *arena) {
+    const struct replicas *replicas = fetcher->replicas;
+    const struct config *config = replicas->config;
+    struct fetch_request request = fetch_request_default();
+    request.replica_state.replica_id = config->node_id;
+    request.replica_state.replica_epoch = replicas->broker_epoch;
+    request.max_wait_ms = (int32_t)config->replica_fetch_wait_max_ms;
+    request.min_bytes = (int32_t)config->replica_fetch_min_bytes;
+    request.max_bytes = (int32_t)config->replica_fetch_response_max_bytes;
+    request.session_id = fetcher->session_id;
+    request.session_epoch = fetcher->session_epoch;
+    /* A partition that is about to come back should not have to sit out a long poll. */
+    if (fetcher->ready.count < fetcher->partition_count)
+        request.max_wait_ms = MIN(request.max_wait_ms, 5 * BACKOFF_MIN_MS);
+
+    fetcher->round++;
+    LIST_FOR_EACH (struct partition, partition, &fetcher->ready, queue_link)
+        fetcher_ask_for(fetcher, partition, arena, &request.topics);
+    MAP_FOR_EACH (struct position, position, &fetcher->positions) {
+        if (position->round == fetcher->round) continue;
+        struct fetch_request_forgotten_topic *forgotten =
+            fetch_request_forgotten_topic_add(arena, &request.forgotten_topics_data);
+        forgotten->topic_id = position->key.topic_id;
+        *ARENA_PUSH(arena, forgotten->partitions) = position->key.index;
+        map_remove(&fetcher->positions, BYTES_OF(position->key));
+        memory_free(arena->env, position);
+    }
+    return request;
+}
+
+/* One request and its response. */
+static enum status fetcher_exchange(struct task *task, struct fetcher *fetcher) {
+    const struct replicas *replicas = fetcher->replicas;
+    const struct config *config = replicas->config;
+    const struct endpoint *endpoint = image_broker_endpoint(
+        image_broker(replicas->image, fetcher->leader_id), config->inter_broker_listener_name);
+    if (endpoint == NULL) return STATUS_UNREACHABLE;
+    rpc_client_aim(&fetcher->client, endpoint->host, endpoint->port);
+
+    struct arena arena = {.env = task->env};
+    struct fetch_request request = fetcher_build_request(fetcher, &arena);
+    struct rpc rpc = {.api = &fetch_api,
+                      .version = FETCH_VERSION,
+                      .request = &request,
+                      .timeout_ms = config->replica_socket_timeout_ms + request.max_wait_ms};
+    enum status status = rpc_call(task, &fetcher->client, &rpc);
+    arena_free(&arena);
+    if (status != STATUS_OK) return status;
+
+    const struct fetch_response *response = rpc.response;
+    FOR_EACH (topic, response->responses)
+        FOR_EACH (answer, topic->partitions)
+            fetcher_on_answer(fetcher,
+                              (struct partition_key){topic->topic_id, answer->partition_index},
+                              rpc.buffer, answer);
+    if (response->error_code != KAFKA_NONE) {
+        status = STATUS_REFUSED;
+    } else {
+        fetcher->session_id = response->session_id;
+        fetcher->session_epoch = fetcher->session_epoch % INT32_MAX + 1;
+        if (fetcher->session_id == 0 || BUGGIFY(task->env, "follower drops its fetch session"))
+            fetcher_forget_session(fetcher);
+    }
+    rpc_release(&rpc);
+    return status;
+}
+
+static void fetcher_run(struct task *task, void *argument) {
+    struct fetcher *fetcher = argument;
+    struct replicas *replicas = fetcher->replicas;
+    while (fetcher->partition_count > 0) {
+        if (fetcher->writing.count > 0 || fetcher->ready.count == 0) {
+            signal_wait(task, &fetcher->changed, FOREVER);
+            continue;
+        }
+        enum status status = fetcher_exchange(task, fetcher);
+        if (status == STATUS_OK) {
+            fetcher->backoff_ms = 0;
+            continue;
+        }
+        if (fetcher->backoff_ms == 0 && fetcher->partition_count > 0)
+            log_info(task->env, "Cannot fetch from broker %d: %s. Trying again until it works.",
+                     fetcher->leader_id, status_text(status));
+        fetcher_forget_session(fetcher);
+        fetcher->backoff_ms = MAX(backoff_next(replicas, fetcher->backoff_ms), 1);
+        signal_wait(task, &fetcher->changed, fetcher->backoff_ms);
+    }
+    map_remove(&replicas->fetchers, BYTES_OF(fetcher->leader_id));
+    fetcher_forget_session(fetcher);
+    rpc_client_close(&fetcher->client);
+    memory_free(task->env, fetcher);
+}
+
+void fetcher_add(struct partition *partition) {
+    struct replicas *replicas = partition->replicas;
+    struct env *env = replicas->env;
+    struct fetcher *fetcher = map_get(&replicas->fetchers, BYTES_OF(partition->leader_id));
+    if (fetcher == NULL) {
+        fetcher = MEMORY_NEW(env, struct fetcher);
+        *fetcher = (struct fetcher){.replicas = replicas,
+                                    .leader_id = partition->leader_id,
+                                    .client = {.env = env, .client_id = "klamm-follower"},
+                                    .positions.env = env};
+        map_put(&replicas->fetchers, BYTES_OF(fetcher->leader_id), fetcher);
+        task_spawn(env, &replicas->tasks, fetcher_run, fetcher);
+    }
+    fetcher->partition_count++;
+    partition->fetcher = fetcher;
+    partition->backoff_ms = 0;
+    if (BUG(env, "truncate-to-watermark")) {
+        follower_truncate(partition, partition->log->high_watermark, false);
+    } else {
+        follower_queue(partition);
+    }
+}
+
+void fetcher_remove(struct partition *partition) {
+    struct fetcher *fetcher = partition->fetcher;
+    if (fetcher == NULL) return;
+    partition->fetcher = NULL;
+    list_remove(&partition->queue_link);
+    /* The leader may have died without closing the connection. */
+    if (--fetcher->partition_count == 0) rpc_client_interrupt(&fetcher->client);
+    signal_raise(&fetcher->changed);
+}

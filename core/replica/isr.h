@@ -1,0 +1,22 @@
+/* isr.h: a leader's view of its followers, and the changes to the ISR that it asks for.
+ *
+ * Only the controller changes the ISR, and only if the partition epoch is the one that the leader
+ * saw. One proposal is open at a time. It ends with an answer, or with metadata of a later epoch.
+ */
+#pragma once
+
+#include "replica/partition.h"
+
+/* Takes the replicas, the ISR and the partition epoch from the metadata, closing any proposal. */
+void isr_take_state(struct partition *partition, const struct image_partition *state);
+
+/* How far the watermark may go, as far as the followers are concerned. */
+int64_t isr_replicated_offset(const struct partition *partition);
+
+/* Refuses a fetch from a broker that is no replica, or from one that has restarted since. */
+enum kafka_error isr_check_follower(struct partition *partition, int32_t id, int64_t broker_epoch);
+/* The follower has passed that check, and its log is a prefix of ours that ends at `offset`. */
+void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch, int64_t offset);
+
+/* The task that sends the proposals of a `struct replicas` in AlterPartition requests. */
+void isr_send_proposals(struct task *task, void *argument);

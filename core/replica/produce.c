@@ -1,0 +1,263 @@
+/* Produce: check the batches in a job, append them, and wait until they are written (acks 0 and 1)
+ * or below the high watermark (acks=all). */
+#include "protocol/messages/produce.h"
+#include "base/probe.h"
+#include "record/check.h"
+#include "replica/partition.h"
+
+enum {
+    ACKS_ALL = -1,
+    /* How much more a compressed byte costs to check than a plain one, roughly. */
+    COMPRESSED_COST_FACTOR = 16,
+    SLOW_DISK_RECHECK_MS = 10,
+};
+
+/* One partition of the request. It is open until its answer has an error or is confirmed. */
+struct produce_item {
+    struct partition_name name;
+    struct produce_response_partition *answer;
+    struct batch_check check;
+
+    struct watch watch;
+    struct partition *partition; /* While it is watched. */
+    int64_t required_offset;
+};
+
+struct produce {
+    struct replicas *replicas;
+    struct request *request;
+    int16_t acks;
+    struct produce_response response;
+    ARRAY(struct produce_item) items;
+    struct io_op job;
+    struct delayed delayed;
+};
+
+static bool item_failed(const struct produce_item *item) {
+    return item->answer->error_code != KAFKA_NONE;
+}
+
+static void item_fail(struct produce_item *item, enum kafka_error error) {
+    item->answer->error_code = (int16_t)error;
+    item->answer->base_offset = -1;
+    item->answer->log_append_time_ms = -1;
+}
+
+/* The partition, if this broker leads it. Otherwise the item fails. */
+static struct partition *item_find_leader(struct produce *produce, struct produce_item *item) {
+    enum kafka_error error;
+    struct partition *partition = partition_resolve(produce->replicas, &item->name, &error);
+    if (partition != NULL && partition->role == ROLE_LEADER) return partition;
+    item_fail(item, partition != NULL ? KAFKA_NOT_LEADER_OR_FOLLOWER : error);
+    return NULL;
+}
+
+/* Replying */
+
+static void produce_add_hint(struct produce *produce, struct produce_item *item) {
+    struct leader_hint hint;
+    if (!partition_hint_leader(produce->replicas, &item->name, item->answer->error_code,
+                               produce->request->listener, &hint))
+        return;
+    item->answer->current_leader = (struct produce_response_current_leader){hint.id, hint.epoch};
+    FOR_EACH (endpoint, produce->response.node_endpoints)
+        if (endpoint->node_id == hint.id) return;
+    *ARENA_PUSH(&produce->request->arena, produce->response.node_endpoints) =
+        (struct produce_response_node_endpoint){hint.id, hint.host, hint.port, hint.rack};
+}
+
+static void produce_reply(struct produce *produce) {
+    int16_t first_error = KAFKA_NONE;
+    FOR_EACH (item, produce->items) {
+        if (!item_failed(item)) continue;
+        if (first_error == KAFKA_NONE) first_error = item->answer->error_code;
+        produce_add_hint(produce, item);
+    }
+    if (produce->acks != 0) {
+        request_reply(produce->request, &produce->response);
+    } else if (first_error == KAFKA_NONE) {
+        request_reply_nothing(produce->request);
+    } else {
+        request_refuse(produce->request, "a Produce with acks=0 failed with %s",
+                       kafka_error_name(first_error));
+    }
+}
+
+/* Waiting */
+
+static bool item_is_settled(const struct produce *produce, struct produce_item *item) {
+    const struct partition *partition = item->partition;
+    if (partition->role != ROLE_LEADER) {
+        PROBE(produce->replicas->env, "leader lost with a write in flight");
+        item_fail(item, KAFKA_NOT_LEADER_OR_FOLLOWER);
+        return true;
+    }
+    const struct log *log = partition->log;
+    return (produce->acks == ACKS_ALL ? log->high_watermark : log_durable_end(log)) >=
+           item->required_offset;
+}
+
+static bool produce_is_ready(struct watch *watch) {
+    struct produce *produce = CONTAINER_OF(watch->delayed, struct produce, delayed);
+    struct produce_item *item = CONTAINER_OF(watch, struct produce_item, watch);
+    if (!item_is_settled(produce, item)) return false;
+    item->partition = NULL;
+    watch_drop(watch);
+    return produce->delayed.watches.count == 0;
+}
+
+static void produce_wait(struct produce *produce, int64_t timeout_ms) {
+    FOR_EACH (item, produce->items)
+        if (item->partition != NULL)
+            watch_add(&produce->delayed, &item->watch, &item->partition->waiters);
+    if (produce->delayed.watches.count > 0) {
+        purgatory_hold(produce->replicas->env, &produce->delayed, timeout_ms);
+    } else {
+        produce_reply(produce);
+    }
+}
+
+/* The client's timeout covers waiting for other brokers. Our own disk is always waited for, which
+ * also keeps a fast producer from piling up unwritten batches. */
+static void produce_complete(struct delayed *delayed, bool expired) {
+    struct produce *produce = CONTAINER_OF(delayed, struct produce, delayed);
+    FOR_EACH (item, produce->items) {
+        if (!expired || item->partition == NULL ||
+            log_durable_end(item->partition->log) < item->required_offset)
+            continue;
+        item->partition = NULL;
+        item_fail(item, KAFKA_REQUEST_TIMED_OUT);
+    }
+    produce_wait(produce, SLOW_DISK_RECHECK_MS);
+}
+
+/* Appending */
+
+static void item_explain_check(struct produce *produce, struct produce_item *item) {
+    struct bytes message = bytes_of_string(item->check.message);
+    item_fail(item, item->check.error);
+    item->answer->error_message = message;
+    if (item->check.bad_record >= 0)
+        *ARENA_PUSH(&produce->request->arena, item->answer->record_errors) =
+            (struct produce_response_record_error){item->check.bad_record, message};
+}
+
+static void item_append(struct produce *produce, struct produce_item *item,
+                        struct partition *partition) {
+    struct log *log = partition->log;
+    item->answer->log_start_offset = log->start_offset;
+    if (produce->acks == ACKS_ALL && partition->isr_size < partition->isr_size_min) {
+        item_fail(item, KAFKA_NOT_ENOUGH_REPLICAS);
+        return;
+    }
+    struct log_appended appended;
+    enum kafka_error error = log_append_as_leader(log, produce->request->buffer, &item->check.batch,
+                                                  partition->leader_epoch, &appended);
+    if (error != KAFKA_NONE) {
+        item_fail(item, error);
+        return;
+    }
+    item->answer->base_offset = appended.base_offset;
+    if (item->check.log_append_time) item->answer->log_append_time_ms = appended.timestamp;
+    /* A retry waits like its original, which may not be safe yet. */
+    item->required_offset = appended.last_offset + 1;
+    item->partition = partition;
+    if (item_is_settled(produce, item)) item->partition = NULL;
+}
+
+static void produce_on_checked(struct io_op *op, struct io_result result) {
+    (void)result;
+    struct produce *produce = CONTAINER_OF(op, struct produce, job);
+    struct request *request = produce->request;
+    bool logged = false;
+    FOR_EACH (item, produce->items) {
+        struct partition *partition = item_failed(item) ? NULL : item_find_leader(produce, item);
+        if (partition == NULL) continue;
+        if (item->check.error == KAFKA_NONE) {
+            item_append(produce, item, partition);
+            continue;
+        }
+        item_explain_check(produce, item);
+        if (!logged)
+            log_warn(request->env, PARTITION_FORMAT ": refused a batch from %s with %s: %s",
+                     PARTITION_ARG(partition), request->peer->text,
+                     kafka_error_name(item->check.error), item->check.message);
+        logged = true;
+    }
+    request_placed(request);
+    const struct produce_request *body = request->body;
+    produce_wait(produce, produce->acks == ACKS_ALL ? body->timeout_ms : FOREVER);
+}
+
+/* Checking */
+
+static void produce_check(void *argument, struct io_scratch *scratch) {
+    struct produce *produce = argument;
+    FOR_EACH (item, produce->items)
+        if (!item_failed(item)) batch_check_run(&item->check, scratch);
+}
+
+/* Returns what the check will cost. */
+static size_t item_prepare_check(struct produce *produce, struct produce_item *item,
+                                 struct bytes records) {
+    if (produce->acks < ACKS_ALL || produce->acks > 1) {
+        item_fail(item, KAFKA_INVALID_REQUIRED_ACKS);
+        return 0;
+    }
+    const struct partition *partition = item_find_leader(produce, item);
+    if (partition == NULL) return 0;
+
+    const struct topic_config *config = &partition->log->config;
+    item->check = (struct batch_check){
+        .data = (uint8_t *)records.data, /* The request's own buffer. */
+        .size = records.size,
+        .produce_version = produce->request->version,
+        .size_max = (size_t)config->max_message_bytes,
+        .now_ms = env_wall_ms(produce->replicas->env),
+        .timestamp_before_max_ms = config->message_timestamp_before_max_ms,
+        .timestamp_after_max_ms = config->message_timestamp_after_max_ms,
+        .log_append_time = config->log_append_time,
+    };
+    bool compressed = records.size >= BATCH_HEADER_SIZE &&
+                      (load_u16(records.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK) != 0;
+    return records.size * (compressed ? COMPRESSED_COST_FACTOR : 1);
+}
+
+void replicas_handle_produce(struct replicas *replicas, struct request *request) {
+    const struct produce_request *body = request->body;
+    struct arena *arena = &request->arena;
+    struct produce *produce = ARENA_NEW(arena, struct produce);
+    produce->replicas = replicas;
+    produce->request = request;
+    produce->acks = body->acks;
+    produce->response = produce_response_default();
+    produce->delayed = (struct delayed){.is_ready = produce_is_ready, .complete = produce_complete};
+
+    size_t count = 0;
+    FOR_EACH (topic, body->topic_data) count += topic->partition_data.count;
+    if (count > REQUEST_PARTITIONS_MAX) {
+        request_refuse(request, "its Produce names more than %d partitions",
+                       REQUEST_PARTITIONS_MAX);
+        return;
+    }
+    ARENA_RESERVE(arena, produce->items, count);
+
+    size_t cost = 0;
+    FOR_EACH (topic, body->topic_data) {
+        struct produce_response_topic *answers =
+            produce_response_topic_add(arena, &produce->response.responses);
+        answers->name = topic->name;
+        answers->topic_id = topic->topic_id;
+        ARENA_RESERVE(arena, answers->partition_responses, topic->partition_data.count);
+        FOR_EACH (data, topic->partition_data) {
+            struct produce_item *item = ARENA_PUSH(arena, produce->items);
+            item->name = (struct partition_name){topic->name, {topic->topic_id, data->index}};
+            item->answer = produce_response_partition_add(arena, &answers->partition_responses);
+            item->answer->index = data->index;
+            cost += item_prepare_check(produce, item, data->records.bytes);
+        }
+    }
+    produce->job = (struct io_op){
+        .kind = IO_JOB, .done = produce_on_checked, .job = {produce_check, produce, cost}};
+    env_submit(replicas->env, &produce->job);
+}

@@ -1,0 +1,70 @@
+/* replicas.h: the replica manager. It keeps a partition for every replica that the committed
+ * metadata puts on this broker, and serves the APIs that read and write them. */
+#pragma once
+
+#include "controller/link.h"
+#include "log/log_dir.h"
+#include "metadata/image.h"
+#include "net/request.h"
+#include "replica/fetch_session.h"
+
+struct partition;
+
+/* Either may be NULL. */
+struct replicas_observer {
+    void *context;
+    void (*partition_led)(void *context, const struct partition *partition);
+    void (*watermark_raised)(void *context, const struct partition *partition);
+};
+
+/* The node sets the first group of fields, zeroes the rest and calls replicas_init. */
+struct replicas {
+    struct env *env;
+    const struct config *config;
+    const struct image *image; /* The node repoints it, and then reports IMAGE_EVERYTHING. */
+    struct log_dir *log_dir;
+    struct controller_link *controller;
+    struct replicas_observer observer;
+
+    int64_t broker_epoch; /* -1 until replicas_start. */
+    bool stopped;
+    struct map partitions; /* By struct partition_key. */
+    struct task_group tasks;
+
+    /* Work for the task that creates and deletes logs. */
+    ARRAY(struct partition_key) missing;
+    struct list retired;
+    bool may_have_strays, housekeeping;
+    struct signal housekeeping_due, settled;
+
+    struct map fetchers; /* By the leader's id. */
+    struct fetch_sessions sessions;
+    struct list proposals; /* Partitions with an ISR change to send. */
+    struct signal proposed;
+};
+
+void replicas_init(struct replicas *replicas);
+
+/* Takes up the roles that the image gives. The image must include the registration that has this
+ * epoch, or the broker could resume a leader epoch from before a crash. Called again after every
+ * later registration. */
+void replicas_start(struct replicas *replicas, int64_t broker_epoch);
+void replicas_on_change(struct replicas *replicas, const struct image_change *change);
+
+/* Whether every replica in the image has its log. `settled` is raised when that becomes true. */
+static inline bool replicas_are_settled(const struct replicas *replicas) {
+    return !replicas->housekeeping;
+}
+
+/* Gives up every role, which makes all held requests end soon. */
+void replicas_stop(struct replicas *replicas);
+/* Once those have ended: frees everything, and leaves the logs to the log_dir. */
+void replicas_free(struct task *task, struct replicas *replicas);
+
+/* NULL if the broker has no such replica now. */
+struct partition *replicas_find(const struct replicas *replicas, struct partition_key key);
+
+void replicas_handle_produce(struct replicas *replicas, struct request *request);
+void replicas_handle_fetch(struct replicas *replicas, struct request *request);
+void replicas_handle_list_offsets(struct replicas *replicas, struct request *request);
+void replicas_handle_offset_for_leader_epoch(struct replicas *replicas, struct request *request);
