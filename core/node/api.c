@@ -1,0 +1,161 @@
+#include "node/api.h"
+
+#include "metadata/features.h"
+#include "node/parts.h"
+#include "protocol/messages/all.h"
+
+static void handle_api_versions(struct node *node, struct request *request);
+
+/* clang-format off */
+const struct api apis[] = {
+    /* librdkafka stops compressing unless Produce 0 is advertised, so Kafka does that too. */
+    {&produce_api,                 {.replicas = replicas_handle_produce}, .advertised_from_zero = true},
+    {&fetch_api,                   {.replicas = replicas_handle_fetch}, {.raft = raft_handle_fetch}},
+    {&list_offsets_api,            {.replicas = replicas_handle_list_offsets}},
+    {&metadata_api,                {.node = node_handle_metadata}},
+    {&find_coordinator_api,        {.node = node_handle_find_coordinator}},
+    {&api_versions_api,            {.node = handle_api_versions}, {.node = handle_api_versions}},
+    {&create_topics_api,           {.node = node_forward}, {.controller = controller_handle_create_topics}},
+    {&delete_topics_api,           {.node = node_forward}, {.controller = controller_handle_delete_topics}},
+    {&init_producer_id_api,        {.node = node_handle_init_producer_id}, .unstable_from = 6},
+    {&offset_for_leader_epoch_api, {.replicas = replicas_handle_offset_for_leader_epoch}},
+    {&vote_api,                    .on_controller = {.raft = raft_handle_vote}},
+    {&begin_quorum_epoch_api,      .on_controller = {.raft = raft_handle_begin_quorum_epoch}},
+    {&end_quorum_epoch_api,        .on_controller = {.raft = raft_handle_end_quorum_epoch}},
+    {&describe_quorum_api,         {.node = node_forward}, {.raft = raft_handle_describe_quorum}},
+    {&alter_partition_api,         .on_controller = {.controller = controller_handle_alter_partition}},
+    {&envelope_api,                .on_controller = {.node = node_handle_envelope}},
+    {&fetch_snapshot_api,          .on_controller = {.raft = raft_handle_fetch_snapshot}},
+    {&describe_cluster_api,        {.node = node_handle_describe_cluster}, {.node = node_handle_describe_cluster}},
+    {&broker_registration_api,     .on_controller = {.controller = controller_handle_broker_registration}},
+    {&broker_heartbeat_api,        .on_controller = {.controller = controller_handle_broker_heartbeat}},
+    {&allocate_producer_ids_api,   .on_controller = {.controller = controller_handle_allocate_producer_ids}},
+};
+/* clang-format on */
+
+const size_t api_count = COUNT_OF(apis);
+
+bool api_handler_is_set(const struct api_handler *handler) {
+    return handler->node != NULL || handler->replicas != NULL || handler->raft != NULL ||
+           handler->controller != NULL;
+}
+
+int16_t api_version_max(const struct api *api) {
+    return (int16_t)(api->unstable_from > 0 ? api->unstable_from - 1 : api->schema->version_max);
+}
+
+static const struct api *api_find(int16_t key, int16_t version) {
+    for (const struct api *api = apis; api < apis + api_count; api++)
+        if (api->schema->key == key)
+            return version >= api->schema->version_min && version <= api_version_max(api) ? api
+                                                                                          : NULL;
+    return NULL;
+}
+
+/* Dispatch */
+
+static void api_dispatch(struct node *node, const struct api_handler *handler,
+                         struct request *request) {
+    if (handler->replicas != NULL) {
+        handler->replicas(&node->replicas, request);
+    } else if (handler->raft != NULL) {
+        handler->raft(node->raft, request);
+    } else if (handler->controller != NULL) {
+        handler->controller(node->controller, request);
+    } else {
+        handler->node(node, request);
+    }
+}
+
+static void broker_handle(void *node, struct request *request) {
+    api_dispatch(node, &api_find(request->api->key, request->version)->on_broker, request);
+}
+
+static void controller_handle(void *node, struct request *request) {
+    api_dispatch(node, &api_find(request->api->key, request->version)->on_controller, request);
+}
+
+static const struct api_schema *broker_find(void *node, int16_t key, int16_t version) {
+    (void)node;
+    const struct api *api = api_find(key, version);
+    return api != NULL && api_handler_is_set(&api->on_broker) ? api->schema : NULL;
+}
+
+static const struct api_schema *controller_find(void *node, int16_t key, int16_t version) {
+    (void)node;
+    const struct api *api = api_find(key, version);
+    return api != NULL && api_handler_is_set(&api->on_controller) ? api->schema : NULL;
+}
+
+static const struct api_schema *forwarded_find(void *node, int16_t key, int16_t version) {
+    (void)node;
+    const struct api *api = api_find(key, version);
+    return api != NULL && api->on_broker.node == node_forward ? api->schema : NULL;
+}
+
+struct service api_broker_service(struct node *node) {
+    return (struct service){node, broker_find, broker_handle};
+}
+
+struct service api_controller_service(struct node *node) {
+    return (struct service){node, controller_find, controller_handle};
+}
+
+struct service api_forwarded_service(struct node *node) {
+    return (struct service){node, forwarded_find, controller_handle};
+}
+
+/* ApiVersions */
+
+enum { SOFTWARE_NAME_VERSION = 3, ZERO_FEATURE_LEVEL_VERSION = 4 };
+
+/* KIP-511: letters and digits, with dots and dashes between them. */
+static bool software_name_is_valid(struct bytes name) {
+    for (size_t i = 0; i < name.size; i++) {
+        int c = name.data[i], lower = c | 0x20;
+        bool is_inner = i > 0 && i + 1 < name.size;
+        if (!(c >= '0' && c <= '9') && !(lower >= 'a' && lower <= 'z') &&
+            !(is_inner && (c == '.' || c == '-')))
+            return false;
+    }
+    return name.size > 0;
+}
+
+static void api_versions_add_features(const struct node *node, struct request *request,
+                                      struct api_versions_response *response) {
+    for (const struct feature *feature = features_supported;
+         feature < features_supported + FEATURE_COUNT; feature++)
+        if (feature->level_min > 0 || request->version >= ZERO_FEATURE_LEVEL_VERSION)
+            *ARENA_PUSH(&request->arena, response->supported_features) =
+                (struct api_versions_response_supported_feature){
+                    bytes_of_string(feature->name), feature->level_min, feature->level_max};
+    response->finalized_features_epoch = node->applied_end_offset - 1;
+    MAP_FOR_EACH (const struct image_feature, feature, &node->image->features)
+        *ARENA_PUSH(&request->arena, response->finalized_features) =
+            (struct api_versions_response_finalized_feature){feature->name, feature->level,
+                                                             feature->level};
+}
+
+static void handle_api_versions(struct node *node, struct request *request) {
+    const struct api_versions_request *body = request->body;
+    struct api_versions_response response = api_versions_response_default();
+    if (request->version >= SOFTWARE_NAME_VERSION &&
+        !(software_name_is_valid(body->client_software_name) &&
+          software_name_is_valid(body->client_software_version))) {
+        response.error_code = KAFKA_INVALID_REQUEST;
+        request_reply(request, &response);
+        return;
+    }
+
+    bool is_controller = config_is_controller_listener(node->config, request->listener);
+    for (const struct api *api = apis; api < apis + api_count; api++) {
+        if (!api_handler_is_set(is_controller ? &api->on_controller : &api->on_broker)) continue;
+        if (request->is_too_new && api->schema != &api_versions_api) continue;
+        *ARENA_PUSH(&request->arena, response.api_keys) = (struct api_versions_response_api){
+            api->schema->key, (int16_t)(api->advertised_from_zero ? 0 : api->schema->version_min),
+            api_version_max(api)};
+    }
+    if (request->is_too_new) response.error_code = KAFKA_UNSUPPORTED_VERSION;
+    api_versions_add_features(node, request, &response);
+    request_reply(request, &response);
+}

@@ -1,0 +1,35 @@
+/* api.h: the table of APIs. Dispatch, the answer to ApiVersions and the fuzzers all read it. */
+#pragma once
+
+#include "net/request.h"
+
+struct controller;
+struct node;
+struct raft;
+struct replicas;
+
+/* Handlers live with their subject. At most one of these is set; none means "not served here". */
+struct api_handler {
+    void (*node)(struct node *node, struct request *request);
+    void (*replicas)(struct replicas *replicas, struct request *request);
+    void (*raft)(struct raft *raft, struct request *request);
+    void (*controller)(struct controller *controller, struct request *request);
+};
+
+struct api {
+    const struct api_schema *schema;
+    struct api_handler on_broker, on_controller; /* By the kind of listener. */
+    int16_t unstable_from;                       /* If set, the first version that is not served. */
+    bool advertised_from_zero;
+};
+
+extern const struct api apis[];
+extern const size_t api_count;
+
+bool api_handler_is_set(const struct api_handler *handler);
+int16_t api_version_max(const struct api *api);
+
+struct service api_broker_service(struct node *node);
+struct service api_controller_service(struct node *node);
+/* What an Envelope may carry: the APIs that brokers forward. */
+struct service api_forwarded_service(struct node *node);

@@ -1,0 +1,67 @@
+/* The quorum's listener. The image that it keeps holds committed records only. */
+#include "node/parts.h"
+
+static enum status feed_apply(void *context, int64_t offset, struct bytes record) {
+    struct node *node = context;
+    struct image_change change;
+    enum status status = image_replay(node->image, record, &change);
+    if (status != STATUS_OK) return status;
+    if (node->hooks.metadata_applied != NULL)
+        node->hooks.metadata_applied(node->hooks.context, offset, record);
+    replicas_on_change(&node->replicas, &change);
+    return STATUS_OK;
+}
+
+static void feed_applied(void *context, int64_t end_offset) {
+    struct node *node = context;
+    node->applied_end_offset = end_offset;
+    if (node->controller != NULL) controller_on_commit(node->controller, end_offset);
+    signal_raise(&node->applied);
+}
+
+static void feed_snapshot_begin(void *context) {
+    struct node *node = context;
+    image_free(node->snapshot_image);
+    node->snapshot_image = image_create(node->env);
+}
+
+static enum status feed_snapshot_record(void *context, struct bytes record) {
+    struct node *node = context;
+    struct image_change change;
+    return image_replay(node->snapshot_image, record, &change);
+}
+
+static void feed_snapshot_end(void *context) {
+    struct node *node = context;
+    image_free(node->image);
+    node->replicas.image = node->image = node->snapshot_image;
+    node->snapshot_image = NULL;
+    replicas_on_change(&node->replicas, &(struct image_change){.kind = IMAGE_EVERYTHING});
+}
+
+static void feed_snapshot_write(void *context, void (*emit)(void *sink, struct bytes record),
+                                void *sink) {
+    const struct node *node = context;
+    image_write(node->image, emit, sink);
+}
+
+static void feed_leader_changed(void *context, int32_t leader_id, int32_t epoch) {
+    struct node *node = context;
+    if (node->controller != NULL) controller_deactivate(node->controller);
+    if (node->controller != NULL && leader_id == node->config->node_id) {
+        if (node->hooks.quorum_led != NULL) node->hooks.quorum_led(node->hooks.context, epoch);
+        controller_activate(node->controller, node->image, epoch);
+    }
+    controller_link_set_leader(&node->link, leader_id);
+}
+
+struct raft_listener feed_listener(struct node *node) {
+    return (struct raft_listener){.context = node,
+                                  .apply = feed_apply,
+                                  .applied = feed_applied,
+                                  .snapshot_begin = feed_snapshot_begin,
+                                  .snapshot_record = feed_snapshot_record,
+                                  .snapshot_end = feed_snapshot_end,
+                                  .snapshot_write = feed_snapshot_write,
+                                  .leader_changed = feed_leader_changed};
+}

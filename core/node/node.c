@@ -1,0 +1,211 @@
+#include "node/parts.h"
+
+#include "node/api.h"
+#include "replica/partition.h"
+
+enum { QUEUED_REQUESTS_SIZE_DEFAULT = 256 * MIB };
+
+/* Looking in */
+
+static struct replica_view replica_view_make(const struct partition *partition) {
+    const struct log *log = partition->log;
+    return (struct replica_view){.topic = log->topic,
+                                 .topic_id = partition->key.topic_id,
+                                 .partition = partition->key.index,
+                                 .is_leader = partition->role == ROLE_LEADER,
+                                 .leader_epoch = partition->leader_epoch,
+                                 .start_offset = log->start_offset,
+                                 .high_watermark = log->high_watermark,
+                                 .end_offset = log->written_end};
+}
+
+static void node_on_partition_led(void *context, const struct partition *partition) {
+    const struct node *node = context;
+    struct replica_view view = replica_view_make(partition);
+    node->hooks.partition_led(node->hooks.context, &view);
+}
+
+static void node_on_watermark_raised(void *context, const struct partition *partition) {
+    const struct node *node = context;
+    struct replica_view view = replica_view_make(partition);
+    node->hooks.watermark_raised(node->hooks.context, &view);
+}
+
+const struct image *node_image(const struct node *node) {
+    return node->image;
+}
+
+bool node_view_replica(const struct node *node, struct uuid topic_id, int32_t partition,
+                       struct replica_view *view) {
+    const struct partition *found =
+        node->replicas.stopped
+            ? NULL
+            : replicas_find(&node->replicas, (struct partition_key){topic_id, partition});
+    if (found != NULL) *view = replica_view_make(found);
+    return found != NULL;
+}
+
+/* Requests that wait */
+
+struct request_task {
+    struct node *node;
+    struct request *request;
+    node_task_handler *handle;
+};
+
+static void request_task_run(struct task *task, void *argument) {
+    const struct request_task *work = argument;
+    work->handle(task, work->node, work->request);
+}
+
+void node_handle_in_task(struct node *node, struct request *request, node_task_handler *handle) {
+    struct request_task *work = ARENA_NEW(&request->arena, struct request_task);
+    *work = (struct request_task){node, request, handle};
+    task_spawn(node->env, &node->request_tasks, request_task_run, work);
+}
+
+/* Starting */
+
+static bool node_listen(struct task *task, struct node *node, const struct endpoint *listener) {
+    const struct config *config = node->config;
+    bool is_controller = config_is_controller_listener(config, listener->name);
+    struct server *server = is_controller ? &node->controller_server : &node->broker_server;
+    uint16_t port = listener->port;
+    enum status status = server_listen(task, server, listener->name, listener->host, &port);
+    if (status != STATUS_OK) {
+        env_fail(node->env,
+                 "Cannot listen on %s:%d for %s: %s. Choose another address in `listeners`.",
+                 listener->host, listener->port, listener->name, status_text(status));
+        return false;
+    }
+    log_info(node->env, "Listening on %s://%s:%d", listener->name, listener->host, port);
+
+    if (strcmp(listener->name, config->controller_listener_names.items[0]) == 0)
+        node->link.own_port = port;
+    FOR_EACH (advertised, node->advertised)
+        if (advertised->port == 0 && strcmp(advertised->name, listener->name) == 0)
+            advertised->port = port;
+    return true;
+}
+
+/* Each step that fails has halted the node. A shutdown cancels this at any step. */
+static void node_open(struct task *task, void *argument) {
+    struct node *node = argument;
+    const struct config *config = node->config;
+    if (!storage_open(task, config, &node->storage)) {
+        node->env->io->halt(node->env->io, 1);
+        return;
+    }
+    log_info(node->env, "klamm " KLAMM_VERSION " starts as node %d of cluster %s, with data in %s",
+             config->node_id, node->storage.cluster_id, config->log_dir);
+    FOR_EACH (listener, config->listeners)
+        if (!node_listen(task, node, listener)) return;
+
+    struct raft_listener listener = feed_listener(node);
+    node->raft = raft_open(task, config, node->storage.cluster_id,
+                           node->storage.metadata_directory_id, &listener);
+    if (node->raft == NULL) return;
+    if (config->is_controller) {
+        node->controller =
+            controller_create(node->env, config, node->storage.cluster_id, node->raft);
+        server_accept(&node->controller_server);
+    }
+    if (!config->is_broker) {
+        log_info(node->env, "Controller %d is ready", config->node_id);
+        if (node->hooks.ready != NULL) node->hooks.ready(node->hooks.context);
+        return;
+    }
+    node->replicas.log_dir = node->log_dir = log_dir_open(task, config);
+    if (node->log_dir != NULL && !node->stopping)
+        task_spawn(node->env, &node->lifecycle_task, lifecycle_run, node);
+}
+
+/* Stopping */
+
+static void node_close_broker(struct task *task, struct node *node) {
+    task_group_stop(task, &node->lifecycle_task);
+    if (node->broker_epoch >= 0 && node->config->controlled_shutdown_enable)
+        lifecycle_leave(task, node);
+
+    server_close(task, &node->broker_server);
+    replicas_stop(&node->replicas);
+    task_group_cancel(&node->request_tasks);
+    server_join(task, &node->broker_server);
+    task_group_join(task, &node->request_tasks);
+    replicas_free(task, &node->replicas);
+    if (node->log_dir != NULL) log_dir_close(task, node->log_dir, node->broker_epoch);
+}
+
+static void node_close_quorum(struct task *task, struct node *node) {
+    if (node->raft != NULL) raft_resign(task, node->raft);
+    server_close(task, &node->controller_server);
+    controller_free(node->controller);
+    node->controller = NULL;
+    if (node->raft != NULL) raft_close(task, node->raft);
+    server_join(task, &node->controller_server);
+}
+
+static void node_free(struct io_op *op, struct io_result result) {
+    (void)result;
+    struct node *node = CONTAINER_OF(op, struct node, free_op);
+    struct node_hooks hooks = node->hooks;
+    image_free(node->image);
+    image_free(node->snapshot_image);
+    ARRAY_FREE(node->env, node->advertised);
+    memory_free(node->env, node);
+    if (hooks.stopped != NULL) hooks.stopped(hooks.context);
+}
+
+static void node_main(struct task *task, void *argument) {
+    struct node *node = argument;
+    task_spawn(node->env, &node->start_task, node_open, node);
+    while (!node->stopping) signal_wait_surely(task, &node->stop_requested);
+
+    log_info(node->env, "Shutting down");
+    task_group_stop(task, &node->start_task);
+    node_close_broker(task, node);
+    node_close_quorum(task, node);
+    storage_close(node->env, &node->storage);
+    log_info(node->env, "Stopped cleanly");
+    env_post(node->env, &node->free_op, node_free); /* A task cannot free its own group. */
+}
+
+void node_shutdown(struct node *node) {
+    node->stopping = true;
+    signal_raise(&node->stop_requested);
+}
+
+static struct server_limits node_server_limits(const struct config *config) {
+    int64_t queued = config->queued_max_request_bytes, idle = config->connections_max_idle_ms;
+    return (struct server_limits){.request_size_max = config->socket_request_max_bytes,
+                                  .queued_size_max =
+                                      queued > 0 ? queued : QUEUED_REQUESTS_SIZE_DEFAULT,
+                                  .idle_ms = idle >= 0 ? idle : FOREVER};
+}
+
+struct node *node_start(struct env *env, const struct config *config,
+                        const struct node_hooks *hooks) {
+    struct node *node = MEMORY_NEW(env, struct node);
+    node->env = env;
+    node->config = config;
+    node->hooks = *hooks;
+    node->image = image_create(env);
+    node->broker_epoch = -1;
+    node->link = (struct controller_link){.env = env, .config = config, .leader = -1};
+    FOR_EACH (endpoint, config->advertised_listeners)
+        *ARRAY_PUSH(env, node->advertised) = *endpoint;
+
+    struct server_limits limits = node_server_limits(config);
+    node->broker_server = (struct server){env, api_broker_service(node), limits};
+    node->controller_server = (struct server){env, api_controller_service(node), limits};
+    node->replicas = (struct replicas){
+        .env = env,
+        .config = config,
+        .image = node->image,
+        .controller = &node->link,
+        .observer = {node, hooks->partition_led != NULL ? node_on_partition_led : NULL,
+                     hooks->watermark_raised != NULL ? node_on_watermark_raised : NULL}};
+    replicas_init(&node->replicas);
+    task_spawn(env, &node->main_task, node_main, node);
+    return node;
+}

@@ -1,0 +1,70 @@
+/* parts.h: what a node is made of. Private to this folder. */
+#pragma once
+
+#include "controller/controller.h"
+#include "net/server.h"
+#include "node/node.h"
+#include "node/storage.h"
+#include "raft/raft.h"
+#include "replica/replicas.h"
+
+struct node {
+    struct env *env;
+    const struct config *config;
+    struct node_hooks hooks;
+    struct storage storage;
+
+    struct task_group main_task, start_task;
+    bool stopping;
+    struct signal stop_requested;
+    struct io_op free_op;
+
+    /* Committed metadata, on every node. */
+    struct raft *raft;
+    struct image *image, *snapshot_image;
+    int64_t applied_end_offset;
+    struct signal applied;
+
+    /* The controller role. */
+    struct controller *controller; /* NULL without it. */
+    struct server controller_server;
+
+    /* The broker role. */
+    struct server broker_server;
+    ARRAY(struct endpoint) advertised; /* With the ports that were really bound. */
+    struct log_dir *log_dir;           /* NULL until the logs are loaded. */
+    struct replicas replicas;
+    struct controller_link link;
+    struct task_group lifecycle_task, request_tasks;
+    struct uuid incarnation_id;
+    int64_t broker_epoch; /* -1 until registered. */
+    struct producer_ids {
+        int64_t next, end;
+        bool fetching;
+        struct signal fetched;
+    } producer_ids;
+};
+
+/* feed.c: takes the quorum's commits to the image, the replicas and the controller. */
+struct raft_listener feed_listener(struct node *node);
+
+/* lifecycle.c: the task that registers the broker and keeps its session. */
+void lifecycle_run(struct task *task, void *node);
+/* After that task has ended: asks the controller to move our leaders, for a bounded time. */
+void lifecycle_leave(struct task *task, struct node *node);
+
+/* Runs `handle` in a task that is cancelled when the broker stops. */
+typedef void node_task_handler(struct task *task, struct node *node, struct request *request);
+void node_handle_in_task(struct node *node, struct request *request, node_task_handler *handle);
+
+/* describe.c */
+void node_handle_metadata(struct node *node, struct request *request);
+void node_handle_describe_cluster(struct node *node, struct request *request);
+void node_handle_find_coordinator(struct node *node, struct request *request);
+
+/* forward.c */
+void node_forward(struct node *node, struct request *request);
+void node_handle_envelope(struct node *node, struct request *request);
+
+/* producer_ids.c */
+void node_handle_init_producer_id(struct node *node, struct request *request);
