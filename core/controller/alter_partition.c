@@ -103,12 +103,13 @@ static enum kafka_error alter(struct alteration *alteration, const struct electi
     result->leader_epoch = partition->leader_epoch;
     result->isr = election.isr;
     result->leader_recovery_state = election.leader_recovery_state;
-    result->partition_epoch = partition->partition_epoch;
+    result->partition_epoch = partition->partition_epoch + 1;
 
+    /* Even a proposal that changes nothing ends the partition epoch: that is how a leader makes
+     * sure that an earlier one, still on its way here, can no longer be accepted. */
     struct partition_change_record record;
-    if (!election_record(&election, topic, index, &record)) return KAFKA_NONE;
-    result->partition_epoch++;
-    election_log(controller->env, &election, topic, index, cause_of(&isr, &partition->isr));
+    if (election_record(&election, topic, index, &record))
+        election_log(controller->env, &election, topic, index, cause_of(&isr, &partition->isr));
     journal_write(controller, &partition_change_record_schema, &record);
     journal_flush_if_full(controller);
     return KAFKA_NONE;
