@@ -21,6 +21,7 @@ struct log {
     struct uuid topic_id; /* Zero if the directory has no partition.metadata: set it aside. */
     struct topic_config config;
     int64_t start_offset, assigned_end, written_end, synced_end;
+    size_t queued_size; /* Bytes between written_end and assigned_end, for back-pressure. */
 
     /* The owner sets it. It is saved to the checkpoint and loaded from it, and the log keeps it
      * between start_offset and its end when either of those moves past it. */
@@ -68,13 +69,16 @@ struct log_appended {
     bool duplicate;    /* A retry: nothing was appended, and the rest describes the original. */
 };
 
-/* `batch` has passed its checks, and is stamped in place. A refused batch changes nothing. */
+/* `batch` has passed its checks, and is stamped in place. A refused batch changes nothing;
+ * a transactional one is always refused. So is one larger than segment.bytes, except by a log on
+ * its own, which gives it a segment to itself. */
 enum kafka_error log_append_as_leader(struct log *log, struct buffer *buffer,
                                       const struct batch *batch, int32_t leader_epoch,
                                       struct log_appended *appended);
 /* Appends whole batches up to a partial one, or one whose epoch is above `leader_epoch`
  * (KAFKA-18723); both are STATUS_OK. A bad checksum, a base offset other than assigned_end or an
- * epoch below that of the last record is STATUS_MALFORMED, and the batches before it stay. */
+ * epoch below that of the last record is STATUS_MALFORMED, and the batches before it stay. So
+ * they do before a transactional batch, which is STATUS_UNSUPPORTED. */
 enum status log_append_as_follower(struct log *log, struct buffer *buffer, struct bytes batches,
                                    int32_t leader_epoch);
 

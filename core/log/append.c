@@ -1,0 +1,94 @@
+/* append.c: gives a batch its place in the log. Everything here happens in memory. */
+#include "base/probe.h"
+#include "log/store.h"
+
+/* As in Kafka, age goes by the records' timestamps, so that replicas roll at the same offsets. */
+static int64_t active_age_ms(const struct store *store, const struct batch *batch) {
+    int64_t first_ms = store_active(store)->index.first_timestamp;
+    if (first_ms >= 0) return saturating_add(batch->max_timestamp, -first_ms);
+    return env_now_ms(store->env) - store->active_since_ms;
+}
+
+static bool store_must_roll(const struct store *store, const struct batch *batch) {
+    const struct topic_config *config = &store->log.config;
+    const struct segment *active = store_active(store);
+    if (active->size == 0) return false;
+    return (int64_t)(active->size + batch->size) > MIN(config->segment_bytes, SEGMENT_SIZE_MAX) ||
+           batch->last_offset - active->base_offset > INT32_MAX ||
+           index_is_full(&active->index, config->segment_index_bytes) ||
+           active_age_ms(store, batch) > config->segment_ms - store->roll_jitter_ms;
+}
+
+/* The snapshot is taken before the batch that caused the roll is applied (KAFKA-6683). */
+static void store_roll(struct store *store) {
+    producers_encode(store->producers, &store_active(store)->snapshot);
+    store->sync_wanted = store->log.assigned_end;
+    store_add_segment(store, store->log.assigned_end);
+    log_debug(store->env, "%s: new segment at offset %" PRId64, store->directory,
+              store->log.assigned_end);
+}
+
+static void store_append(struct store *store, struct buffer *buffer, const struct batch *batch) {
+    struct log *log = &store->log;
+    assert(batch->base_offset == log->assigned_end && batch->bytes.size == batch->size);
+    if (store_must_roll(store, batch)) store_roll(store);
+
+    struct segment *active = store_active(store);
+    index_add(store->env, &active->index, batch, active->size, log->config.index_interval_bytes);
+    active->index_is_dirty = true;
+    active->size += (uint32_t)batch->size;
+    active->end_offset = log->assigned_end = batch->last_offset + 1;
+    epochs_assign(store->env, &store->epochs, batch->leader_epoch, batch->base_offset);
+    producers_apply(store->producers, batch, false);
+    queue_push(store, buffer, batch->bytes);
+}
+
+static bool epoch_would_fall(const struct log *log, int32_t epoch) {
+    return epoch < log_epoch_at(log, log->assigned_end - 1);
+}
+
+enum kafka_error log_append_as_leader(struct log *log, struct buffer *buffer,
+                                      const struct batch *batch, int32_t leader_epoch,
+                                      struct log_appended *appended) {
+    struct store *store = store_of(log);
+    int64_t delta = batch->last_offset - batch->base_offset;
+    *appended = (struct log_appended){.base_offset = -1, .last_offset = -1, .timestamp = -1};
+    if (store->failed || delta >= INT64_MAX - log->assigned_end) return KAFKA_KAFKA_STORAGE_ERROR;
+    if (epoch_would_fall(log, leader_epoch)) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (batch_is_transactional(batch)) return KAFKA_INVALID_TXN_STATE;
+    if (store->checkpoints != NULL && (int64_t)batch->size > log->config.segment_bytes)
+        return KAFKA_RECORD_LIST_TOO_LARGE;
+    enum kafka_error error = producers_check(store->producers, batch, log->assigned_end, appended);
+    if (error != KAFKA_NONE || appended->duplicate) return error;
+
+    struct batch stamped = *batch;
+    stamped.base_offset = log->assigned_end;
+    stamped.last_offset = log->assigned_end + delta;
+    stamped.leader_epoch = leader_epoch;
+    batch_stamp((uint8_t *)stamped.bytes.data, stamped.base_offset, leader_epoch);
+    store_append(store, buffer, &stamped);
+    *appended = (struct log_appended){.base_offset = stamped.base_offset,
+                                      .last_offset = stamped.last_offset,
+                                      .timestamp = stamped.max_timestamp};
+    return KAFKA_NONE;
+}
+
+enum status log_append_as_follower(struct log *log, struct buffer *buffer, struct bytes batches,
+                                   int32_t leader_epoch) {
+    struct store *store = store_of(log);
+    if (store->failed) return STATUS_IO_ERROR;
+    struct batch batch;
+    enum status status;
+    while ((status = batch_next(&batches, &batch)) == STATUS_OK) {
+        if (batch.leader_epoch > leader_epoch) {
+            PROBE(store->env, "log-batch-from-later-epoch");
+            return STATUS_OK;
+        }
+        if (batch.base_offset != log->assigned_end || epoch_would_fall(log, batch.leader_epoch) ||
+            !batch_crc_matches(&batch))
+            return STATUS_MALFORMED;
+        if (batch_is_transactional(&batch)) return STATUS_UNSUPPORTED;
+        store_append(store, buffer, &batch);
+    }
+    return status == STATUS_CLOSED ? STATUS_OK : status;
+}

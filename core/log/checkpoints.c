@@ -1,0 +1,101 @@
+#include "log/checkpoints.h"
+
+#include "log/lines.h"
+
+static const char file_names[CHECKPOINT_KINDS][40] = {
+    [CHECKPOINT_RECOVERY_POINT] = RECOVERY_POINTS_FILE,
+    [CHECKPOINT_HIGH_WATERMARK] = "replication-offset-checkpoint",
+    [CHECKPOINT_START_OFFSET] = "log-start-offset-checkpoint",
+};
+
+static void hints_set(struct map *all, const char *name, enum checkpoint_kind kind,
+                      int64_t offset) {
+    struct recovery_hints *hints = map_get(all, bytes_of_string(name));
+    if (hints == NULL) {
+        hints = MEMORY_NEW(all->env, struct recovery_hints);
+        map_put(all, bytes_of_string(name), hints);
+    }
+    if (kind == CHECKPOINT_RECOVERY_POINT) hints->recovery_point = offset;
+    if (kind == CHECKPOINT_HIGH_WATERMARK) hints->high_watermark = offset;
+    if (kind == CHECKPOINT_START_OFFSET) hints->start_offset = offset;
+}
+
+/* Without `hints` it only checks the text. */
+static bool checkpoint_decode(struct bytes text, enum checkpoint_kind kind, struct map *hints) {
+    struct lines lines = {.rest = text};
+    for (int64_t left = lines_checkpoint_count(&lines); left > 0 && !lines.failed; left--) {
+        struct bytes topic = lines_word(&lines, ' ');
+        int64_t partition = lines_number(&lines, ' ', INT32_MAX);
+        int64_t offset = lines_number(&lines, '\n', INT64_MAX);
+        if (hints != NULL)
+            hints_set(hints, path_format("%.*s-%" PRId64, BYTES_ARG(topic), partition).text, kind,
+                      offset);
+    }
+    return lines_ended_well(&lines);
+}
+
+bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct map *hints) {
+    for (enum checkpoint_kind kind = 0; kind < CHECKPOINT_KINDS; kind++) {
+        struct path path = path_format("%s/%s", checkpoints->directory, file_names[kind]);
+        struct writer *text = &checkpoints->saved[kind];
+        text->env = checkpoints->env;
+        enum status status = fs_read_file(task, path.text, CHECKPOINT_SIZE_MAX, text);
+        if (status == STATUS_NOT_FOUND) continue;
+        if (status != STATUS_TOO_LARGE && !disk_check(checkpoints->env, status, "read", path.text))
+            return false;
+        if (checkpoint_decode(writer_bytes(text), kind, NULL)) {
+            checkpoint_decode(writer_bytes(text), kind, hints);
+        } else {
+            log_warn(checkpoints->env, "%s is damaged; rebuilding it from the logs.", path.text);
+        }
+    }
+    return true;
+}
+
+void checkpoints_free(struct checkpoints *checkpoints) {
+    for (size_t kind = 0; kind < CHECKPOINT_KINDS; kind++)
+        if (checkpoints->saved[kind].env != NULL) writer_free(&checkpoints->saved[kind]);
+}
+
+static int64_t checkpoint_offset(const struct store *store, enum checkpoint_kind kind) {
+    const struct log *log = &store->log;
+    if (store->resetting) return 0;
+    if (kind == CHECKPOINT_RECOVERY_POINT) return seal_recovery_point(store);
+    if (kind == CHECKPOINT_START_OFFSET) return log->start_offset;
+    return MAX(0, MIN(log->high_watermark, log->written_end));
+}
+
+static bool checkpoint_save(struct task *task, struct checkpoints *checkpoints,
+                            enum checkpoint_kind kind) {
+    struct writer text = {.env = checkpoints->env};
+    write_text(&text, "0\n%zu\n", checkpoints->logs->count);
+    LIST_FOR_EACH (struct log, log, checkpoints->logs, link) {
+        struct store *store = store_of(log);
+        int64_t offset = checkpoint_offset(store, kind);
+        store->checkpointed_max = MAX(store->checkpointed_max, offset);
+        write_text(&text, "%s %" PRId32 " %" PRId64 "\n", log->topic, log->partition, offset);
+    }
+    struct writer *saved = &checkpoints->saved[kind];
+    bool changed = !bytes_equal(writer_bytes(&text), writer_bytes(saved));
+    writer_free(saved);
+    *saved = text;
+    if (!changed) return true;
+    enum status status =
+        fs_replace_file(task, checkpoints->directory, file_names[kind], writer_bytes(saved));
+    return disk_check(checkpoints->env, status, "write",
+                      path_format("%s/%s", checkpoints->directory, file_names[kind]).text);
+}
+
+bool checkpoints_await(struct task *task, struct checkpoints *checkpoints, uint64_t ticket) {
+    if (checkpoints->completed >= ticket) return true;
+    task_lock(task, &checkpoints->lock);
+    bool saved = true;
+    if (checkpoints->completed < ticket) {
+        uint64_t covered = checkpoints->requested;
+        for (enum checkpoint_kind kind = 0; saved && kind < CHECKPOINT_KINDS; kind++)
+            saved = checkpoint_save(task, checkpoints, kind);
+        if (saved) checkpoints->completed = covered;
+    }
+    task_unlock(&checkpoints->lock);
+    return saved;
+}

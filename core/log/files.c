@@ -1,0 +1,242 @@
+/* files.c: reads, writes and removes the files in a log's directory. */
+#include "base/probe.h"
+#include "log/lines.h"
+#include "log/store.h"
+
+#define TOPIC_ID_FILE "partition.metadata"
+
+enum { TOPIC_ID_FILE_SIZE_MAX = KIB };
+
+static const char *disk_advice(enum status status) {
+    switch (status) {
+    case STATUS_NO_SPACE: return "Free some space";
+    case STATUS_TOO_MANY_FILES: return "Raise the limit on open files (ulimit -n)";
+    case STATUS_DENIED: return "Check the owner and permissions of the directory";
+    default: return "Check the disk";
+    }
+}
+
+bool disk_check(struct env *env, enum status status, const char *action, const char *path) {
+    if (status == STATUS_OK) return true;
+    env_fail(env,
+             "Cannot %s %s: %s. This node is stopping. %s and start it again; it will recover "
+             "its logs.",
+             action, path, status_text(status), disk_advice(status));
+    return false;
+}
+
+bool store_check(struct store *store, enum status status, const char *action, const char *path) {
+    if (!store->failed && !disk_check(store->env, status, action, path)) store->failed = true;
+    return !store->failed;
+}
+
+void store_report_damage(struct store *store, const char *path, uint64_t position, int64_t offset) {
+    const char *advice =
+        store->checkpoints != NULL
+            ? "If another replica is in sync, move the partition's directory out of the log "
+              "directory and restart to copy it back. To give up every record from there on "
+              "instead, delete " RECOVERY_POINTS_FILE " and restart."
+            : "Restore the directory from a node that has a sound copy.";
+    store->failed = true;
+    env_fail(store->env,
+             "%s: damaged or missing data at byte %" PRIu64 " (offset %" PRId64 "), inside synced "
+             "data. This node is stopping and the file is untouched. Check the disk. %s",
+             path, position, offset, advice);
+}
+
+struct path store_path(const struct store *store, int64_t offset, const char *suffix) {
+    return path_format("%s/%020" PRId64 "%s", store->directory, offset, suffix);
+}
+
+bool store_read_file(struct task *task, struct store *store, const char *path, size_t size_max,
+                     struct writer *contents) {
+    enum status status = fs_read_file(task, path, size_max, contents);
+    if (status == STATUS_NOT_FOUND || status == STATUS_TOO_LARGE) return true;
+    return store_check(store, status, "read", path);
+}
+
+bool store_write_file(struct task *task, struct store *store, const char *path,
+                      struct bytes contents) {
+    struct path temporary = path_format("%s.tmp", path);
+    io_handle file;
+    enum status status = fs_open(task, temporary.text,
+                                 IO_OPEN_WRITE | IO_OPEN_CREATE | IO_OPEN_TRUNCATE, &file, NULL);
+    if (status == STATUS_OK) status = fs_write(task, file, 0, contents);
+    if (status == STATUS_OK && contents.size > 0) status = fs_sync(task, file);
+    fs_close(store->env, &file);
+    if (status == STATUS_OK) status = fs_rename(task, temporary.text, path);
+    return store_check(store, status, "write", path);
+}
+
+bool store_unlink(struct task *task, struct store *store, const char *path) {
+    enum status status = fs_unlink(task, path);
+    return status == STATUS_NOT_FOUND || store_check(store, status, "remove", path);
+}
+
+bool store_sync_directory(struct task *task, struct store *store) {
+    if (BUG(store->env, "no-directory-sync")) return true;
+    return store_check(store, fs_sync_directory(task, store->directory), "sync", store->directory);
+}
+
+static bool topic_id_decode(struct bytes text, struct uuid *id) {
+    struct lines lines = {.rest = text};
+    return bytes_equal_string(lines_word(&lines, '\n'), "version: 0") &&
+           bytes_equal_string(lines_word(&lines, ' '), "topic_id:") &&
+           uuid_parse(memchr(lines.rest.data, '\n', lines.rest.size) != NULL
+                          ? lines_word(&lines, '\n')
+                          : lines.rest,
+                      id);
+}
+
+bool store_load_topic_id(struct task *task, struct store *store) {
+    struct path path = path_format("%s/" TOPIC_ID_FILE, store->directory);
+    struct writer text = {.env = store->env};
+    enum status status = fs_read_file(task, path.text, TOPIC_ID_FILE_SIZE_MAX, &text);
+    if (status == STATUS_OK && !topic_id_decode(writer_bytes(&text), &store->log.topic_id))
+        status = STATUS_MALFORMED;
+    writer_free(&text);
+    if (status != STATUS_MALFORMED && status != STATUS_TOO_LARGE)
+        return status == STATUS_NOT_FOUND || store_check(store, status, "read", path.text);
+    env_fail(store->env,
+             "%s is damaged, so the topic that these records belong to is unknown. Copy the file "
+             "from another partition or replica of the topic, and restart.",
+             path.text);
+    return false;
+}
+
+bool store_save_topic_id(struct task *task, struct store *store, struct uuid topic_id) {
+    struct writer text = {.env = store->env};
+    write_text(&text, "version: 0\ntopic_id: %s", uuid_format(topic_id).text);
+    enum status status =
+        fs_replace_file(task, store->directory, TOPIC_ID_FILE, writer_bytes(&text));
+    writer_free(&text);
+    store->log.topic_id = topic_id;
+    return store_check(store, status, "write " TOPIC_ID_FILE " in", store->directory);
+}
+
+bool store_save_index(struct task *task, struct store *store, struct segment *segment) {
+    if (!segment->index_is_dirty) return true;
+    segment->index_is_dirty = false;
+    struct writer offsets = {.env = store->env}, times = {.env = store->env};
+    index_encode(&segment->index, &offsets, &times);
+
+    /* Kafka rebuilds both files when .index is missing, so that one goes last. */
+    int64_t base = segment->base_offset;
+    bool saved = store_write_file(task, store, store_path(store, base, ".timeindex").text,
+                                  writer_bytes(&times)) &&
+                 store_write_file(task, store, store_path(store, base, ".index").text,
+                                  writer_bytes(&offsets));
+    writer_free(&offsets);
+    writer_free(&times);
+    return saved;
+}
+
+static bool store_unlink_index(struct task *task, struct store *store, int64_t base_offset) {
+    return store_unlink(task, store, store_path(store, base_offset, ".index").text) &&
+           store_unlink(task, store, store_path(store, base_offset, ".timeindex").text);
+}
+
+bool store_save_epochs(struct task *task, struct store *store) {
+    if (!store->epochs.dirty) return true;
+    store->epochs.dirty = false;
+    struct writer text = {.env = store->env};
+    epochs_encode(&store->epochs, &text);
+    bool saved = store_write_file(
+        task, store, path_format("%s/" EPOCHS_FILE, store->directory).text, writer_bytes(&text));
+    writer_free(&text);
+    return saved;
+}
+
+bool store_save_snapshot(struct task *task, struct store *store, int64_t offset,
+                         struct bytes snapshot) {
+    if (!store_write_file(task, store, store_path(store, offset, ".snapshot").text, snapshot))
+        return false;
+    int64_t previous = store->snapshots.count > 0 ? ARRAY_LAST(store->snapshots) : -1;
+    assert(previous <= offset);
+    if (previous == offset) return true;
+    if (previous < 0 || store_segment(store, previous)->base_offset == previous) {
+        *ARRAY_PUSH(store->env, store->snapshots) = offset;
+        return true;
+    }
+
+    /* Truncation needs one at the start of each segment. This one is from a shutdown. */
+    ARRAY_LAST(store->snapshots) = offset;
+    return store_sync_directory(task, store) &&
+           store_unlink(task, store, store_path(store, previous, ".snapshot").text);
+}
+
+struct producers *store_load_snapshot(struct task *task, struct store *store, int64_t *offset) {
+    int64_t first = store->segments.items[0]->base_offset;
+    for (size_t i = store->snapshots.count; i-- > 0 && !store->failed;) {
+        int64_t candidate = store->snapshots.items[i];
+        if (candidate > *offset || candidate < first) continue;
+        struct path path = store_path(store, candidate, ".snapshot");
+        struct writer contents = {.env = store->env};
+        struct producers *producers = NULL;
+        if (store_read_file(task, store, path.text, PRODUCER_SNAPSHOT_SIZE_MAX, &contents))
+            producers = producers_decode(store->env, writer_bytes(&contents), candidate);
+        writer_free(&contents);
+        if (producers != NULL) {
+            *offset = candidate;
+            return producers;
+        }
+        log_warn(store->env, "%s is damaged; rebuilding producer state from the log.", path.text);
+    }
+    *offset = first;
+    return producers_create(store->env);
+}
+
+bool store_prune_snapshots(struct task *task, struct store *store, int64_t first, int64_t last) {
+    for (size_t i = store->snapshots.count; i-- > 0;) {
+        int64_t offset = store->snapshots.items[i];
+        if (offset >= first && offset <= last) continue;
+        ARRAY_REMOVE(store->snapshots, i, 1);
+        if (!store_unlink(task, store, store_path(store, offset, ".snapshot").text)) return false;
+    }
+    return true;
+}
+
+bool store_create_active_file(struct task *task, struct store *store) {
+    struct segment *segment = store_active(store);
+    io_handle file;
+    enum status status = fs_open(task, segment->path,
+                                 IO_OPEN_WRITE | IO_OPEN_CREATE | IO_OPEN_TRUNCATE, &file, NULL);
+    fs_close(store->env, &file);
+    segment->exists = segment->name_is_durable = true;
+    return store_check(store, status, "create", segment->path) && store_sync_directory(task, store);
+}
+
+bool store_remove_segments(struct task *task, struct store *store, struct segments *segments) {
+    bool removed = !store->failed;
+    FOR_EACH (slot, *segments) {
+        int64_t base = (*slot)->base_offset;
+        segment_drop(*slot);
+        removed = removed && store_unlink_index(task, store, base) &&
+                  store_unlink(task, store, store_path(store, base, ".log").text) &&
+                  store_sync_directory(task, store);
+    }
+    ARRAY_FREE(store->env, *segments);
+    return removed;
+}
+
+static bool store_trim_active_file(struct task *task, struct store *store) {
+    const struct segment *segment = store_active(store);
+    io_handle file;
+    uint64_t size = 0;
+    enum status status = fs_open(task, segment->path, IO_OPEN_WRITE, &file, &size);
+    if (status == STATUS_OK && size > segment->size)
+        status = fs_truncate(task, file, segment->size);
+    if (status == STATUS_OK) status = fs_sync(task, file);
+    fs_close(store->env, &file);
+    return store_check(store, status, "truncate and sync", segment->path);
+}
+
+bool store_cut_files(struct task *task, struct store *store, int64_t snapshot_max,
+                     struct segments *removed) {
+    bool ready =
+        store_prune_snapshots(task, store, store->segments.items[0]->base_offset, snapshot_max) &&
+        store_unlink_index(task, store, store_active(store)->base_offset) &&
+        store_sync_directory(task, store);
+    return store_remove_segments(task, store, removed) && ready &&
+           store_trim_active_file(task, store);
+}

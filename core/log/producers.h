@@ -1,0 +1,33 @@
+/* producers.h: what a log remembers of its idempotent producers, so that it can refuse a batch
+ * that is out of order and recognise a retry. It outlasts their records (KIP-360). */
+#pragma once
+
+#include "base/writer.h"
+#include "log/log.h"
+
+enum {
+    PRODUCER_BATCHES = 5,    /* As many as a client may have in flight. */
+    PRODUCERS_MAX = 1000000, /* In one log. Beyond it, the longest idle is forgotten. */
+    PRODUCER_SNAPSHOT_SIZE_MAX = 256 * MIB,
+};
+
+struct producers;
+
+struct producers *producers_create(struct env *env);
+/* Ignores NULL. */
+void producers_free(struct producers *producers);
+
+/* Whether a leader whose log ends at `log_end` may append the batch. For a retry it gives
+ * KAFKA_NONE and fills in `original`. */
+enum kafka_error producers_check(const struct producers *producers, const struct batch *batch,
+                                 int64_t log_end, struct log_appended *original);
+/* Notes a batch that has its offsets. A replayed one ages from its timestamp, not from now. */
+void producers_apply(struct producers *producers, const struct batch *batch, bool replayed);
+/* Forgets those that have been idle since before that wall-clock time. */
+void producers_expire(struct producers *producers, int64_t before_ms);
+
+/* Kafka's snapshot format. Kafka writes only a producer's last batch, and so forgets the other four
+ * in a restart. We write an entry for each, oldest first; Kafka's reader keeps the last. */
+void producers_encode(const struct producers *producers, struct writer *snapshot);
+/* NULL if the snapshot is damaged, or tells of a record at or after `end_offset`. */
+struct producers *producers_decode(struct env *env, struct bytes snapshot, int64_t end_offset);

@@ -1,0 +1,101 @@
+/* read.c: turns offsets into a range of a segment's file. */
+#include "base/probe.h"
+#include "log/scan.h"
+
+/* Clears the results. Returns where the read must end, which is its offset if it gets nothing. */
+static int64_t read_begin(const struct log *log, struct log_read *read) {
+    read->range = NULL;
+    read->more = false;
+    int64_t end = MIN(read->end_offset, log->written_end);
+    return read->offset < log->start_offset ? read->offset : MAX(end, read->offset);
+}
+
+static uint64_t read_position_max(const struct log_read *read, uint32_t start) {
+    return start + MIN(read->size_max, (size_t)SEGMENT_SIZE_MAX);
+}
+
+static uint32_t recent_position(const struct segment *segment, size_t number) {
+    const struct offset_entries *recent = &segment->index.recent;
+    return number < recent->count ? recent->items[number].position : segment->size;
+}
+
+static bool read_from_recent(struct segment *segment, struct log_read *read, int64_t end) {
+    const struct index *index = &segment->index;
+    const struct offset_entries *recent = &index->recent;
+    if (segment->file == IO_NO_HANDLE || recent->count == 0 || read->offset < index->recent_offset)
+        return false;
+
+    size_t first = index_count_offsets(index, recent, read->offset, UINT64_MAX);
+    size_t available = index_count_offsets(index, recent, end, UINT64_MAX);
+    if (available == first) return true;
+    uint32_t start = recent_position(segment, first);
+    uint64_t position_max = read_position_max(read, start);
+    size_t last = available;
+    if (recent_position(segment, last) > position_max)
+        last = index_count_offsets(index, recent, end, position_max) - 1;
+    if (last == first && read->at_least_one) last++;
+
+    read->more = last < available || segment->end_offset < end;
+    if (last > first)
+        read->range = segment_range(segment, start, recent_position(segment, last), false);
+    return true;
+}
+
+bool log_read_recent(struct log *log, struct log_read *read) {
+    struct store *store = store_of(log);
+    int64_t end = read_begin(log, read);
+    if (end == read->offset) return true;
+    if (BUGGIFY(store->env, "log-read-by-index")) return false;
+    return read_from_recent(store_segment(store, read->offset), read, end);
+}
+
+/* Moves past the batches that end below `end` and at or before `position_max`. */
+static enum status read_find_end(struct scan *scan, int64_t end, uint64_t position_max,
+                                 bool *more) {
+    const struct segment *segment = scan->segment;
+    if (segment->end_offset <= end && segment->size <= position_max) {
+        scan->position = segment->size;
+        *more = segment->end_offset < end;
+        return STATUS_OK;
+    }
+    enum status status = scan_jump(scan, end, position_max);
+    while (status == STATUS_OK && scan->offset < MIN(end, segment->end_offset)) {
+        struct batch batch;
+        status = scan_peek(scan, &batch);
+        if (status != STATUS_OK || batch.last_offset >= end) return status;
+        if (scan->position + batch.size > position_max) break;
+        scan_skip(scan, &batch);
+    }
+    *more = scan->offset < end;
+    return status;
+}
+
+/* Two small reads of the file at most: one near each end of the range. */
+static enum status read_by_index(struct scan *scan, struct log_read *read, int64_t end) {
+    struct batch first;
+    enum status status = scan_prepare(scan);
+    if (status == STATUS_OK) status = scan_seek(scan, read->offset, &first);
+    if (status != STATUS_OK || first.last_offset >= end) return status;
+
+    uint32_t start = scan->position;
+    uint64_t position_max = read_position_max(read, start);
+    if (read->at_least_one) position_max = MAX(position_max, start + first.size);
+    status = read_find_end(scan, end, position_max, &read->more);
+    if (status == STATUS_OK) status = scan_save_index(scan);
+    if (status == STATUS_OK && scan->position > start)
+        read->range = segment_range(scan->segment, start, scan->position,
+                                    scan->position - start > SCAN_WINDOW_SMALL);
+    return status;
+}
+
+enum status log_read(struct task *task, struct log *log, struct log_read *read) {
+    struct store *store = store_of(log);
+    if (log_read_recent(log, read)) return STATUS_OK;
+    int64_t end = read_begin(log, read);
+    struct scan scan =
+        scan_begin(task, store, store_segment(store, read->offset), SCAN_WINDOW_SMALL);
+    enum status status = scan_require(&scan, read_by_index(&scan, read, end));
+    scan_end(&scan);
+    if (status == STATUS_CANCELLED) PROBE(store->env, "log-read-overtaken");
+    return status;
+}

@@ -1,0 +1,109 @@
+#include "log/scan.h"
+
+struct scan scan_begin(struct task *task, struct store *store, struct segment *segment,
+                       size_t read_size) {
+    segment_pin(segment);
+    return (struct scan){.task = task,
+                         .store = store,
+                         .segment = segment,
+                         .generation = store->generation,
+                         .end_position = segment->written_size,
+                         .offset = segment->base_offset,
+                         .read_size = read_size,
+                         .window.env = store->env};
+}
+
+void scan_end(struct scan *scan) {
+    writer_free(&scan->window);
+    segment_unpin(scan->segment);
+}
+
+enum status scan_require(struct scan *scan, enum status status) {
+    if (status != STATUS_MALFORMED && status != STATUS_CLOSED) return status;
+    store_report_damage(scan->store, scan->segment->path, scan->position, scan->offset);
+    return STATUS_IO_ERROR;
+}
+
+/* After a wait. A file that is missing or short is no fault if we have just removed or cut it. */
+static enum status scan_check(struct scan *scan, enum status status, const char *action) {
+    if (scan->generation != scan->store->generation) return STATUS_CANCELLED;
+    if (status == STATUS_CLOSED) return STATUS_MALFORMED;
+    bool sound = store_check(scan->store, status, action, scan->segment->path);
+    return sound ? STATUS_OK : STATUS_IO_ERROR;
+}
+
+enum status scan_open_file(struct scan *scan) {
+    if (scan->segment->file != IO_NO_HANDLE) return STATUS_OK;
+    io_handle file;
+    enum status status = fs_open(scan->task, scan->segment->path, IO_OPEN_WRITE, &file, NULL);
+    if (status == STATUS_OK) segment_adopt_file(scan->segment, file);
+    return scan_check(scan, status, "open");
+}
+
+/* The next `size` bytes, and whatever follows them in the window. */
+static enum status scan_fill(struct scan *scan, size_t size, struct bytes *bytes) {
+    struct writer *window = &scan->window;
+    size_t left = scan->end_position - scan->position;
+    if (size > left) return STATUS_MALFORMED;
+    if (scan->position < scan->window_position ||
+        scan->position + size > scan->window_position + window->size) {
+        size_t read_size = MIN(left, MAX(size, scan->read_size));
+        window->size = 0;
+        scan->window_position = scan->position;
+        uint8_t *data = writer_extend(window, read_size);
+        enum status status = scan_check(
+            scan, fs_read(scan->task, scan->segment->file, scan->position, data, read_size),
+            "read");
+        if (status != STATUS_OK) {
+            window->size = 0;
+            return status;
+        }
+    }
+    *bytes = bytes_skip(writer_bytes(window), scan->position - scan->window_position);
+    return STATUS_OK;
+}
+
+enum status scan_peek(struct scan *scan, struct batch *batch) {
+    if (scan->position >= scan->end_position) return STATUS_CLOSED;
+    struct bytes bytes;
+    enum status status = scan_fill(scan, BATCH_HEADER_SIZE, &bytes);
+    if (status == STATUS_OK) status = batch_parse_header(bytes, batch);
+    if (status != STATUS_OK) return status;
+
+    int64_t base = scan->segment->base_offset;
+    bool follows = scan->offset == OFFSET_UNKNOWN ? batch->base_offset >= base
+                                                  : batch->base_offset == scan->offset;
+    bool sound = follows && batch->last_offset - base <= INT32_MAX &&
+                 batch->size <= scan->end_position - scan->position;
+    return sound ? STATUS_OK : STATUS_MALFORMED;
+}
+
+enum status scan_peek_whole(struct scan *scan, struct batch *batch) {
+    struct bytes bytes;
+    enum status status = scan_peek(scan, batch);
+    if (status == STATUS_OK) status = scan_fill(scan, batch->size, &bytes);
+    if (status != STATUS_OK) return status;
+    batch->bytes = bytes_make(bytes.data, batch->size);
+    return batch_crc_matches(batch) ? STATUS_OK : STATUS_MALFORMED;
+}
+
+enum status scan_replay(struct scan *scan, struct replay *replay) {
+    struct env *env = scan->store->env;
+    enum status status = scan_open_file(scan);
+    while (status == STATUS_OK && scan->offset < replay->end_offset) {
+        struct batch batch;
+        status = scan_peek_whole(scan, &batch);
+        if (status != STATUS_OK || batch.last_offset >= replay->end_offset) break;
+        if (batch.leader_epoch < replay->epoch) return STATUS_MALFORMED;
+        replay->epoch = batch.leader_epoch;
+
+        index_add(env, replay->index, &batch, scan->position,
+                  scan->store->log.config.index_interval_bytes);
+        if (replay->epochs != NULL)
+            epochs_assign(env, replay->epochs, batch.leader_epoch, batch.base_offset);
+        if (replay->producers != NULL && batch.base_offset >= replay->producers_offset)
+            producers_apply(replay->producers, &batch, true);
+        scan_skip(scan, &batch);
+    }
+    return status == STATUS_CLOSED ? STATUS_OK : status;
+}

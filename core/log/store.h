@@ -1,0 +1,174 @@
+/* store.h: the inside of a log, shared by the files of this folder and by nobody else.
+ *
+ *     | sealed segments | rolled, waiting for their sync and seal | the active segment |
+ *
+ * Crash safety rests on three rules:
+ *  - All below the checkpointed recovery point is synced, names included. The checkpoint is lowered
+ *    before the log is cut below it.
+ *  - A producer snapshot is written last, after the data, indexes and epochs below its offset are
+ *    durable, and is removed first.
+ *  - So recovery believes what lies below the newest snapshot at or under the recovery point, and
+ *    rebuilds the rest from the segments, up to the first bad batch or gap.
+ *
+ * A function here that gives false has already stopped the node. */
+#pragma once
+
+#include "base/fs.h"
+#include "log/epochs.h"
+#include "log/producers.h"
+#include "log/segment.h"
+
+#define EPOCHS_FILE "leader-epoch-checkpoint"
+#define RECOVERY_POINTS_FILE "recovery-point-offset-checkpoint"
+
+/* Consecutive batches in one buffer, bound for one segment. */
+struct queued_write {
+    struct buffer *buffer;
+    struct bytes bytes;
+    struct segment *segment;
+    int64_t end_offset;
+};
+
+struct segments {
+    ARRAY_FIELDS(struct segment *);
+};
+
+struct store {
+    struct log log;
+    struct env *env;
+    enum io_lane lane;
+    char *directory;
+    struct segment_cache *cache;
+    struct segment_cache own_cache; /* Of a log on its own. */
+    bool failed, stopping;
+
+    struct segments segments; /* Never empty once open. */
+    uint64_t generation;      /* Rises when batches are removed, so that readers can tell. */
+    uint64_t truncations;     /* Rises when the end falls. */
+    int64_t active_since_ms, roll_jitter_ms;
+    struct epochs epochs;
+    struct producers *producers;
+    ARRAY(int64_t) snapshots; /* The offsets of the snapshot files, rising. */
+
+    /* queue.c: one write and one sync may be in flight. */
+    ARRAY(struct queued_write) queue;
+    struct io_op write_op, sync_op;
+    struct bytes parts[IO_PARTS_MAX];
+    size_t writing_count; /* The head of the queue that the write covers. */
+    uint8_t *gathered;
+    int64_t sync_wanted, syncing_end;
+    struct timer flush_timer;
+    struct signal progressed;
+
+    /* seal.c */
+    int64_t sealed_end; /* The base offset of the first segment that is not sealed. */
+    struct task_group sealer;
+    struct task_lock files_lock; /* Held to change any file, other than by appending. */
+
+    /* checkpoints.c. A log on its own has none. */
+    struct checkpoints *checkpoints;
+    int64_t checkpointed_max; /* No checkpoint holds a larger offset of this log. */
+    bool resetting;           /* Checkpoints must claim nothing. */
+};
+
+static inline struct store *store_of(const struct log *log) {
+    return CONTAINER_OF(log, struct store, log);
+}
+
+static inline struct segment *store_active(const struct store *store) {
+    return ARRAY_LAST(store->segments);
+}
+
+/* store.c */
+
+/* With no segments. `cache` is NULL for a log on its own. */
+struct store *store_create(struct task *task, struct segment_cache *cache, const char *parent,
+                           struct bytes topic, int32_t partition,
+                           const struct topic_config *config);
+/* Abandons what is queued, waits for what is in flight, and frees the store. */
+void store_free(struct task *task, struct store *store);
+
+/* The last segment that starts at or before `offset`, or else the first. */
+size_t store_segment_number(const struct store *store, int64_t offset);
+
+static inline struct segment *store_segment(const struct store *store, int64_t offset) {
+    return store->segments.items[store_segment_number(store, offset)];
+}
+
+/* Adds an empty active segment, whose file is not made yet. */
+struct segment *store_add_segment(struct store *store, int64_t base_offset);
+/* Makes the whole log, up to `end_offset`, count as synced. */
+void store_set_end(struct store *store, int64_t end_offset);
+
+/* files.c */
+
+/* True for STATUS_OK. Anything else stops the node with "cannot `action` `path`". */
+bool disk_check(struct env *env, enum status status, const char *action, const char *path);
+bool store_check(struct store *store, enum status status, const char *action, const char *path);
+/* Stops the node, because the batches of the segment break off at that byte and offset. */
+void store_report_damage(struct store *store, const char *path, uint64_t position, int64_t offset);
+
+struct path store_path(const struct store *store, int64_t offset, const char *suffix);
+/* For a file that can be rebuilt: one that is missing or too large reads as empty. */
+bool store_read_file(struct task *task, struct store *store, const char *path, size_t size_max,
+                     struct writer *contents);
+/* Atomic, but like the next, durable only after store_sync_directory. */
+bool store_write_file(struct task *task, struct store *store, const char *path,
+                      struct bytes contents);
+/* The file need not exist. */
+bool store_unlink(struct task *task, struct store *store, const char *path);
+bool store_sync_directory(struct task *task, struct store *store);
+
+/* Leaves the id zero if there is no partition.metadata. */
+bool store_load_topic_id(struct task *task, struct store *store);
+bool store_save_topic_id(struct task *task, struct store *store, struct uuid topic_id);
+bool store_save_index(struct task *task, struct store *store, struct segment *segment);
+bool store_save_epochs(struct task *task, struct store *store);
+bool store_save_snapshot(struct task *task, struct store *store, int64_t offset,
+                         struct bytes snapshot);
+/* The producers of the newest sound snapshot at or below `*offset`, which it sets to that
+ * snapshot's; failing that none, as of the first segment. */
+struct producers *store_load_snapshot(struct task *task, struct store *store, int64_t *offset);
+/* Keeps those in [first, last]. */
+bool store_prune_snapshots(struct task *task, struct store *store, int64_t first, int64_t last);
+
+/* The rest are durable on return. */
+
+bool store_create_active_file(struct task *task, struct store *store);
+/* Unlinks and drops segments that have left the log, one by one, so that a crash leaves no hole.
+ * Frees the array. */
+bool store_remove_segments(struct task *task, struct store *store, struct segments *segments);
+/* Makes the files agree with a log that has been cut in memory: removes the snapshots above
+ * `snapshot_max`, then the `removed` segments, then the active file's excess. */
+bool store_cut_files(struct task *task, struct store *store, int64_t snapshot_max,
+                     struct segments *removed);
+/* Takes out the segments from `number` on, newest first. */
+struct segments store_detach_from(struct store *store, size_t number);
+
+/* queue.c */
+
+void queue_push(struct store *store, struct buffer *buffer, struct bytes bytes);
+/* Applies flush.messages and flush.ms, and starts whatever sync or seal is due. */
+void queue_advance(struct store *store);
+void queue_stop(struct task *task, struct store *store);
+
+/* seal.c */
+
+/* Starts the sealer if a segment is ready for it. */
+void seal_soon(struct store *store);
+/* With files_lock held: seals the rolled and synced segments that start below `offset`. */
+bool seal_below(struct task *task, struct store *store, int64_t offset);
+/* Flushes, and saves all that the next start needs in order to skip recovery. */
+bool seal_for_close(struct task *task, struct store *store);
+int64_t seal_recovery_point(const struct store *store);
+
+/* recover.c */
+
+/* What the checkpoints and the marker say of a log; zeros if nothing. */
+struct recovery_hints {
+    int64_t recovery_point, start_offset, high_watermark;
+    bool clean;
+};
+
+/* Fills an empty store from its directory. False also if the task was cancelled. */
+bool store_recover(struct task *task, struct store *store, struct recovery_hints hints);

@@ -1,0 +1,178 @@
+/* truncate.c: removes batches from either end of a log. Each operation changes the log in memory in
+ * one step, so that readers never see it half done, and then brings the files into line in an order
+ * that leaves a sound log wherever a crash strikes. */
+#include "base/probe.h"
+#include "log/checkpoints.h"
+#include "log/scan.h"
+
+/* Leaves nothing in flight, and takes the lock. */
+static bool store_settle(struct task *task, struct store *store) {
+    log_flush(task, &store->log);
+    task_lock(task, &store->files_lock);
+    return seal_below(task, store, INT64_MAX);
+}
+
+/* A recovery point above the cut would later pass a torn tail off as damage, and a watermark above
+ * it would expose whatever is appended there. */
+static bool store_lower_checkpoints(struct task *task, struct store *store, int64_t offset) {
+    if (store->checkpointed_max <= offset) return true;
+    PROBE(store->env, "log-checkpoint-lowered");
+    if (!checkpoints_save(task, store->checkpoints)) return false;
+    store->checkpointed_max = offset;
+    return true;
+}
+
+static struct segments store_revoke_from(struct store *store, size_t number) {
+    struct segments removed = store_detach_from(store, number);
+    FOR_EACH (segment, removed) segment_revoke_ranges(*segment, 0);
+    return removed;
+}
+
+static void store_reset(struct task *task, struct store *store, int64_t start_offset) {
+    log_info(store->env, "%s: dropping offsets [%" PRId64 ", %" PRId64 ") to start at %" PRId64,
+             store->directory, store->log.start_offset, store->log.assigned_end, start_offset);
+    struct segments removed = store_revoke_from(store, 0);
+    store_add_segment(store, start_offset);
+    store->sealed_end = store->log.start_offset = start_offset;
+    store_set_end(store, start_offset);
+    epochs_trim_end(&store->epochs, 0);
+    producers_free(store->producers);
+    store->producers = producers_create(store->env);
+
+    store->resetting = true;
+    bool ready = store_lower_checkpoints(task, store, 0) &&
+                 store_prune_snapshots(task, store, 0, -1) && store_sync_directory(task, store);
+    if (store_remove_segments(task, store, &removed) && ready && store_save_epochs(task, store))
+        store_create_active_file(task, store);
+    store->resetting = false;
+}
+
+/* What the log will be once it is cut. */
+struct cut {
+    size_t number; /* Of the segment that becomes the active one. */
+    uint32_t size;
+    int64_t end_offset, snapshot_offset;
+    struct index index;
+    struct producers *producers;
+};
+
+/* Producer state cannot be wound back, so it is replayed from a snapshot (KAFKA-6683). */
+static bool cut_prepare(struct task *task, struct store *store, int64_t end_offset,
+                        struct cut *cut) {
+    cut->number = store_segment_number(store, end_offset);
+    cut->snapshot_offset = end_offset;
+    cut->producers = store_load_snapshot(task, store, &cut->snapshot_offset);
+    struct replay replay = {.index = &cut->index,
+                            .epoch = -1,
+                            .producers = cut->producers,
+                            .producers_offset = cut->snapshot_offset};
+
+    for (size_t i = store_segment_number(store, cut->snapshot_offset); i <= cut->number; i++) {
+        struct segment *segment = store->segments.items[i];
+        index_unload(store->env, &cut->index);
+        cut->index = index_make(segment->base_offset);
+        replay.end_offset = MIN(end_offset, segment->end_offset);
+        struct scan scan = scan_begin(task, store, segment, SCAN_WINDOW_LARGE);
+        enum status status = scan_replay(&scan, &replay);
+        if (status == STATUS_OK && scan.offset < replay.end_offset &&
+            scan.position == scan.end_position)
+            status = STATUS_CLOSED;
+        status = scan_require(&scan, status);
+        cut->size = scan.position;
+        cut->end_offset = scan.offset;
+        scan_end(&scan);
+        if (status != STATUS_OK) return false;
+    }
+    return true;
+}
+
+static struct segments cut_apply(struct store *store, const struct cut *cut) {
+    struct segment *active = store->segments.items[cut->number];
+    segment_pin(active);
+    segment_adopt_index(active, cut->index, true);
+    active->size = active->written_size = cut->size;
+    active->end_offset = cut->end_offset;
+    active->sealed = false;
+    segment_revoke_ranges(active, cut->size);
+    segment_unpin(active);
+
+    struct segments removed = store_revoke_from(store, cut->number + 1);
+    store->sealed_end = store_active(store)->base_offset;
+    store_set_end(store, cut->end_offset);
+    producers_free(store->producers);
+    store->producers = cut->producers;
+    return removed;
+}
+
+static void store_cut(struct task *task, struct store *store, int64_t end_offset) {
+    struct cut cut = {0};
+    if (!cut_prepare(task, store, end_offset, &cut)) {
+        index_unload(store->env, &cut.index);
+        producers_free(cut.producers);
+        return;
+    }
+    log_info(store->env, "%s: truncating from offset %" PRId64 " to %" PRId64, store->directory,
+             store->log.assigned_end, cut.end_offset);
+    struct segments removed = cut_apply(store, &cut);
+    if (!store_lower_checkpoints(task, store, cut.end_offset)) store->failed = true;
+    if (store_cut_files(task, store, cut.snapshot_offset, &removed)) store_save_epochs(task, store);
+}
+
+void log_truncate(struct task *task, struct log *log, int64_t end_offset) {
+    struct store *store = store_of(log);
+    if (end_offset >= log->assigned_end) {
+        log_drain(task, log);
+        epochs_trim_end(&store->epochs, log->assigned_end);
+        return;
+    }
+    if (store_settle(task, store)) {
+        if (end_offset < log->start_offset) {
+            store_reset(task, store, MAX(end_offset, 0));
+        } else {
+            store_cut(task, store, end_offset);
+        }
+    }
+    task_unlock(&store->files_lock);
+}
+
+void log_reset(struct task *task, struct log *log, int64_t start_offset) {
+    struct store *store = store_of(log);
+    if (store_settle(task, store)) store_reset(task, store, MAX(start_offset, 0));
+    task_unlock(&store->files_lock);
+}
+
+/* A sealed segment is followed by a snapshot, which keeps the producers of its records known. */
+static void store_remove_head(struct task *task, struct store *store) {
+    struct segments removed = {0};
+    for (size_t i = 0; i + 1 < store->segments.count; i++) {
+        const struct segment *next = store->segments.items[i + 1];
+        if (next->base_offset > MIN(store->log.start_offset, store->sealed_end)) break;
+        if (!next->name_is_durable) break;
+        *ARRAY_PUSH(store->env, removed) = store->segments.items[i];
+    }
+    if (removed.count == 0) return;
+    ARRAY_REMOVE(store->segments, 0, removed.count);
+    store->generation++;
+
+    int64_t first = store->segments.items[0]->base_offset;
+    if (!store_remove_segments(task, store, &removed)) return;
+    epochs_trim_start(&store->epochs, first);
+    store_prune_snapshots(task, store, first, INT64_MAX);
+}
+
+void log_delete_before(struct task *task, struct log *log, int64_t offset) {
+    struct store *store = store_of(log);
+    offset = MIN(offset, log->written_end);
+    if (offset >= log->synced_end) log_flush(task, log);
+    task_lock(task, &store->files_lock);
+    offset = MIN(offset, log->synced_end); /* A truncation may have had the lock first. */
+    bool raised = offset > log->start_offset;
+    if (raised) {
+        log->start_offset = offset;
+        log->high_watermark = MAX(log->high_watermark, offset);
+    }
+    if (seal_below(task, store, offset) &&
+        (!raised || store->checkpoints == NULL || checkpoints_save(task, store->checkpoints)))
+        store_remove_head(task, store);
+    task_unlock(&store->files_lock);
+}
