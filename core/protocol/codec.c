@@ -78,6 +78,16 @@ static inline void decode_uuid(struct reader *reader, struct uuid *out) {
     if (at != NULL) memcpy(out, at, sizeof *out);
 }
 
+static void decode_nested(struct decoder *decoder, const struct field *field, void *out) {
+    bool is_nullable = field_is_nullable_struct(field, decoder->version);
+    if (is_nullable && read_int8(&decoder->reader) <= 0) {
+        memcpy(out, field->schema->defaults, field->schema->size);
+        return;
+    }
+    decode_struct(decoder, field->schema, out);
+    if (is_nullable) *(bool *)out = true;
+}
+
 static ALWAYS_INLINE void decode_value(struct decoder *decoder, const struct field *field,
                                        void *out) {
     struct reader *reader = &decoder->reader;
@@ -91,7 +101,7 @@ static ALWAYS_INLINE void decode_value(struct decoder *decoder, const struct fie
     case FIELD_STRING:
     case FIELD_BYTES: *(struct bytes *)out = decode_view(decoder, field); break;
     case FIELD_RECORDS: ((struct records *)out)->bytes = decode_view(decoder, field); break;
-    case FIELD_STRUCT: decode_struct(decoder, field->schema, out); break;
+    case FIELD_STRUCT: decode_nested(decoder, field, out); break;
     }
 }
 
@@ -217,6 +227,16 @@ static void encode_records(struct writer *writer, int16_t version, const struct 
         write_bytes(writer, records->bytes);
 }
 
+static void encode_nested(struct writer *writer, int16_t version, const struct field *field,
+                          const void *in) {
+    if (field_is_nullable_struct(field, version)) {
+        bool is_present = *(const bool *)in;
+        write_int8(writer, is_present ? 1 : NULL_LENGTH);
+        if (!is_present) return;
+    }
+    encode_struct(writer, version, field->schema, in);
+}
+
 static ALWAYS_INLINE void encode_value(struct writer *writer, int16_t version,
                                        const struct field *field, const void *in) {
     switch (field->type) {
@@ -229,7 +249,7 @@ static ALWAYS_INLINE void encode_value(struct writer *writer, int16_t version,
     case FIELD_STRING:
     case FIELD_BYTES: encode_view(writer, version, field, *(const struct bytes *)in); break;
     case FIELD_RECORDS: encode_records(writer, version, field, in); break;
-    case FIELD_STRUCT: encode_struct(writer, version, field->schema, in); break;
+    case FIELD_STRUCT: encode_nested(writer, version, field, in); break;
     }
 }
 
@@ -255,6 +275,8 @@ static ALWAYS_INLINE void encode_field(struct writer *writer, int16_t version,
 static bool field_is_set(int16_t version, const struct field *field, const uint8_t *owner,
                          const uint8_t *defaults) {
     if (!field_has_version(field, version)) return false;
+    /* Kafka reads an absent struct as an empty one, so null has to be spelled out. */
+    if (field_is_nullable_struct(field, version)) return true;
     const void *value = owner + field->offset;
     const void *fallback = defaults + field->offset;
     if (field->is_array) {
@@ -292,7 +314,10 @@ static void encode_tagged_field(struct writer *writer, int16_t version, const st
     write_uvarint(writer, field->tag);
     size_t size_at = writer->size;
     write_int8(writer, 0);
-    encode_field(writer, version, field, owner);
+    if (field_is_nullable_struct(field, version) && !*(const bool *)(owner + field->offset))
+        write_uvarint(writer, 0); /* Under a tag, null is a varint. */
+    else
+        encode_field(writer, version, field, owner);
     patch_uvarint(writer, size_at, writer->size - size_at - 1);
 }
 

@@ -117,6 +117,11 @@ static inline bool field_has_version(const struct field *field, int16_t version)
     return version >= field->version_min && version <= field->version_max;
 }
 
+/* Such a struct begins with `bool is_present`, and is null without it. */
+static inline bool field_is_nullable_struct(const struct field *field, int16_t version) {
+    return field->type == FIELD_STRUCT && !field->is_array && version >= field->nullable_from;
+}
+
 /* The size in memory of the field's value, or of one element if it is an array. */
 size_t field_value_size(const struct field *field);
 

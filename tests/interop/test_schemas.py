@@ -141,6 +141,8 @@ def kafka_default(spec: Json) -> int | str | None:
         # Ours start as null, and some of Kafka's as empty. Only a tag puts a default on the wire.
         differs_on_the_wire = "tag" in spec and text != "null"
         return text if differs_on_the_wire or text not in ("", "null") else None
+    if spec["type"][0].isupper():  # Our nullable structs all start as null.
+        return None
     return None if text in ("", "false") else text
 
 
@@ -190,7 +192,8 @@ def test_schema_matches_kafka(message: Message, definitions: dict[str, Json]) ->
     options = message.options
     assert versions(options["versions"]) == versions(kafka["validVersions"])
     assert versions(options.get("flexible", "none")) == versions(kafka["flexibleVersions"])
-    if "apiKey" in kafka:  # Kafka keeps the types of control records in its code.
+    # Kafka keeps the types of control records in its code, and we those of coordinator records.
+    if "apiKey" in kafka and not kafka["type"].startswith("coordinator"):
         assert int(options.get("key") or options["type"]) == kafka["apiKey"]
 
     structs = {struct["name"]: struct["fields"] for struct in kafka.get("commonStructs", [])}

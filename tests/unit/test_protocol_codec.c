@@ -69,7 +69,10 @@ static void fill_value(struct sample *sample, const struct field *field, void *o
     case FIELD_STRING:
     case FIELD_BYTES: *(struct bytes *)out = random_view(sample, field); break;
     case FIELD_RECORDS: ((struct records *)out)->bytes = random_view(sample, field); break;
-    case FIELD_STRUCT: fill_struct(sample, field->schema, out); break;
+    case FIELD_STRUCT:
+        fill_struct(sample, field->schema, out);
+        if (field_is_nullable_struct(field, sample->version)) fill_bytes(sample, out, 1, 2);
+        break;
     default: fill_bytes(sample, out, field_value_size(field), 256); break;
     }
 }
@@ -102,7 +105,10 @@ static void compare_struct(const struct sample *sample, const struct schema *sch
 
 static void compare_value(const struct sample *sample, const struct field *field, const void *sent,
                           const void *got) {
-    if (field->type == FIELD_STRUCT) {
+    if (field_is_nullable_struct(field, sample->version)) {
+        expect(sample, *(const bool *)sent == *(const bool *)got, field->name);
+        if (*(const bool *)sent) compare_struct(sample, field->schema, sent, got);
+    } else if (field->type == FIELD_STRUCT) {
         compare_struct(sample, field->schema, sent, got);
     } else if (field->type == FIELD_RECORDS) {
         const struct records *left = sent, *right = got;

@@ -39,6 +39,7 @@ static void emit_member(FILE *out, const struct member *member) {
 static void emit_declarations(FILE *out, const struct structure *structure) {
     const char *name = structure->name;
     fprintf(out, "\nstruct %s {\n", name);
+    if (structure->is_nullable) fputs("    bool is_present; /* Otherwise null. */\n", out);
     for (size_t i = 0; i < structure->member_count; i++) emit_member(out, &structure->members[i]);
     if (structure->member_count == 0) fputs("    char unused; /* C has no empty struct. */\n", out);
     fputs("};\n", out);

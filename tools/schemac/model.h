@@ -43,7 +43,7 @@ struct primitive {
 struct member {
     char name[NAME_SIZE_MAX];
     const struct primitive *primitive; /* Exactly one of these two is set. */
-    const struct structure *structure;
+    struct structure *structure;
     bool is_array;
     bool never_compact;
     struct versions versions;
@@ -58,6 +58,7 @@ struct structure {
     struct versions versions;
     bool is_complete;
     bool is_in_array;
+    bool is_nullable;
     struct member members[FIELDS_MAX];
     size_t member_count;
 };

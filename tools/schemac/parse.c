@@ -96,8 +96,9 @@ static void parse_nullable(struct line *line, struct member *member) {
     const char *text = line_take_option(line, "nullable");
     member->nullable_from = VERSION_NEVER;
     if (text == NULL) return;
-    if (!member->is_array && (member->primitive == NULL || !member->primitive->can_be_null))
-        line_fail(line, "only strings, bytes, records and arrays can be null");
+    if (!member->is_array && member->primitive != NULL && !member->primitive->can_be_null)
+        line_fail(line, "only strings, bytes, records, arrays and structs can be null");
+    if (!member->is_array && member->structure != NULL) member->structure->is_nullable = true;
     member->nullable_from = text[0] == '\0' ? 0 : parse_from(line, text, member->versions);
 }
 
