@@ -9,7 +9,7 @@
 #include "record/batch.h"
 
 /* What the records of one batch may decompress to. */
-enum { DECOMPRESSED_SIZE_MAX = 128 * MIB };
+enum { DECOMPRESSED_SIZE_MAX = 64 * MIB };
 
 /* As in `compression.type`. */
 const char *codec_name(enum codec codec);

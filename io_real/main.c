@@ -1,0 +1,261 @@
+/* main.c: the klamm program. */
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/writer.h"
+#include "config/properties.h"
+#include "io_real/real.h"
+#include "node/node.h"
+#include "node/storage.h"
+
+enum { EXIT_USAGE = 2, OVERRIDES_MAX = PROPERTIES_COUNT_MAX };
+
+static const char usage[] =
+    "Usage: klamm serve [FILE] [--override KEY=VALUE]...\n"
+    "       klamm format --cluster-id ID --config FILE [--ignore-formatted]\n"
+    "                    [--override KEY=VALUE]...\n"
+    "       klamm random-uuid\n"
+    "       klamm --help | --version\n"
+    "\n"
+    "serve        Runs a node with the settings in FILE, a server.properties, until SIGTERM or\n"
+    "             SIGINT. With no settings it is a cluster of one on 127.0.0.1:9092, with its\n"
+    "             data in ./klamm-data.\n"
+    "format       Prepares a node's directories. Each node of a larger cluster needs it once,\n"
+    "             with the same ID. --ignore-formatted accepts directories that are prepared.\n"
+    "random-uuid  Prints a new ID.\n"
+    "\n"
+    "Exit status: 0 on success, 1 on failure, 2 on bad usage.\n";
+
+struct arguments {
+    const char *file, *cluster_id;
+    bool ignore_formatted;
+    const char *overrides[OVERRIDES_MAX];
+    size_t override_count;
+};
+
+PRINTF_LIKE(1, 2)
+_Noreturn static void exit_with_usage(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    fputs("klamm: ", stderr);
+    vfprintf(stderr, format, values);
+    va_end(values);
+    fprintf(stderr, "\n\n%s", usage);
+    exit(EXIT_USAGE);
+}
+
+_Noreturn static void exit_after_printing(const char *text) {
+    exit(fputs(text, stdout) >= 0 && fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+/* A backend, and the env on it. */
+struct runtime {
+    struct real *real;
+    struct env env;
+};
+
+static void runtime_open(struct runtime *runtime, struct real_options options) {
+    runtime->real = real_create(&options);
+    if (runtime->real == NULL) {
+        fprintf(stderr, "klamm: cannot start the event loop: %s\n", strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+    env_init(&runtime->env, real_io(runtime->real));
+}
+
+static void runtime_close(struct runtime *runtime) {
+    env_close(&runtime->env);
+    real_free(runtime->real);
+}
+
+/* Through stdio, so that the file may be a pipe. It stops once the text is too long to parse. */
+static bool read_settings_file(const char *path, struct writer *text) {
+    FILE *file = fopen(path, "re");
+    uint8_t chunk[4 * KIB];
+    for (size_t size; file != NULL && text->size <= PROPERTIES_SIZE_MAX &&
+                      (size = fread(chunk, 1, sizeof chunk, file)) > 0;)
+        write_bytes(text, bytes_make(chunk, size));
+
+    bool is_read = file != NULL && ferror(file) == 0;
+    if (!is_read) log_error(text->env, "%s: cannot read the settings: %s.", path, strerror(errno));
+    if (file != NULL) fclose(file);
+    return is_read;
+}
+
+/* NULL after logging why. */
+static struct config *load_config(struct env *env, const struct arguments *arguments) {
+    struct writer text = {.env = env};
+    struct config *config = NULL;
+    if (arguments->file == NULL || read_settings_file(arguments->file, &text)) {
+        char host_name[CONFIG_NAME_MAX + 1] = "";
+        gethostname(host_name, sizeof host_name - 1);
+        struct config_source source = {
+            .file_name = arguments->file,
+            .text = writer_bytes(&text),
+            .overrides = arguments->overrides,
+            .override_count = arguments->override_count,
+            .host_name = host_name[0] != '\0' ? host_name : NULL,
+        };
+        struct config_error error;
+        config = config_load(env, &source, &error);
+        if (config == NULL) log_error(env, "%s", error.text);
+    }
+    writer_free(&text);
+    return config;
+}
+
+struct server {
+    struct runtime runtime;
+    struct node *node; /* NULL once it has stopped. */
+};
+
+static void server_on_signal(void *context, int signal_number) {
+    struct server *server = context;
+    if (server->node == NULL) return;
+    log_info(&server->runtime.env, "Received %s.", signal_number == SIGINT ? "SIGINT" : "SIGTERM");
+    node_shutdown(server->node);
+}
+
+static void server_on_stopped(void *context) {
+    struct server *server = context;
+    server->node = NULL;
+    real_stop(server->runtime.real);
+}
+
+/* A node that cannot start, or cannot go on, ends the process itself. */
+static void server_run(const struct config *config) {
+    struct server server = {0};
+    runtime_open(&server.runtime, (struct real_options){
+                                      .io_threads = (size_t)config->num_io_threads,
+                                      .log_level = config->klamm_log_level,
+                                      .on_signal = server_on_signal,
+                                      .context = &server,
+                                  });
+    struct env *env = &server.runtime.env;
+    log_info(env,
+             "This is klamm " KLAMM_VERSION ". It keeps records until their topic is deleted.");
+    struct node_hooks hooks = {.context = &server, .stopped = server_on_stopped};
+    server.node = node_start(env, config, &hooks);
+    real_run(server.runtime.real);
+    runtime_close(&server.runtime);
+}
+
+/* The settings shape the node's backend, so it cannot be the one on which they are read. */
+static bool command_serve(struct runtime *runtime, const struct arguments *arguments) {
+    struct config *config = load_config(&runtime->env, arguments);
+    if (config == NULL) return false;
+    server_run(config);
+    config_free(config);
+    return true;
+}
+
+struct formatting {
+    struct runtime *runtime;
+    const struct arguments *arguments;
+    struct config *config;
+    bool succeeded;
+};
+
+static void formatting_run(struct task *task, void *argument) {
+    struct formatting *formatting = argument;
+    const struct arguments *arguments = formatting->arguments;
+    formatting->succeeded =
+        storage_format(task, formatting->config, bytes_of_string(arguments->cluster_id),
+                       arguments->ignore_formatted);
+    real_stop(formatting->runtime->real);
+}
+
+static bool command_format(struct runtime *runtime, const struct arguments *arguments) {
+    struct formatting formatting = {runtime, arguments, load_config(&runtime->env, arguments)};
+    if (formatting.config == NULL) return false;
+    struct task_group tasks = {0};
+    task_spawn(&runtime->env, &tasks, formatting_run, &formatting);
+    real_run(runtime->real);
+    config_free(formatting.config);
+    return formatting.succeeded;
+}
+
+static bool command_random_uuid(struct runtime *runtime, const struct arguments *arguments) {
+    (void)arguments;
+    return puts(uuid_format(uuid_random(&runtime->env)).text) >= 0 && fflush(stdout) == 0;
+}
+
+/* The short forms are those of Kafka's storage tool. */
+static const struct option options[] = {
+    {"cluster-id", required_argument, NULL, 't'},
+    {"config", required_argument, NULL, 'c'},
+    {"ignore-formatted", no_argument, NULL, 'g'},
+    {"override", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+static const struct command {
+    const char *name;
+    const char *options; /* Those that it takes, by letter. */
+    bool takes_file;
+    bool (*run)(struct runtime *runtime, const struct arguments *arguments);
+} commands[] = {
+    {"serve", "oh", true, command_serve},
+    {"format", "tcgoh", false, command_format},
+    {"random-uuid", "h", false, command_random_uuid},
+};
+
+static const struct command *find_command(const char *name) {
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
+        exit_after_printing(usage);
+    if (strcmp(name, "--version") == 0) exit_after_printing("klamm " KLAMM_VERSION "\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i].name) == 0) return &commands[i];
+    exit_with_usage("%s is not a command", name);
+}
+
+static void add_override(struct arguments *arguments, const char *text) {
+    if (text[0] == '=' || strchr(text, '=') == NULL)
+        exit_with_usage("--override needs KEY=VALUE, not \"%s\"", text);
+    if (arguments->override_count == OVERRIDES_MAX) exit_with_usage("too many overrides");
+    arguments->overrides[arguments->override_count++] = text;
+}
+
+/* `words` starts with the command's name. */
+static void parse_arguments(const struct command *command, int count, char **words,
+                            struct arguments *arguments) {
+    for (int at = optind; at < count; at = optind) {
+        /* The dash asks for operands in their place, as 1; the colon for no messages. */
+        int letter = getopt_long(count, words, "-:t:c:gh", options, NULL);
+        if (letter == ':') exit_with_usage("%s needs a value", words[at]);
+        if (letter == 1 && command->takes_file && arguments->file == NULL)
+            letter = 'c';
+        else if (letter == -1 || strchr(command->options, letter) == NULL)
+            exit_with_usage("%s does not take %s", command->name, words[at]);
+
+        switch (letter) {
+        case 't': arguments->cluster_id = optarg; break;
+        case 'c': arguments->file = optarg; break;
+        case 'g': arguments->ignore_formatted = true; break;
+        case 'o': add_override(arguments, optarg); break;
+        default: exit_after_printing(usage);
+        }
+    }
+    if (command->run != command_format) return;
+    if (arguments->cluster_id == NULL) exit_with_usage("format needs --cluster-id");
+    if (arguments->file == NULL && arguments->override_count == 0)
+        exit_with_usage("format needs --config");
+}
+
+int main(int count, char **words) {
+    if (count < 2) exit_with_usage("a command is needed");
+    const struct command *command = find_command(words[1]);
+    struct arguments arguments = {0};
+    parse_arguments(command, count - 1, words + 1, &arguments);
+
+    struct runtime runtime;
+    runtime_open(&runtime, (struct real_options){.log_level = LOG_INFO});
+    bool succeeded = command->run(&runtime, &arguments);
+    runtime_close(&runtime);
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
