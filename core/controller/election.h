@@ -42,7 +42,7 @@ struct election election_hold(const struct election_rules *rules,
                               const struct image_partition *partition,
                               const struct int32_array *isr, struct arena *arena);
 
-/* The record that gives the partition that state. False if it has it already. */
+/* The record that gives the partition that state. False if it has that state already. */
 bool election_record(const struct election *election, const struct image_topic *topic,
                      int32_t index, struct partition_change_record *record);
 

@@ -2,11 +2,6 @@
 
 #include <stdio.h>
 
-bool ids_equal(const struct int32_array *a, const struct int32_array *b) {
-    return bytes_equal(bytes_make(a->items, a->count * sizeof *a->items),
-                       bytes_make(b->items, b->count * sizeof *b->items));
-}
-
 bool ids_are_valid(const struct int32_array *ids, const struct int32_array *within) {
     if (ids->count > REPLICAS_MAX) return false;
     for (size_t i = 0; i < ids->count; i++) {

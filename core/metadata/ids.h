@@ -16,8 +16,6 @@ static inline bool ids_contain(const struct int32_array *ids, int32_t id) {
     return false;
 }
 
-/* The same ids in the same order. */
-bool ids_equal(const struct int32_array *a, const struct int32_array *b);
 /* At most REPLICAS_MAX ids, none negative, none twice, and all in `within` unless that is NULL. */
 bool ids_are_valid(const struct int32_array *ids, const struct int32_array *within);
 struct ids_text ids_format(const struct int32_array *ids);
