@@ -15,9 +15,9 @@ struct request;
 
 enum { RAFT_BATCH_SIZE_MAX = 8 * MIB };
 
-/* The state machine that the log drives. Each function is called from the event loop or from a task
- * of the quorum, never inside a call to this header. None may wait, and any may call raft_append.
- * A status other than STATUS_OK stops the node. */
+/* The state machine that the log drives. Each function is called from the event loop or from a
+ * task, never inside raft_append or a handler. None may wait, and any may call raft_append. A
+ * status other than STATUS_OK stops the node. */
 struct raft_listener {
     void *context;
 

@@ -1,0 +1,14 @@
+/* ballot_file.h: the quorum-state file, one line of JSON in Kafka's version 0. */
+#pragma once
+
+#include "base/task.h"
+#include "raft/election.h"
+
+/* A missing file is epoch 0, with no leader and no vote. Both are false after env_fail. */
+bool ballot_file_read(struct task *task, const char *directory, struct ballot *ballot);
+/* Durable on return. Two calls must not overlap. */
+bool ballot_file_write(struct task *task, const char *directory, const struct config *config,
+                       struct ballot ballot);
+
+/* Takes any bytes, and versions 0 and 1. */
+bool ballot_parse(struct bytes text, struct ballot *ballot);

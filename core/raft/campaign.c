@@ -1,0 +1,136 @@
+/* campaign.c: the requests with which a voter wins an epoch, announces it and ends it. */
+#include "protocol/messages/begin_quorum_epoch.h"
+#include "protocol/messages/end_quorum_epoch.h"
+#include "protocol/messages/vote.h"
+#include "raft/quorum.h"
+
+static bool ask_for_vote(struct task *task, struct peer *peer) {
+    struct raft *raft = peer->raft;
+    struct vote_request request = vote_request_default();
+    request.cluster_id = bytes_of_string(raft->cluster_id);
+    request.voter_id = peer->voter->id;
+    struct vote_request_topic *topic = vote_request_topic_add(&peer->arena, &request.topics);
+    topic->topic_name = bytes_of_string(METADATA_TOPIC);
+    struct log_end end = store_end(&raft->store);
+    *vote_request_partition_add(&peer->arena, &topic->partitions) = (struct vote_request_partition){
+        .replica_epoch = raft_epoch(raft),
+        .replica_id = raft->config->node_id,
+        .replica_directory_id = raft->directory_id,
+        .last_offset_epoch = end.epoch,
+        .last_offset = end.offset,
+        .pre_vote = raft->election.role == ROLE_PROSPECTIVE,
+    };
+
+    const struct vote_response *response = peer_call(task, peer, &vote_api, &request, 0);
+    if (response == NULL || !peer_accepts(peer, response->error_code)) return false;
+    const struct vote_response_partition *answer = SOLE_PARTITION(response->topics);
+    return answer != NULL && peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
+           answer->error_code == KAFKA_NONE && answer->leader_epoch == raft_epoch(raft) &&
+           answer->vote_granted;
+}
+
+/* A refusal is not final: the voter may be about to notice that the leader has gone, or to hear of
+ * a new one and tell us. */
+void campaign_canvass(struct task *task, struct peer *peer) {
+    while (!task_is_cancelled(task) && !ask_for_vote(task, peer)) peer_back_off(task, peer);
+    if (task_is_cancelled(task)) return;
+    raft_step(peer->raft, (struct election_event){.kind = EVENT_GRANTED, .from = peer->voter->id});
+}
+
+static struct endpoint own_endpoint(const struct config *config) {
+    const struct voter *voter = config_voter(config, config->node_id);
+    return (struct endpoint){config->controller_listener_names.items[0], voter->host, voter->port};
+}
+
+static bool send_begin_epoch(struct task *task, struct peer *peer) {
+    struct raft *raft = peer->raft;
+    struct arena *arena = &peer->arena;
+    struct begin_quorum_epoch_request request = begin_quorum_epoch_request_default();
+    request.cluster_id = bytes_of_string(raft->cluster_id);
+    request.voter_id = peer->voter->id;
+    struct endpoint own = own_endpoint(raft->config);
+    *begin_quorum_epoch_request_leader_endpoint_add(arena, &request.leader_endpoints) =
+        (struct begin_quorum_epoch_request_leader_endpoint){bytes_of_string(own.name),
+                                                            bytes_of_string(own.host), own.port};
+    struct begin_quorum_epoch_request_topic *topic =
+        begin_quorum_epoch_request_topic_add(arena, &request.topics);
+    topic->topic_name = bytes_of_string(METADATA_TOPIC);
+    struct begin_quorum_epoch_request_partition *partition =
+        begin_quorum_epoch_request_partition_add(arena, &topic->partitions);
+    partition->leader_id = raft->config->node_id;
+    partition->leader_epoch = raft_epoch(raft);
+
+    const struct begin_quorum_epoch_response *response =
+        peer_call(task, peer, &begin_quorum_epoch_api, &request, 0);
+    if (response == NULL || !peer_accepts(peer, response->error_code)) return false;
+    const struct begin_quorum_epoch_response_partition *answer = SOLE_PARTITION(response->topics);
+    return answer != NULL && peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
+           answer->error_code == KAFKA_NONE;
+}
+
+/* Repeated whenever the voter is not fetching. That is also how we learn that it has moved on to a
+ * later epoch, from which it could never come back to us. */
+void campaign_begin_epoch(struct task *task, struct peer *peer) {
+    struct raft *raft = peer->raft;
+    const struct progress *progress = &raft->leadership.voters[raft_voter_index(raft, peer->voter)];
+    int64_t interval_ms = raft->config->controller_quorum_fetch_timeout_ms / 2;
+    while (!task_is_cancelled(task)) {
+        bool fetching =
+            progress->fetched_ms >= 0 && env_now_ms(raft->env) - progress->fetched_ms < interval_ms;
+        if (fetching || send_begin_epoch(task, peer)) {
+            peer->backoff_ms = 0;
+            task_sleep(task, interval_ms);
+        } else {
+            peer_back_off(task, peer);
+        }
+    }
+}
+
+/* The other voters, those with the longest logs first. */
+static void add_successors(struct peer *peer,
+                           struct end_quorum_epoch_request_candidate_array *out) {
+    const struct config *config = peer->raft->config;
+    const struct progress *progress = peer->raft->leadership.voters;
+    size_t order[CONFIG_VOTERS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < config->voters.count; i++) {
+        if (config->voters.items[i].id == config->node_id) continue;
+        size_t at = count++;
+        for (; at > 0 && progress[order[at - 1]].end_offset < progress[i].end_offset; at--)
+            order[at] = order[at - 1];
+        order[at] = i;
+    }
+    for (size_t i = 0; i < count; i++)
+        end_quorum_epoch_request_candidate_add(&peer->arena, out)->candidate_id =
+            config->voters.items[order[i]].id;
+}
+
+static bool send_end_epoch(struct task *task, struct peer *peer) {
+    struct raft *raft = peer->raft;
+    struct arena *arena = &peer->arena;
+    struct end_quorum_epoch_request request = end_quorum_epoch_request_default();
+    request.cluster_id = bytes_of_string(raft->cluster_id);
+    struct endpoint own = own_endpoint(raft->config);
+    *end_quorum_epoch_request_leader_endpoint_add(arena, &request.leader_endpoints) =
+        (struct end_quorum_epoch_request_leader_endpoint){bytes_of_string(own.name),
+                                                          bytes_of_string(own.host), own.port};
+    struct end_quorum_epoch_request_topic *topic =
+        end_quorum_epoch_request_topic_add(arena, &request.topics);
+    topic->topic_name = bytes_of_string(METADATA_TOPIC);
+    struct end_quorum_epoch_request_partition *partition =
+        end_quorum_epoch_request_partition_add(arena, &topic->partitions);
+    partition->leader_id = raft->config->node_id;
+    partition->leader_epoch = raft_epoch(raft);
+    add_successors(peer, &partition->preferred_candidates);
+
+    const struct end_quorum_epoch_response *response =
+        peer_call(task, peer, &end_quorum_epoch_api, &request, 0);
+    if (response == NULL || !peer_accepts(peer, response->error_code)) return false;
+    const struct end_quorum_epoch_response_partition *answer = SOLE_PARTITION(response->topics);
+    return answer != NULL && peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
+           answer->error_code == KAFKA_NONE;
+}
+
+void campaign_end_epoch(struct task *task, struct peer *peer) {
+    while (!task_is_cancelled(task) && !send_end_epoch(task, peer)) peer_back_off(task, peer);
+}

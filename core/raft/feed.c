@@ -1,0 +1,194 @@
+/* feed.c: the leader's side of Fetch and FetchSnapshot. */
+#include "protocol/messages/fetch.h"
+#include "protocol/messages/fetch_snapshot.h"
+#include "raft/quorum.h"
+
+enum {
+    /* We do not watch for a client that leaves, so this bounds how long its request lingers. */
+    FETCH_HOLD_MAX_MS = 5000,
+    FETCH_TOPIC_ID_VERSION = 13,
+    FETCH_REPLICA_STATE_VERSION = 15,
+};
+
+static int16_t check_leads(const struct raft *raft, int32_t epoch) {
+    if (epoch < raft_epoch(raft)) return KAFKA_FENCED_LEADER_EPOCH;
+    if (epoch > raft_epoch(raft)) return KAFKA_UNKNOWN_LEADER_EPOCH;
+    return raft_leads(raft) && !raft->tasks.cancelled ? KAFKA_NONE : KAFKA_NOT_LEADER_OR_FOLLOWER;
+}
+
+static size_t reply_size_max(int32_t max_bytes) {
+    return (size_t)MAX(1, MIN(max_bytes, RAFT_FETCH_SIZE));
+}
+
+/* Fetch */
+
+static int32_t fetch_sender(const struct request *request) {
+    const struct fetch_request *body = request->body;
+    return request->version >= FETCH_REPLICA_STATE_VERSION ? body->replica_state.replica_id
+                                                           : body->replica_id;
+}
+
+static int16_t check_fetch(const struct raft *raft, const struct request *request,
+                           const struct fetch_request_partition *asked) {
+    const struct fetch_request *body = request->body;
+    const struct fetch_request_topic *topic = &body->topics.items[0];
+    struct bytes name = topic->topic;
+    if (request->version >= FETCH_TOPIC_ID_VERSION) {
+        if (!uuid_equal(topic->topic_id, METADATA_TOPIC_ID)) return KAFKA_UNKNOWN_TOPIC_ID;
+        name = bytes_of_string(METADATA_TOPIC);
+    }
+    if (serve_check_partition(name, asked->partition) != KAFKA_NONE)
+        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (body->max_wait_ms < 0 || asked->fetch_offset < 0 || asked->last_fetched_epoch < 0 ||
+        asked->last_fetched_epoch > asked->current_leader_epoch)
+        return KAFKA_INVALID_REQUEST;
+    return check_leads(raft, asked->current_leader_epoch);
+}
+
+/* Waits for records, or for a high watermark that the follower does not know (KIP-1166). */
+static void hold_fetch(struct task *task, struct raft *raft,
+                       const struct fetch_request_partition *asked, int64_t known_watermark,
+                       int64_t wait_ms) {
+    int64_t deadline_ms = env_now_ms(raft->env) + MIN(wait_ms, FETCH_HOLD_MAX_MS);
+    while (check_leads(raft, asked->current_leader_epoch) == KAFKA_NONE &&
+           raft->store.log->written_end <= asked->fetch_offset &&
+           leader_high_watermark(raft) <= known_watermark && env_now_ms(raft->env) < deadline_ms)
+        signal_wait(task, &raft->changed, deadline_ms - env_now_ms(raft->env));
+}
+
+static void answer_fetch(struct task *task, struct raft *raft, const struct request *request,
+                         struct fetch_response_partition *answer, struct writer *batches) {
+    const struct fetch_request *body = request->body;
+    const struct fetch_request_partition *asked = SOLE_PARTITION(body->topics);
+    struct log_end end = {asked->fetch_offset, asked->last_fetched_epoch};
+    struct log_end shared;
+    enum store_match match = store_compare(&raft->store, end, &shared);
+    int64_t known_watermark = MIN(asked->high_watermark, leader_high_watermark(raft));
+    /* KAFKA-13141: the end of a log that is no prefix of ours is no progress. */
+    leader_on_fetch(raft, fetch_sender(request), asked->replica_directory_id,
+                    match == STORE_PREFIX ? end.offset : -1);
+
+    if (match == STORE_DIVERGED) {
+        answer->diverging_epoch =
+            (struct fetch_response_diverging_epoch){shared.epoch, shared.offset};
+    } else if (match == STORE_BEYOND) {
+        struct log_end id = store_latest_snapshot(&raft->store);
+        answer->snapshot_id = (struct fetch_response_snapshot_id){id.offset, id.epoch};
+    } else {
+        /* Records that we have only written go out too, so that the syncs overlap. */
+        hold_fetch(task, raft, asked, known_watermark, body->max_wait_ms);
+        if (check_leads(raft, asked->current_leader_epoch) == KAFKA_NONE)
+            store_read_log(task, &raft->store, end.offset, raft->store.log->written_end,
+                           reply_size_max(body->max_bytes), batches);
+    }
+
+    answer->error_code = check_leads(raft, asked->current_leader_epoch);
+    if (answer->error_code != KAFKA_NONE) return;
+    answer->records.bytes = writer_bytes(batches);
+    answer->high_watermark = leader_high_watermark(raft);
+    answer->log_start_offset = raft->store.log->start_offset;
+}
+
+static void serve_fetch(struct task *task, struct raft *raft, struct request *request) {
+    const struct fetch_request *body = request->body;
+    const struct fetch_request_partition *asked = SOLE_PARTITION(body->topics);
+    struct fetch_response response = fetch_response_default();
+    response.error_code = serve_check_request(raft, body->cluster_id, asked);
+    if (response.error_code != KAFKA_NONE) {
+        request_reply(request, &response);
+        return;
+    }
+
+    struct arena *arena = &request->arena;
+    struct fetch_response_topic *topic = fetch_response_topic_add(arena, &response.responses);
+    topic->topic = body->topics.items[0].topic;
+    topic->topic_id = body->topics.items[0].topic_id;
+    struct fetch_response_partition *answer =
+        fetch_response_partition_add(arena, &topic->partitions);
+    answer->partition_index = asked->partition;
+    answer->high_watermark = -1;
+    answer->error_code = check_fetch(raft, request, asked);
+    struct writer batches = {.env = raft->env};
+    if (answer->error_code == KAFKA_NONE) answer_fetch(task, raft, request, answer, &batches);
+
+    const struct voter *leader = serve_leader_endpoint(raft);
+    answer->current_leader.leader_id = leader != NULL ? leader->id : NO_NODE;
+    answer->current_leader.leader_epoch = raft_epoch(raft);
+    if (leader != NULL)
+        *fetch_response_node_endpoint_add(arena, &response.node_endpoints) =
+            (struct fetch_response_node_endpoint){leader->id, bytes_of_string(leader->host),
+                                                  leader->port};
+    request_reply(request, &response);
+    writer_free(&batches);
+}
+
+void raft_handle_fetch(struct raft *raft, struct request *request) {
+    bool from_voter = config_voter(raft->config, fetch_sender(request)) != NULL;
+    serve_spawn(raft, request, from_voter, serve_fetch);
+}
+
+/* FetchSnapshot */
+
+static int16_t answer_fetch_snapshot(struct task *task, struct raft *raft,
+                                     const struct fetch_snapshot_request *body,
+                                     struct fetch_snapshot_response_partition *answer,
+                                     struct writer *contents) {
+    const struct fetch_snapshot_request_partition *asked = SOLE_PARTITION(body->topics);
+    int16_t error_code = serve_check_partition(body->topics.items[0].name, asked->partition);
+    if (error_code == KAFKA_NONE) error_code = check_leads(raft, asked->current_leader_epoch);
+    if (error_code != KAFKA_NONE) return error_code;
+    leader_on_fetch(raft, body->replica_id, asked->replica_directory_id, -1);
+
+    struct log_end id = {asked->snapshot_id.end_offset, asked->snapshot_id.epoch};
+    const struct stored_snapshot *snapshot = store_find_snapshot(&raft->store, id);
+    if (snapshot == NULL) return KAFKA_SNAPSHOT_NOT_FOUND;
+    uint64_t position = (uint64_t)asked->position;
+    if (position >= snapshot->size) return KAFKA_POSITION_OUT_OF_RANGE;
+
+    answer->size = (int64_t)snapshot->size;
+    answer->position = asked->position;
+    size_t size = MIN(snapshot->size - position, reply_size_max(body->max_bytes));
+    if (store_read_snapshot(task, &raft->store, id, position, size, contents) != STATUS_OK)
+        return KAFKA_SNAPSHOT_NOT_FOUND;
+    answer->unaligned_records.bytes = writer_bytes(contents);
+    return KAFKA_NONE;
+}
+
+static void serve_fetch_snapshot(struct task *task, struct raft *raft, struct request *request) {
+    const struct fetch_snapshot_request *body = request->body;
+    const struct fetch_snapshot_request_partition *asked = SOLE_PARTITION(body->topics);
+    struct fetch_snapshot_response response = fetch_snapshot_response_default();
+    response.error_code = serve_check_request(raft, body->cluster_id, asked);
+    if (response.error_code != KAFKA_NONE) {
+        request_reply(request, &response);
+        return;
+    }
+
+    struct arena *arena = &request->arena;
+    struct fetch_snapshot_response_topic *topic =
+        fetch_snapshot_response_topic_add(arena, &response.topics);
+    topic->name = body->topics.items[0].name;
+    struct fetch_snapshot_response_partition *answer =
+        fetch_snapshot_response_partition_add(arena, &topic->partitions);
+    answer->index = asked->partition;
+    answer->snapshot_id.end_offset = asked->snapshot_id.end_offset;
+    answer->snapshot_id.epoch = asked->snapshot_id.epoch;
+    struct writer contents = {.env = raft->env};
+    answer->error_code = answer_fetch_snapshot(task, raft, body, answer, &contents);
+
+    const struct voter *leader = serve_leader_endpoint(raft);
+    answer->current_leader.leader_id = leader != NULL ? leader->id : NO_NODE;
+    answer->current_leader.leader_epoch = raft_epoch(raft);
+    if (leader != NULL)
+        *fetch_snapshot_response_node_endpoint_add(arena, &response.node_endpoints) =
+            (struct fetch_snapshot_response_node_endpoint){
+                leader->id, bytes_of_string(leader->host), leader->port};
+    request_reply(request, &response);
+    writer_free(&contents);
+}
+
+void raft_handle_fetch_snapshot(struct raft *raft, struct request *request) {
+    const struct fetch_snapshot_request *body = request->body;
+    bool from_voter = config_voter(raft->config, body->replica_id) != NULL;
+    serve_spawn(raft, request, from_voter, serve_fetch_snapshot);
+}

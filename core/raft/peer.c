@@ -1,0 +1,80 @@
+#include "raft/quorum.h"
+
+struct peer_duty {
+    struct peer peer;
+    peer_duty_fn *run;
+};
+
+static void peer_run(struct task *task, void *argument) {
+    struct peer_duty *duty = argument;
+    struct peer *peer = &duty->peer;
+    task->lane = IO_LANE_METADATA;
+    rpc_client_aim(&peer->client, peer->voter->host, peer->voter->port);
+    if (!task_is_cancelled(task)) duty->run(task, peer);
+    rpc_release(&peer->rpc);
+    rpc_client_close(&peer->client);
+    memory_free(task->env, duty);
+}
+
+void peer_spawn(struct raft *raft, const struct voter *voter, peer_duty_fn *duty) {
+    struct peer_duty *spawned = MEMORY_NEW(raft->env, struct peer_duty);
+    spawned->run = duty;
+    spawned->peer = (struct peer){
+        .raft = raft,
+        .voter = voter,
+        .client = {.env = raft->env, .client_id = "raft-client"},
+        .arena.env = raft->env,
+        .rpc.arena.env = raft->env,
+    };
+    task_spawn(raft->env, &raft->duties, peer_run, spawned);
+}
+
+const void *peer_call(struct task *task, struct peer *peer, const struct api_schema *api,
+                      const void *request, int64_t wait_ms) {
+    struct raft *raft = peer->raft;
+    rpc_release(&peer->rpc);
+    peer->rpc = (struct rpc){
+        .api = api,
+        .version = api->version_max,
+        .request = request,
+        .timeout_ms = wait_ms + raft->config->controller_quorum_request_timeout_ms,
+    };
+    enum status status = rpc_call(task, &peer->client, &peer->rpc);
+    arena_free(&peer->arena);
+    if (task_is_cancelled(task)) return NULL;
+    if (status == STATUS_OK) return peer->rpc.response;
+
+    log_debug(raft->env, "quorum: %s to node %" PRId32 " at %s:%d failed: %s", api->name,
+              peer->voter->id, peer->voter->host, peer->voter->port, status_text(status));
+    if (status == STATUS_REFUSED && peer->voter->id == raft_leader(raft))
+        raft_step(raft, (struct election_event){.kind = EVENT_LEADER_GONE});
+    return NULL;
+}
+
+bool peer_accepts(struct peer *peer, int16_t error_code) {
+    struct raft *raft = peer->raft;
+    bool *logged = &raft->misfit_logged[raft_voter_index(raft, peer->voter)];
+    bool misfit = error_code == KAFKA_INCONSISTENT_CLUSTER_ID;
+    if (misfit && !*logged)
+        log_error(raft->env,
+                  "quorum: node %" PRId32 " at %s:%d is not of this node's cluster, %s. Check "
+                  "controller.quorum.voters, and the cluster.id in each meta.properties.",
+                  peer->voter->id, peer->voter->host, peer->voter->port, raft->cluster_id);
+    *logged = misfit;
+    return error_code == KAFKA_NONE;
+}
+
+bool peer_report(struct task *task, struct peer *peer, int32_t epoch, int32_t leader_id) {
+    struct election_event news = {
+        .kind = EVENT_NEWS, .from = peer->voter->id, .epoch = epoch, .leader_id = leader_id};
+    raft_step(peer->raft, news);
+    return !task_is_cancelled(task);
+}
+
+void peer_back_off(struct task *task, struct peer *peer) {
+    const struct config *config = peer->raft->config;
+    int64_t doubled_ms =
+        MIN(peer->backoff_ms * 2, config->controller_quorum_election_timeout_ms / 4);
+    peer->backoff_ms = MAX(doubled_ms, MAX(config->controller_quorum_retry_backoff_ms, 1));
+    task_sleep(task, peer->backoff_ms);
+}
