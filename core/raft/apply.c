@@ -10,7 +10,7 @@ enum {
 /* Applying */
 
 static int64_t apply_limit(const struct raft *raft) {
-    return MIN(raft->high_watermark, raft->store.log->written_end);
+    return MIN(raft->high_watermark, raft->history.log->written_end);
 }
 
 static enum status apply_batch(struct raft *raft, const struct batch *batch) {
@@ -45,7 +45,7 @@ static bool apply_batches(struct raft *raft, struct bytes batches) {
         env_fail(raft->env,
                  "%s: cannot apply the committed batch at offset %" PRId64 ": %s. Check the disk, "
                  "and that no other node runs a later version.",
-                 raft->store.directory.text, raft->applied.offset, status_text(status));
+                 raft->history.directory.text, raft->applied.offset, status_text(status));
         return false;
     }
 
@@ -61,8 +61,8 @@ static bool apply_batches(struct raft *raft, struct bytes batches) {
 static bool apply_from_log(struct task *task, struct raft *raft) {
     size_t size_max = BUGGIFY(raft->env, "raft-apply-one-batch") ? 1 : APPLY_SLICE_SIZE;
     struct writer batches = {.env = raft->env};
-    enum status status = store_read_log(task, &raft->store, raft->applied.offset, apply_limit(raft),
-                                        size_max, &batches);
+    enum status status = history_read_log(task, &raft->history, raft->applied.offset,
+                                          apply_limit(raft), size_max, &batches);
     bool going = status == STATUS_OK || status == STATUS_CANCELLED;
     if (batches.size > 0 && !task_is_cancelled(task)) {
         going = apply_batches(raft, writer_bytes(&batches));
@@ -87,11 +87,12 @@ static enum status replay_snapshot(struct raft *raft, struct stored_snapshot sna
 }
 
 static bool apply_from_snapshot(struct task *task, struct raft *raft) {
-    struct stored_snapshot snapshot = ARRAY_LAST(raft->store.snapshots);
+    struct stored_snapshot snapshot = ARRAY_LAST(raft->history.snapshots);
     struct writer contents = {.env = raft->env};
     enum status status = STATUS_TOO_LARGE;
     if (snapshot.size <= SNAPSHOT_SIZE_MAX) {
-        status = store_read_snapshot(task, &raft->store, snapshot.id, 0, snapshot.size, &contents);
+        status =
+            history_read_snapshot(task, &raft->history, snapshot.id, 0, snapshot.size, &contents);
         if (status != STATUS_OK || task_is_cancelled(task)) {
             writer_free(&contents);
             return status == STATUS_NOT_FOUND; /* A later one has taken its place. */
@@ -103,7 +104,8 @@ static bool apply_from_snapshot(struct task *task, struct raft *raft) {
         env_fail(raft->env,
                  "%s: cannot load the snapshot: %s. Check the disk. Put the latest .checkpoint "
                  "file of another node in its place and start again.",
-                 snapshot_path(raft->store.directory.text, snapshot.id).text, status_text(status));
+                 snapshot_path(raft->history.directory.text, snapshot.id).text,
+                 status_text(status));
     return status == STATUS_OK;
 }
 
@@ -111,7 +113,7 @@ void apply_run(struct task *task, void *argument) {
     struct raft *raft = argument;
     task->lane = IO_LANE_METADATA;
     for (bool going = true; going && !task_is_cancelled(task);) {
-        if (raft->applied.offset < store_latest_snapshot(&raft->store).offset) {
+        if (raft->applied.offset < history_latest_snapshot(&raft->history).offset) {
             going = apply_from_snapshot(task, raft);
         } else if (raft->applied.offset < apply_limit(raft)) {
             going = apply_from_log(task, raft);
@@ -145,7 +147,7 @@ static bool take_snapshot(struct task *task, struct raft *raft) {
         log_error(raft->env, "quorum: the metadata has outgrown a snapshot's 1 GiB, so its log "
                              "keeps growing. Delete topics.");
     } else {
-        going = store_add_snapshot(task, &raft->store, id, writer_bytes(&contents));
+        going = history_add_snapshot(task, &raft->history, id, writer_bytes(&contents));
         PROBE(raft->env, "raft-snapshot-taken");
         log_debug(raft->env, "quorum: took a snapshot at offset %" PRId64, id.offset);
     }
@@ -163,6 +165,6 @@ void apply_keep_snapshots(struct task *task, void *argument) {
         } else if (!take_snapshot(task, raft)) {
             return;
         }
-        store_retain(task, &raft->store);
+        history_retain(task, &raft->history);
     }
 }

@@ -10,8 +10,8 @@ static bool ask_for_vote(struct task *task, struct peer *peer) {
     request.cluster_id = bytes_of_string(raft->cluster_id);
     request.voter_id = peer->voter->id;
     struct vote_request_topic *topic = vote_request_topic_add(&peer->arena, &request.topics);
-    topic->topic_name = bytes_of_string(METADATA_TOPIC);
-    struct log_end end = store_end(&raft->store);
+    topic->topic_name = bytes_of_string(METADATA_TOPIC_NAME);
+    struct log_end end = history_end(&raft->history);
     *vote_request_partition_add(&peer->arena, &topic->partitions) = (struct vote_request_partition){
         .replica_epoch = raft_epoch(raft),
         .replica_id = raft->config->node_id,
@@ -54,7 +54,7 @@ static bool send_begin_epoch(struct task *task, struct peer *peer) {
                                                             bytes_of_string(own.host), own.port};
     struct begin_quorum_epoch_request_topic *topic =
         begin_quorum_epoch_request_topic_add(arena, &request.topics);
-    topic->topic_name = bytes_of_string(METADATA_TOPIC);
+    topic->topic_name = bytes_of_string(METADATA_TOPIC_NAME);
     struct begin_quorum_epoch_request_partition *partition =
         begin_quorum_epoch_request_partition_add(arena, &topic->partitions);
     partition->leader_id = raft->config->node_id;
@@ -116,7 +116,7 @@ static bool send_end_epoch(struct task *task, struct peer *peer) {
                                                           bytes_of_string(own.host), own.port};
     struct end_quorum_epoch_request_topic *topic =
         end_quorum_epoch_request_topic_add(arena, &request.topics);
-    topic->topic_name = bytes_of_string(METADATA_TOPIC);
+    topic->topic_name = bytes_of_string(METADATA_TOPIC_NAME);
     struct end_quorum_epoch_request_partition *partition =
         end_quorum_epoch_request_partition_add(arena, &topic->partitions);
     partition->leader_id = raft->config->node_id;

@@ -35,7 +35,7 @@ static int16_t check_fetch(const struct raft *raft, const struct request *reques
     struct bytes name = topic->topic;
     if (request->version >= FETCH_TOPIC_ID_VERSION) {
         if (!uuid_equal(topic->topic_id, METADATA_TOPIC_ID)) return KAFKA_UNKNOWN_TOPIC_ID;
-        name = bytes_of_string(METADATA_TOPIC);
+        name = bytes_of_string(METADATA_TOPIC_NAME);
     }
     if (serve_check_partition(name, asked->partition) != KAFKA_NONE)
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
@@ -51,7 +51,7 @@ static void hold_fetch(struct task *task, struct raft *raft,
                        int64_t wait_ms) {
     int64_t deadline_ms = env_now_ms(raft->env) + MIN(wait_ms, FETCH_HOLD_MAX_MS);
     while (check_leads(raft, asked->current_leader_epoch) == KAFKA_NONE &&
-           raft->store.log->written_end <= asked->fetch_offset &&
+           raft->history.log->written_end <= asked->fetch_offset &&
            leader_high_watermark(raft) <= known_watermark && env_now_ms(raft->env) < deadline_ms)
         signal_wait(task, &raft->changed, deadline_ms - env_now_ms(raft->env));
 }
@@ -62,31 +62,31 @@ static void answer_fetch(struct task *task, struct raft *raft, const struct requ
     const struct fetch_request_partition *asked = SOLE_PARTITION(body->topics);
     struct log_end end = {asked->fetch_offset, asked->last_fetched_epoch};
     struct log_end shared;
-    enum store_match match = store_compare(&raft->store, end, &shared);
+    enum history_match match = history_compare(&raft->history, end, &shared);
     int64_t known_watermark = MIN(asked->high_watermark, leader_high_watermark(raft));
     /* KAFKA-13141: the end of a log that is no prefix of ours is no progress. */
     leader_on_fetch(raft, fetch_sender(request), asked->replica_directory_id,
-                    match == STORE_PREFIX ? end.offset : -1);
+                    match == HISTORY_PREFIX ? end.offset : -1);
 
-    if (match == STORE_DIVERGED) {
+    if (match == HISTORY_DIVERGED) {
         answer->diverging_epoch =
             (struct fetch_response_diverging_epoch){shared.epoch, shared.offset};
-    } else if (match == STORE_BEYOND) {
-        struct log_end id = store_latest_snapshot(&raft->store);
+    } else if (match == HISTORY_BEYOND) {
+        struct log_end id = history_latest_snapshot(&raft->history);
         answer->snapshot_id = (struct fetch_response_snapshot_id){id.offset, id.epoch};
     } else {
         /* Records that we have only written go out too, so that the syncs overlap. */
         hold_fetch(task, raft, asked, known_watermark, body->max_wait_ms);
         if (check_leads(raft, asked->current_leader_epoch) == KAFKA_NONE)
-            store_read_log(task, &raft->store, end.offset, raft->store.log->written_end,
-                           reply_size_max(body->max_bytes), batches);
+            history_read_log(task, &raft->history, end.offset, raft->history.log->written_end,
+                             reply_size_max(body->max_bytes), batches);
     }
 
     answer->error_code = check_leads(raft, asked->current_leader_epoch);
     if (answer->error_code != KAFKA_NONE) return;
     answer->records.bytes = writer_bytes(batches);
     answer->high_watermark = leader_high_watermark(raft);
-    answer->log_start_offset = raft->store.log->start_offset;
+    answer->log_start_offset = raft->history.log->start_offset;
 }
 
 static void serve_fetch(struct task *task, struct raft *raft, struct request *request) {
@@ -140,7 +140,7 @@ static int16_t answer_fetch_snapshot(struct task *task, struct raft *raft,
     leader_on_fetch(raft, body->replica_id, asked->replica_directory_id, -1);
 
     struct log_end id = {asked->snapshot_id.end_offset, asked->snapshot_id.epoch};
-    const struct stored_snapshot *snapshot = store_find_snapshot(&raft->store, id);
+    const struct stored_snapshot *snapshot = history_find_snapshot(&raft->history, id);
     if (snapshot == NULL) return KAFKA_SNAPSHOT_NOT_FOUND;
     uint64_t position = (uint64_t)asked->position;
     if (position >= snapshot->size) return KAFKA_POSITION_OUT_OF_RANGE;
@@ -148,7 +148,7 @@ static int16_t answer_fetch_snapshot(struct task *task, struct raft *raft,
     answer->size = (int64_t)snapshot->size;
     answer->position = asked->position;
     size_t size = MIN(snapshot->size - position, reply_size_max(body->max_bytes));
-    if (store_read_snapshot(task, &raft->store, id, position, size, contents) != STATUS_OK)
+    if (history_read_snapshot(task, &raft->history, id, position, size, contents) != STATUS_OK)
         return KAFKA_SNAPSHOT_NOT_FOUND;
     answer->unaligned_records.bytes = writer_bytes(contents);
     return KAFKA_NONE;

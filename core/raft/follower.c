@@ -43,7 +43,7 @@ fetch_snapshot_part(struct task *task, struct peer *peer, struct log_end id, siz
     request.max_bytes = fetch_size(raft);
     struct fetch_snapshot_request_topic *topic =
         fetch_snapshot_request_topic_add(&peer->arena, &request.topics);
-    topic->name = bytes_of_string(METADATA_TOPIC);
+    topic->name = bytes_of_string(METADATA_TOPIC_NAME);
     *fetch_snapshot_request_partition_add(&peer->arena, &topic->partitions) =
         (struct fetch_snapshot_request_partition){
             .current_leader_epoch = raft_epoch(raft),
@@ -83,14 +83,14 @@ static bool install_snapshot(struct task *task, struct peer *peer, struct log_en
     struct raft *raft = peer->raft;
     /* Half the range of offsets is kept free, so that no append can overflow. */
     if (id.offset <= raft->high_watermark || id.offset > INT64_MAX / 2 ||
-        id.epoch < store_latest_snapshot(&raft->store).epoch || id.epoch > raft_epoch(raft))
+        id.epoch < history_latest_snapshot(&raft->history).epoch || id.epoch > raft_epoch(raft))
         return complain(task, peer, "offers a snapshot that contradicts committed records");
 
     struct writer contents = {.env = raft->env};
     bool installed = download_snapshot(task, peer, id, &contents) &&
                      (snapshot_is_sound(writer_bytes(&contents)) ||
                       complain(task, peer, "sent a damaged snapshot")) &&
-                     store_add_snapshot(task, &raft->store, id, writer_bytes(&contents));
+                     history_add_snapshot(task, &raft->history, id, writer_bytes(&contents));
     writer_free(&contents);
     if (!installed) return false;
 
@@ -106,7 +106,7 @@ static bool install_snapshot(struct task *task, struct peer *peer, struct log_en
 /* KIP-279: the leader's epoch may end earlier here than there, or be one that we never had. */
 static bool truncate_to(struct task *task, struct peer *peer, struct log_end shared) {
     struct raft *raft = peer->raft;
-    const struct log *log = raft->store.log;
+    const struct log *log = raft->history.log;
     int32_t last_epoch = log_last_epoch(log);
     struct epoch_end own = log_epoch_end(log, MIN(shared.epoch, last_epoch));
     int64_t end_offset = own.end_offset >= 0 ? MIN(own.end_offset, shared.offset) : shared.offset;
@@ -118,14 +118,14 @@ static bool truncate_to(struct task *task, struct peer *peer, struct log_end sha
     log_info(raft->env,
              "quorum: dropping offsets %" PRId64 " to %" PRId64 ", which were never committed",
              end_offset, log->assigned_end - 1);
-    store_truncate(task, &raft->store, end_offset);
+    history_truncate(task, &raft->history, end_offset);
     return true;
 }
 
 static bool append_records(struct task *task, struct peer *peer,
                            const struct fetch_response_partition *answer) {
     struct raft *raft = peer->raft;
-    struct log *log = raft->store.log;
+    struct log *log = raft->history.log;
     int64_t former_end = log->assigned_end;
     struct bytes batches = answer->records.bytes;
     if (batches.size > 0 &&
@@ -148,7 +148,7 @@ static const struct fetch_response_partition *fetch(struct task *task, struct pe
     topic->topic_id = METADATA_TOPIC_ID;
     struct fetch_request_partition *partition =
         fetch_request_partition_add(&peer->arena, &topic->partitions);
-    struct log_end end = store_end(&raft->store);
+    struct log_end end = history_end(&raft->history);
     partition->current_leader_epoch = raft_epoch(raft);
     partition->fetch_offset = end.offset;
     partition->last_fetched_epoch = end.epoch;
@@ -168,7 +168,7 @@ static const struct fetch_response_partition *fetch(struct task *task, struct pe
 static bool follow_once(struct task *task, struct peer *peer) {
     struct raft *raft = peer->raft;
     /* The offset that we fetch from acknowledges all before it. */
-    if (!BUG(raft->env, "raft-acknowledge-unsynced")) log_flush(task, raft->store.log);
+    if (!BUG(raft->env, "raft-acknowledge-unsynced")) log_flush(task, raft->history.log);
     if (task_is_cancelled(task)) return false;
 
     int64_t wait_ms = MIN(FETCH_WAIT_MAX_MS, raft->config->controller_quorum_fetch_timeout_ms / 4);
@@ -194,7 +194,7 @@ void follower_follow(struct task *task, struct peer *peer) {
 
 /* Any voter answers a fetch with the leader that it knows. */
 void follower_search(struct task *task, struct peer *peer) {
-    log_flush(task, peer->raft->store.log);
+    log_flush(task, peer->raft->history.log);
     while (!task_is_cancelled(task)) {
         fetch(task, peer, 0, 0);
         peer_back_off(task, peer);

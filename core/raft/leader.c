@@ -55,13 +55,13 @@ void leader_append(struct raft *raft, const struct writer *batch_writer) {
 
     struct log_appended appended;
     enum kafka_error error =
-        log_append_as_leader(raft->store.log, buffer, &batch, raft_epoch(raft), &appended);
+        log_append_as_leader(raft->history.log, buffer, &batch, raft_epoch(raft), &appended);
     buffer_unref(buffer);
     if (error != KAFKA_NONE)
         env_fail(raft->env,
                  "%s: the metadata log refused a batch with error %d. Check the disk and start "
                  "the node again.",
-                 raft->store.directory.text, (int)error);
+                 raft->history.directory.text, (int)error);
 }
 
 static void append_leader_change(struct raft *raft) {
@@ -86,7 +86,7 @@ void leader_begin(struct raft *raft) {
     for (size_t i = 0; i < raft->config->voters.count; i++)
         raft->leadership.voters[i] = progress_unknown(raft->config->voters.items[i].id);
     raft->leadership.epoch_start_offset = raft_end_offset(raft);
-    log_start_epoch(raft->store.log, raft_epoch(raft));
+    log_start_epoch(raft->history.log, raft_epoch(raft));
     append_leader_change(raft);
 }
 
@@ -95,7 +95,7 @@ void leader_advance(struct raft *raft) {
     for (size_t i = 0; i < raft->config->voters.count; i++) {
         const struct progress *voter = &raft->leadership.voters[i];
         bool own = voter->id == raft->config->node_id;
-        ends[i] = own ? raft->store.log->synced_end : voter->end_offset;
+        ends[i] = own ? raft->history.log->synced_end : voter->end_offset;
     }
     /* A record of an earlier epoch can be on a majority and still be overwritten, by a voter whose
      * log ends in a later one. A record of our epoch on a majority bars every such voter. */
@@ -126,7 +126,7 @@ void leader_on_fetch(struct raft *raft, int32_t id, struct uuid directory_id, in
                                     ? &raft->leadership.voters[raft_voter_index(raft, voter)]
                                     : touch_observer(raft, id);
     progress->directory_id = directory_id;
-    progress_update(progress, end_offset, raft->store.log->written_end, env_now_ms(raft->env));
+    progress_update(progress, end_offset, raft->history.log->written_end, env_now_ms(raft->env));
     if (voter == NULL) {
         leader_expire_observers(raft);
         return;

@@ -14,7 +14,7 @@
 #include "net/request.h"
 #include "net/rpc.h"
 #include "raft/election.h"
-#include "raft/store.h"
+#include "raft/history.h"
 
 /* Of the records or snapshot bytes in one reply, though a batch is never split. */
 enum { RAFT_FETCH_SIZE = 1 * MIB };
@@ -43,7 +43,7 @@ struct raft {
     const char *cluster_id;
     struct uuid directory_id;
     struct raft_listener listener;
-    struct store store;
+    struct history history;
 
     struct election election;
     struct timer deadline;

@@ -12,7 +12,7 @@ int32_t raft_epoch(const struct raft *raft) {
 }
 
 int64_t raft_end_offset(const struct raft *raft) {
-    return raft->store.log->assigned_end;
+    return raft->history.log->assigned_end;
 }
 
 void raft_commit(struct raft *raft, int64_t offset) {
@@ -62,7 +62,7 @@ bool raft_save(struct task *task, struct raft *raft) {
     task_lock(task, &raft->saving);
     struct ballot ballot = raft->election.ballot;
     bool saved = memcmp(&ballot, &raft->saved, sizeof ballot) == 0 ||
-                 ballot_file_write(task, raft->store.directory.text, raft->config, ballot);
+                 ballot_file_write(task, raft->history.directory.text, raft->config, ballot);
     if (saved) raft->saved = ballot;
     task_unlock(&raft->saving);
     return saved;
@@ -187,17 +187,17 @@ void raft_resign(struct task *task, struct raft *raft) {
 /* Opening and closing */
 
 static bool raft_load(struct task *task, struct raft *raft) {
-    if (!store_open(task, raft->config, &raft->store)) return false;
-    if (!ballot_file_read(task, raft->store.directory.text, &raft->saved)) return false;
+    if (!history_open(task, raft->config, &raft->history)) return false;
+    if (!ballot_file_read(task, raft->history.directory.text, &raft->saved)) return false;
 
     /* A log ahead of the ballot means that the file was lost, and with it perhaps a vote. */
     struct ballot ballot = raft->saved;
-    int32_t log_epoch = store_end(&raft->store).epoch;
+    int32_t log_epoch = history_end(&raft->history).epoch;
     if (log_epoch > ballot.epoch)
         ballot = (struct ballot){log_epoch, NO_NODE, raft->config->node_id};
     uint64_t random = raft->env->io->random(raft->env->io);
     election_init(&raft->election, raft->config, ballot, env_now_ms(raft->env), random);
-    raft->high_watermark = store_latest_snapshot(&raft->store).offset;
+    raft->high_watermark = history_latest_snapshot(&raft->history).offset;
     return !task_is_cancelled(task);
 }
 
@@ -220,8 +220,8 @@ struct raft *raft_open(struct task *task, const struct config *config, const cha
         return NULL;
     }
 
-    raft->store.log->owner = raft;
-    raft->store.log->on_progress = raft_on_log_progress;
+    raft->history.log->owner = raft;
+    raft->history.log->on_progress = raft_on_log_progress;
     raft_set_deadline(raft);
     task_spawn(raft->env, &raft->tasks, raft_run_rounds, raft);
     task_spawn(raft->env, &raft->tasks, apply_run, raft);
@@ -238,7 +238,7 @@ void raft_close(struct task *task, struct raft *raft) {
 
     enum io_lane lane = task->lane;
     task->lane = IO_LANE_METADATA;
-    store_close(task, &raft->store);
+    history_close(task, &raft->history);
     task->lane = lane;
     leader_forget_observers(raft);
     memory_free(raft->env, raft);

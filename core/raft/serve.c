@@ -42,7 +42,7 @@ int16_t serve_check_request(const struct raft *raft, struct bytes cluster_id,
 }
 
 int16_t serve_check_partition(struct bytes topic, int32_t partition) {
-    bool ours = bytes_equal_string(topic, METADATA_TOPIC) && partition == 0;
+    bool ours = bytes_equal_string(topic, METADATA_TOPIC_NAME) && partition == 0;
     return ours ? KAFKA_NONE : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 }
 
@@ -118,7 +118,7 @@ static void serve_vote(struct task *task, struct raft *raft, struct request *req
         .kind = asked->pre_vote ? EVENT_PRE_VOTE_ASKED : EVENT_VOTE_ASKED,
         .from = asked->replica_id,
         .epoch = asked->replica_epoch,
-        .log_order = log_end_compare(end, store_end(&raft->store)),
+        .log_order = log_end_compare(end, history_end(&raft->history)),
     };
     struct verdict verdict =
         decide(task, raft, (struct question){name, asked->partition_index, body->voter_id, event});
@@ -236,7 +236,7 @@ static struct describe_quorum_response_replica describe_replica(struct raft *raf
                                                                 struct progress progress) {
     bool own = progress.id == raft->config->node_id;
     if (own) {
-        progress.end_offset = raft->store.log->synced_end;
+        progress.end_offset = raft->history.log->synced_end;
         progress.fetched_ms = progress.caught_up_ms = env_now_ms(raft->env);
     }
     /* The voters of a static quorum have no directory ids. */

@@ -1,4 +1,4 @@
-/* store.h: the metadata log together with its snapshots.
+/* history.h: the metadata log together with its snapshots.
  *
  *     | base snapshot | log ........ later snapshots ........ | end
  *
@@ -8,9 +8,9 @@
 #pragma once
 
 #include "log/log.h"
+#include "metadata/topic_name.h"
 #include "raft/snapshot.h"
 
-#define METADATA_TOPIC "__cluster_metadata"
 #define METADATA_TOPIC_ID ((struct uuid){.bytes[15] = 1})
 
 struct stored_snapshot {
@@ -19,7 +19,7 @@ struct stored_snapshot {
     int64_t timestamp; /* Of the last batch that it covers. */
 };
 
-struct store {
+struct history {
     struct env *env;
     const struct config *config;
     struct path directory;
@@ -29,39 +29,40 @@ struct store {
 };
 
 /* False if it failed or was cancelled. Close it either way. */
-bool store_open(struct task *task, const struct config *config, struct store *store);
-void store_close(struct task *task, struct store *store);
+bool history_open(struct task *task, const struct config *config, struct history *history);
+void history_close(struct task *task, struct history *history);
 
 /* Counts records that are not yet written. */
-struct log_end store_end(const struct store *store);
+struct log_end history_end(const struct history *history);
 /* {0, 0} if there is none. */
-struct log_end store_latest_snapshot(const struct store *store);
+struct log_end history_latest_snapshot(const struct history *history);
 /* NULL if there is none. Valid until the next wait. */
-const struct stored_snapshot *store_find_snapshot(const struct store *store, struct log_end id);
+const struct stored_snapshot *history_find_snapshot(const struct history *history,
+                                                    struct log_end id);
 
-enum store_match {
-    STORE_PREFIX,   /* The other log is a prefix of ours. */
-    STORE_DIVERGED, /* It can agree with ours no further than `shared`. */
-    STORE_BEYOND,   /* It agrees with nothing that our log still holds, and needs a snapshot. */
+enum history_match {
+    HISTORY_PREFIX,   /* The other log is a prefix of ours. */
+    HISTORY_DIVERGED, /* It can agree with ours no further than `shared`. */
+    HISTORY_BEYOND,   /* It agrees with nothing that our log still holds, and needs a snapshot. */
 };
 
 /* How a log that ends at `other`, which may be anything, stands to ours. */
-enum store_match store_compare(const struct store *store, struct log_end other,
-                               struct log_end *shared);
+enum history_match history_compare(const struct history *history, struct log_end other,
+                                   struct log_end *shared);
 
 /* Appends copies of whole batches from `offset` to below `end_offset`: at least one, if there is
  * one. STATUS_CANCELLED, with nothing appended, if they were removed meanwhile. */
-enum status store_read_log(struct task *task, struct store *store, int64_t offset,
-                           int64_t end_offset, size_t size_max, struct writer *batches);
+enum status history_read_log(struct task *task, struct history *history, int64_t offset,
+                             int64_t end_offset, size_t size_max, struct writer *batches);
 /* Appends a part of a snapshot, within its size. STATUS_NOT_FOUND if it has just been removed. */
-enum status store_read_snapshot(struct task *task, struct store *store, struct log_end id,
-                                uint64_t position, size_t size, struct writer *contents);
+enum status history_read_snapshot(struct task *task, struct history *history, struct log_end id,
+                                  uint64_t position, size_t size, struct writer *contents);
 
 /* The caller appends nothing meanwhile. */
-void store_truncate(struct task *task, struct store *store, int64_t end_offset);
+void history_truncate(struct task *task, struct history *history, int64_t end_offset);
 /* Keeps a sound snapshot, unless there is one as late. A log that does not lead up to it is
  * emptied, and in that case the caller appends nothing meanwhile. False after env_fail. */
-bool store_add_snapshot(struct task *task, struct store *store, struct log_end id,
-                        struct bytes contents);
+bool history_add_snapshot(struct task *task, struct history *history, struct log_end id,
+                          struct bytes contents);
 /* Removes the oldest snapshots and segments that metadata.max.retention.* no longer keep. */
-void store_retain(struct task *task, struct store *store);
+void history_retain(struct task *task, struct history *history);
