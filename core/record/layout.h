@@ -62,11 +62,13 @@ ALWAYS_INLINE bool raw_record_take(struct reader *records, struct raw_record *re
     record->key = take_field(&reader);
     record->value = take_field(&reader);
     int32_t header_count = take_varint(&reader);
+    /* A header takes at least two bytes, which bounds the loop. */
+    if (header_count < 0 || (size_t)header_count > reader.remaining / 2) return false;
     for (; header_count > 0; header_count--) {
         if (take_field(&reader).data == NULL) return false;
         take_field(&reader);
     }
-    return header_count == 0 && !reader.failed && reader.remaining == 0;
+    return !reader.failed && reader.remaining == 0;
 }
 
 /* Wraps, as it does in the Java clients that will read it. */

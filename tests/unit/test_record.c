@@ -181,6 +181,7 @@ static void test_record_faults(void **state) {
         {"header with null key", TEXT("\20\0\0\0\1\1\2\1\1")},
         {"header missing", TEXT("\14\0\0\0\1\1\2")},
         {"negative header count", TEXT("\14\0\0\0\1\1\1")},
+        {"header cut short", TEXT("\20\0\0\0\1\1\2\2k")},
         {"a billion headers", TEXT("\24\0\0\0\1\1\xfe\xff\xff\xff\7")},
         {"offset delta 1", TEXT("\14\0\0\2\1\1\0")},
         {"offset delta -1", TEXT("\14\0\0\1\1\1\0")},
