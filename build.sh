@@ -1,0 +1,271 @@
+#!/usr/bin/env bash
+# Builds, runs and tests klamm. Each command first installs the Debian packages that it lacks.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+readonly root build=$root/build
+readonly python=/usr/bin/python3 # The one that sees Debian's modules.
+
+usage() {
+    cat <<'END'
+Usage: ./build.sh [COMMAND]
+
+(none)             Build build/bin/klamm and build/bin/klamm-sim.
+serve [ARGS]       Build, then run klamm serve ARGS.
+sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of every scenario.
+test [STAGE]...    Run these stages, or all: lint unit threads scenarios fuzz clients.
+conformance        Run the tests that need Java or Apache Kafka.
+fuzz [SECONDS]     Run each fuzz target for that long (60).
+bench [NAME]       Measure klamm and Apache Kafka under the same loads.
+install PREFIX     Build, then copy the programs to PREFIX/bin.
+END
+}
+
+# Standard output belongs to the program that is run in the end.
+say() { printf 'build.sh: %s\n' "$*" >&2; }
+
+bad_usage() {
+    say "$*"
+    usage >&2
+    exit 2
+}
+
+# --- Packages. A need is PACKAGE=PROOF: a command, a <header>, an (importable) module or clang-rt.
+
+is_present() {
+    case $1 in
+    \<*) cc -E -o /dev/null -x c - <<<"#include $1" ;;
+    \(*) "$python" -c "import ${1//[()]/}" ;;
+    clang-rt) compgen -G "$(clang -print-runtime-dir)/libclang_rt.asan*" ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+apt_get() {
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 "$@" </dev/null >&2
+}
+
+need() {
+    local each packages=() proofs=()
+    for each; do
+        is_present "${each#*=}" && continue
+        packages+=("${each%%=*}")
+        proofs+=("${each#*=}")
+    done
+    ((${#packages[@]} > 0)) || return 0
+
+    if is_present apt-get && { ((EUID == 0)) || is_present sudo; }; then
+        say "installing ${packages[*]}"
+        # One unreachable source fails an update, and need not fail the installation.
+        apt_get update || true
+        apt_get install -y --no-install-recommends "${packages[@]}" && return
+    fi
+    say "missing: ${proofs[*]}"
+    say "install what provides them, and run this again. Debian's packages are: ${packages[*]}"
+    exit 1
+}
+
+need_compiler() {
+    need gcc=cc cmake=cmake ninja-build=ninja
+    need 'libc6-dev=<stdio.h>' 'libzstd-dev=<zstd.h>' 'liblz4-dev=<lz4frame.h>' \
+        'libsnappy-dev=<snappy-c.h>' 'zlib1g-dev=<zlib.h>' 'libxxhash-dev=<xxhash.h>' \
+        'libisal-dev=<isa-l/crc.h>'
+}
+
+need_sanitizers() {
+    need clang=clang llvm=llvm-symbolizer
+    need libclang-rt-dev=clang-rt
+}
+
+need_clients() {
+    need kcat=kcat 'python3-pytest=(pytest)' 'python3-confluent-kafka=(confluent_kafka)'
+}
+
+need_kafka() {
+    need default-jdk-headless=javac maven=mvn "python3=$python"
+    "$root/tests/interop/fetch-kafka.sh"
+}
+
+# Layout and findings change between releases of LLVM, so take release 14 wherever it can be had.
+need_linters() {
+    local suffix=
+    if is_present clang-tidy-14 || apt-cache show clang-tidy-14 >/dev/null 2>&1; then suffix=-14; fi
+    export CLANG_FORMAT=clang-format$suffix CLANG_TIDY=clang-tidy$suffix
+    need "$CLANG_FORMAT=$CLANG_FORMAT" "$CLANG_TIDY=$CLANG_TIDY" shellcheck=shellcheck \
+        binutils=objdump 'python3-venv=(ensurepip)'
+
+    local pins=$root/tests/lint/requirements.txt venv=$build/venv
+    cmp -s "$pins" "$venv/requirements.txt" && return
+    "$python" -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$pins" >&2
+    cp "$pins" "$venv/requirements.txt"
+}
+
+# --- Builds.
+
+# compile DIRECTORY 'CMAKE OPTIONS' [TARGET]...
+compile() {
+    local directory=$1 options
+    read -ra options <<<"$2"
+    need_compiler
+    mkdir -p "$directory"
+    {
+        flock 9 # The nodes of a cluster may well be started at the same moment.
+        if [[ ! -f $directory/build.ninja ]] ||
+            ! grep -qxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$directory/CMakeCache.txt"; then
+            rm -f "$directory/CMakeCache.txt"
+            cmake -S "$root" -B "$directory" -G Ninja --log-level=WARNING "${options[@]}"
+        fi
+        ninja -C "$directory" -j "$(nproc)" "${@:3}"
+    } 9>"$directory/.lock" >&2
+}
+
+compile_plain() { compile "$build" -DKLAMM_TESTS=OFF "$@"; }
+
+# compile_flavour FLAVOUR [TARGET]...
+compile_flavour() {
+    need_compiler
+    need_sanitizers
+    [[ $1 == fuzz ]] || need 'libcmocka-dev=<cmocka_pbc.h>'
+    compile "$build/$1" "-DKLAMM_FLAVOUR=$1 -DCMAKE_C_COMPILER=clang" "${@:2}"
+}
+
+# --- Tests.
+
+# Older sanitizers crash at random under the address randomization of newer kernels.
+sanitized() {
+    if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}
+
+scenario_names() {
+    find "$root/scenarios" -maxdepth 1 -type f ! -name '*.md' -printf '%f\n' | sort
+}
+
+interop() { sanitized "$python" -m pytest -q "$root/tests/interop" "$@"; }
+
+stage_lint() {
+    compile_plain core
+    compile_flavour asan codecs
+    need_linters
+    "$root/tests/lint/run.sh"
+}
+
+stage_unit() {
+    compile_flavour asan
+    sanitized ctest --test-dir "$build/asan" --output-on-failure --no-tests=error -j "$(nproc)"
+}
+
+stage_threads() {
+    compile_flavour tsan klamm test_io_contract
+    need_clients
+    export TSAN_OPTIONS=halt_on_error=1
+    sanitized "$build/tsan/bin/test_io_contract"
+    interop --klamm="$build/tsan/bin/klamm" -m 'not java' -k 'test_produce or test_replication'
+}
+
+digests_of() {
+    "$@" --json | grep -oE '"(scenario|seed|digest)": ?[^,}]*' | paste - - - | sort
+}
+
+# Under ASan, and then twice from the other compiler at another level of optimisation.
+stage_scenarios() {
+    compile_plain klamm-sim
+    compile_flavour asan klamm-sim
+    local names expected actual attempt
+    mapfile -t names < <(scenario_names)
+    local run=(run "${names[@]}" --seeds 1..3 --jobs "$(nproc)")
+    if ! expected=$(digests_of sanitized "$build/asan/bin/klamm-sim" "${run[@]}"); then
+        sanitized "$build/asan/bin/klamm-sim" "${run[@]}" # Once more, for the report.
+        return 1
+    fi
+    for attempt in first second; do
+        actual=$(digests_of "$build/bin/klamm-sim" "${run[@]}")
+        diff <(echo "$expected") <(echo "$actual") && continue
+        say "the $attempt run of the release build has other digests than the ASan build"
+        return 1
+    done
+    say "$(wc -l <<<"$expected") runs passed, with the same digests in both builds and in a rerun"
+}
+
+stage_fuzz() { command_fuzz 2; }
+
+stage_clients() {
+    compile_plain klamm
+    need_clients
+    interop -m 'not java'
+}
+
+# --- Commands.
+
+command_serve() {
+    compile_plain klamm
+    exec "$build/bin/klamm" serve "$@"
+}
+
+command_sim() {
+    compile_plain klamm-sim
+    if (($# == 0)); then
+        local names
+        mapfile -t names < <(scenario_names)
+        set -- run "${names[@]}" --seeds 1..3
+    fi
+    exec "$build/bin/klamm-sim" "$@"
+}
+
+command_test() {
+    (($# > 0)) || set -- lint unit threads scenarios fuzz clients
+    local stage began
+    for stage; do declare -F "stage_$stage" >/dev/null || bad_usage "$stage is not a stage"; done
+    cd "$root"
+    for stage; do
+        began=$SECONDS
+        say "$stage"
+        "stage_$stage"
+        say "$stage passed in $((SECONDS - began)) s"
+    done
+}
+
+command_conformance() {
+    (($# == 0)) || bad_usage "conformance takes no arguments"
+    cd "$root"
+    compile_plain klamm
+    need_clients
+    need_kafka
+    interop -m java
+    interop --broker=kafka
+}
+
+command_fuzz() {
+    local seconds=${1-60}
+    [[ $# -le 1 && $seconds =~ ^[1-9][0-9]*$ ]] || bad_usage "fuzz takes a number of seconds"
+    cd "$root"
+    compile_flavour fuzz
+    sanitized fuzz/run.sh "$seconds"
+}
+
+command_bench() {
+    compile_plain klamm
+    compile "$build/release" -DKLAMM_TESTS=ON klamm-load
+    need_kafka
+    exec "$python" "$root/tests/bench/bench.py" --generator "$build/release/bin/klamm-load" "$@"
+}
+
+command_install() {
+    [[ $# -eq 1 && -n $1 ]] || bad_usage "install takes one PREFIX"
+    compile_plain
+    install -D --target-directory="$1/bin" "$build/bin/klamm" "$build/bin/klamm-sim"
+    say "installed klamm and klamm-sim in $1/bin"
+}
+
+if (($# == 0)); then
+    compile_plain
+elif [[ $1 == help || $1 == --help || $1 == -h ]]; then
+    usage
+elif declare -F "command_$1" >/dev/null; then
+    "command_$1" "${@:2}"
+else
+    bad_usage "$1 is not a command"
+fi
