@@ -31,6 +31,11 @@ enum {
 };
 
 /* An array is sent as null if `is_null` is set, it is empty, and the version allows null. */
+struct int8_array {
+    ARRAY_FIELDS(int8_t);
+    bool is_null;
+};
+
 struct int32_array {
     ARRAY_FIELDS(int32_t);
     bool is_null;

@@ -9,7 +9,7 @@
 
 static const struct primitive primitives[] = {
     {"bool", "bool", NULL, "FIELD_BOOL", false, 0, 0},
-    {"int8", "int8_t", NULL, "FIELD_INT8", false, INT8_MIN, INT8_MAX},
+    {"int8", "int8_t", "int8_array", "FIELD_INT8", false, INT8_MIN, INT8_MAX},
     {"int16", "int16_t", NULL, "FIELD_INT16", false, INT16_MIN, INT16_MAX},
     {"uint16", "uint16_t", NULL, "FIELD_INT16", false, 0, UINT16_MAX},
     {"int32", "int32_t", "int32_array", "FIELD_INT32", false, INT32_MIN, INT32_MAX},
