@@ -11,7 +11,7 @@ struct real;
 
 /* Zeroed memory is a valid one. */
 struct real_options {
-    /* The most threads for disk operations and jobs; 0 follows the number of cores. They start
+    /* The most threads for disk operations, and for jobs; 0 follows the number of cores. They start
      * when needed, and IO_LANE_METADATA and name resolution have a few of their own. */
     size_t io_threads;
     enum log_level log_level; /* io->log_level, which may be changed later. */
@@ -31,6 +31,6 @@ void real_run(struct real *real);
 /* Makes real_run return soon; if it is not running, the next one. May be called from a fiber. */
 void real_stop(struct real *real);
 
-/* Waits for the operations that workers have begun, and frees the backend with its handles and
+/* Waits for the operations that were given to workers, and frees the backend with its handles and
  * fibers. Pending operations never complete, but their memory must last until this returns. */
 void real_free(struct real *real);

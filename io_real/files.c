@@ -1,0 +1,107 @@
+/* Decides where each disk operation and job runs. A hand-over costs two thread switches, more than
+ * a write into the page cache does, so whatever is unlikely to wait stays on the core thread. */
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "io_real/internal.h"
+
+enum {
+    INLINE_READ_SIZE_MAX = 4 * MIB,
+    /* A write is slow if it takes this long, plus the time to copy its bytes at 200 MB/s. */
+    SLOW_WRITE_NS = 20 * 1000 * 1000,
+    SLOW_WRITE_NS_PER_BYTE = 5,
+    WRITES_AWAY_NS = 1000 * 1000 * 1000,
+};
+
+struct errand {
+    struct chore chore;
+    struct real *real;
+    struct io_op *op;
+    struct io_result result;
+    int64_t started_ns, ended_ns;
+};
+
+static void errand_run(struct chore *chore, struct io_scratch *scratch) {
+    struct errand *errand = CONTAINER_OF(chore, struct errand, chore);
+    const struct io_op *op = errand->op;
+    if (op->kind == IO_JOB) {
+        op->job.run(op->job.argument, scratch);
+        return;
+    }
+    errand->started_ns = clock_now_ns();
+    errand->result = blocking_perform(op);
+    errand->ended_ns = clock_now_ns();
+}
+
+static void errand_conclude(const struct errand *errand) {
+    struct real *real = errand->real;
+    struct io_op *op = errand->op;
+    int64_t allowed_ns = SLOW_WRITE_NS + (int64_t)errand->result.size * SLOW_WRITE_NS_PER_BYTE;
+    if (op->kind == IO_WRITE && errand->ended_ns - errand->started_ns > allowed_ns)
+        real->writes_away_until_ns[op->lane] = errand->ended_ns + WRITES_AWAY_NS;
+    if (errand->result.handle != IO_NO_HANDLE)
+        real_add_descriptor(real, handle_number(errand->result.handle))->is_file =
+            op->kind == IO_OPEN;
+    real_complete(real, op, errand->result);
+}
+
+static void errand_finish(struct chore *chore) {
+    struct errand *errand = CONTAINER_OF(chore, struct errand, chore);
+    errand_conclude(errand);
+    free(errand);
+}
+
+/* A short read is left to a worker: with RWF_NOWAIT it need not mean the end of the file. */
+static bool files_read_cached(const struct io_op *op) {
+    struct iovec vector = {op->read.data, op->read.size};
+    return op->read.size <= INLINE_READ_SIZE_MAX && op->read.position <= INT64_MAX &&
+           preadv2(handle_number(op->handle), &vector, 1, (off_t)op->read.position, RWF_NOWAIT) ==
+               (ssize_t)op->read.size;
+}
+
+static bool files_runs_inline(const struct real *real, const struct io_op *op) {
+    if (op->kind == IO_JOB) return op->job.cost <= real->inline_job_cost_max;
+    return op->kind == IO_WRITE && real->now_ns >= real->writes_away_until_ns[op->lane];
+}
+
+void files_submit(struct real *real, struct io_op *op) {
+    struct errand errand = {{.run = errand_run, .finish = errand_finish}, real, op};
+    if (op->kind == IO_READ && files_read_cached(op)) {
+        real_complete(real, op, (struct io_result){.size = op->read.size});
+    } else if (files_runs_inline(real, op)) {
+        errand_run(&errand.chore, &real->scratch);
+        errand_conclude(&errand);
+    } else {
+        struct errand *away = memcpy(checked_resize(NULL, sizeof errand), &errand, sizeof errand);
+        pool_add(op->kind == IO_JOB ? &real->pools[POOL_JOBS] : &real->pools[op->lane],
+                 &away->chore);
+    }
+}
+
+/* The last close of an unlinked file frees its blocks, which for a segment takes a while. */
+struct last_close {
+    struct chore chore;
+    int number;
+};
+
+static void last_close_run(struct chore *chore, struct io_scratch *scratch) {
+    (void)scratch;
+    close(CONTAINER_OF(chore, struct last_close, chore)->number);
+}
+
+static void last_close_finish(struct chore *chore) {
+    free(CONTAINER_OF(chore, struct last_close, chore));
+}
+
+void files_close(struct real *real, struct descriptor *file) {
+    struct stat information;
+    int number = file->number;
+    bool unlinked = fstat(number, &information) == 0 && information.st_nlink == 0;
+    real_remove_descriptor(real, file, !unlinked);
+    if (!unlinked) return;
+    struct last_close *last = checked_resize(NULL, sizeof *last);
+    *last = (struct last_close){{.run = last_close_run, .finish = last_close_finish}, number};
+    pool_add(&real->pools[POOL_DATA], &last->chore);
+}

@@ -1,0 +1,129 @@
+/* internal.h: what the files of the real backend share. Unless it says otherwise, all of it belongs
+ * to the core thread. */
+#pragma once
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "io_fiber/fiber.h"
+#include "io_real/real.h"
+#include "io_real/workers.h"
+
+enum { STAGE_SIZE = 256 * KIB, RANDOM_WORDS = 32 };
+
+/* The first two are the lanes of io.h. */
+enum pool_name { POOL_DATA, POOL_METADATA, POOL_JOBS, POOL_NAMES, POOL_COUNT };
+
+/* An open file or socket. */
+struct descriptor {
+    int number;
+    bool is_file;
+
+    /* epoll reports only edges, so these remember whether a call is worth making. */
+    bool readable, writable;
+    bool short_reads_mislead; /* Something may lie behind one: a hang-up, or an urgent byte. */
+    struct list readers;      /* Of pending accepts, or the pending receive. */
+    struct io_op *sender;
+    bool sender_is_away, sender_is_cancelled; /* On a worker. */
+    struct dial *dial;                        /* While it connects. */
+    struct sockaddr_storage peer;
+};
+
+struct real {
+    struct io io;
+    struct real_options options;
+    int epoll_descriptor, signal_descriptor;
+    sigset_t signals_before;
+    bool stopping;
+
+    int64_t now_ns;
+    struct list ready; /* Ops whose `done` is due. */
+    int64_t alarm_ms;
+    void (*ring)(void *);
+    void *ring_argument;
+
+    struct descriptor **descriptors; /* By number. */
+    size_t descriptor_capacity;
+    struct list dials;
+
+    struct pool pools[POOL_COUNT];
+    struct outbox outbox;
+    struct io_scratch scratch;
+    size_t inline_job_cost_max;
+    int64_t writes_away_until_ns[IO_LANE_METADATA + 1];
+
+    struct fiber_pool fiber_pool;
+    struct list fibers;
+    uint64_t random_words[RANDOM_WORDS];
+    size_t random_words_left;
+    uint8_t stage[STAGE_SIZE]; /* For gathering small file ranges into one send. */
+};
+
+/* A handle is a descriptor's number plus one, since 0 is a valid number. */
+static inline int handle_number(io_handle handle) {
+    return handle - 1;
+}
+
+static inline io_handle handle_of(int number) {
+    return number + 1;
+}
+
+static inline struct descriptor *real_descriptor(const struct real *real, io_handle handle) {
+    assert(handle > 0 && (size_t)handle <= real->descriptor_capacity);
+    struct descriptor *descriptor = real->descriptors[handle_number(handle)];
+    assert(descriptor != NULL);
+    return descriptor;
+}
+
+/* Queues the op's `done`. */
+static inline void real_complete(struct real *real, struct io_op *op, struct io_result result) {
+    op->backend.result = result;
+    list_push(&real->ready, &op->backend.link);
+}
+
+static inline void real_fail(struct real *real, struct io_op *op, enum status status) {
+    real_complete(real, op, (struct io_result){.status = status});
+}
+
+/* system.c; any thread may call these. */
+
+int64_t clock_now_ns(void);
+int64_t clock_wall_ms(void);
+enum status status_of_errno(int error);
+size_t system_cores(void);
+void system_prepare(void);
+void system_fill_random(void *data, size_t size);
+void system_log(int descriptor, enum log_level level, const char *line);
+
+/* real.c */
+
+struct descriptor *real_add_descriptor(struct real *real, int number);
+/* Closes it too, unless the caller does. */
+void real_remove_descriptor(struct real *real, struct descriptor *descriptor, bool close_it);
+/* Has epoll report the socket's edges. NULL, with the socket closed and errno set, if it will not.
+ */
+struct descriptor *real_add_socket(struct real *real, int number);
+
+/* stream.c: accepts, receives and sends. */
+
+void stream_submit(struct real *real, struct io_op *op);
+void stream_cancel(struct real *real, struct io_op *op);
+void stream_on_events(struct real *real, struct descriptor *socket, uint32_t events);
+void stream_describe_peer(const struct descriptor *socket, struct io_peer *peer);
+
+/* dial.c: listens and connects. */
+
+void dial_submit(struct real *real, struct io_op *op);
+void dial_cancel(struct io_op *op);
+void dial_on_events(struct dial *dial, uint32_t events);
+void dial_abandon_all(struct real *real);
+
+/* files.c: where disk operations and jobs run. */
+
+void files_submit(struct real *real, struct io_op *op);
+void files_close(struct real *real, struct descriptor *file);
+
+/* blocking.c; any thread may call it. */
+
+/* Carries out a disk operation. */
+struct io_result blocking_perform(const struct io_op *op);

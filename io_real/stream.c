@@ -1,0 +1,191 @@
+/* Accepts, receives and sends. Each is tried at once if the socket is thought to be ready, and
+ * otherwise when epoll next reports an edge. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "io_real/internal.h"
+#include "io_real/transmit.h"
+
+/* These belong to the connection that was being accepted, not to the listener. */
+static bool accept_may_retry(int error) {
+    return error == EINTR || error == ECONNABORTED || error == EPROTO || error == ENETDOWN ||
+           error == ENETUNREACH || error == EHOSTDOWN || error == EHOSTUNREACH;
+}
+
+/* Each of these two gives false if the op must wait. */
+
+static bool stream_accept(struct real *real, struct descriptor *listener,
+                          struct io_result *result) {
+    struct sockaddr_storage peer = {0};
+    int number;
+    do {
+        socklen_t size = sizeof peer;
+        number = accept4(listener->number, (struct sockaddr *)&peer, &size,
+                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+    } while (number < 0 && accept_may_retry(errno));
+    if (number < 0 && errno == EAGAIN) return false;
+
+    struct descriptor *socket = number >= 0 ? real_add_socket(real, number) : NULL;
+    if (socket == NULL) {
+        result->status = status_of_errno(errno);
+        return true;
+    }
+    socket->peer = peer;
+    socket->writable = true;
+    result->handle = handle_of(number);
+    return true;
+}
+
+static bool stream_receive(struct descriptor *socket, const struct io_op *op,
+                           struct io_result *result) {
+    ssize_t size = recv(socket->number, op->read.data, op->read.size, 0);
+    if (size < 0 && errno == EAGAIN) return false;
+    if (size <= 0) {
+        result->status = size == 0 ? STATUS_CLOSED : status_of_errno(errno);
+        return true;
+    }
+    /* A short read has emptied the socket, and whatever comes next brings an edge. */
+    result->size = (size_t)size;
+    socket->readable = result->size == op->read.size || socket->short_reads_mislead;
+    return true;
+}
+
+static void stream_serve_readers(struct real *real, struct descriptor *socket) {
+    while (socket->readable && socket->readers.count > 0) {
+        struct io_op *op = LIST_FIRST(&socket->readers, struct io_op, backend.link);
+        struct io_result result = {0};
+        bool finished = op->kind == IO_ACCEPT ? stream_accept(real, socket, &result)
+                                              : stream_receive(socket, op, &result);
+        if (finished) {
+            list_remove(&op->backend.link);
+            real_complete(real, op, result);
+        } else {
+            socket->readable = false;
+        }
+    }
+}
+
+/* `writable` was cleared before the attempt, so that an edge during it is not lost. */
+static void stream_conclude_send(struct real *real, struct descriptor *socket,
+                                 struct transmission transmission) {
+    struct io_op *op = socket->sender;
+    socket->writable |= !transmission.blocked;
+    if (transmission.size > 0) {
+        /* A failure behind some progress comes up again in the next send. */
+        real_complete(real, op, (struct io_result){.size = transmission.size});
+    } else if (socket->sender_is_cancelled) {
+        real_fail(real, op, STATUS_CANCELLED);
+    } else if (!transmission.blocked) {
+        real_fail(real, op, transmission.status);
+    } else {
+        return;
+    }
+    socket->sender = NULL;
+}
+
+/* A send that would wait for the disk. */
+struct cold_send {
+    struct chore chore;
+    struct real *real;
+    struct descriptor *socket;
+    const struct io_op *op;
+    struct transmission transmission;
+};
+
+static void stream_serve_sender(struct real *real, struct descriptor *socket);
+
+static void cold_send_run(struct chore *chore, struct io_scratch *scratch) {
+    (void)scratch;
+    struct cold_send *send = CONTAINER_OF(chore, struct cold_send, chore);
+    const struct io_op *op = send->op;
+    send->transmission =
+        transmit(handle_number(op->handle), op->send.parts, op->send.count, NULL, 0);
+}
+
+static void cold_send_finish(struct chore *chore) {
+    struct cold_send *send = CONTAINER_OF(chore, struct cold_send, chore);
+    send->socket->sender_is_away = false;
+    stream_conclude_send(send->real, send->socket, send->transmission);
+    stream_serve_sender(send->real, send->socket);
+    free(send);
+}
+
+static bool send_is_cold(const struct io_op *op) {
+    for (size_t i = 0; i < op->send.count; i++)
+        if (op->send.parts[i].data == NULL && op->send.parts[i].cold) return true;
+    return false;
+}
+
+static void stream_serve_sender(struct real *real, struct descriptor *socket) {
+    const struct io_op *op = socket->sender;
+    if (op == NULL || !socket->writable || socket->sender_is_away) return;
+    socket->writable = false;
+    if (!send_is_cold(op)) {
+        stream_conclude_send(
+            real, socket,
+            transmit(socket->number, op->send.parts, op->send.count, real->stage, STAGE_SIZE));
+        return;
+    }
+    struct cold_send *send = checked_resize(NULL, sizeof *send);
+    *send =
+        (struct cold_send){{.run = cold_send_run, .finish = cold_send_finish}, real, socket, op};
+    socket->sender_is_away = true;
+    pool_add(&real->pools[op->lane], &send->chore);
+}
+
+void stream_submit(struct real *real, struct io_op *op) {
+    struct descriptor *socket = real_descriptor(real, op->handle);
+    if (op->kind == IO_SEND) {
+        assert(socket->sender == NULL);
+        socket->sender = op;
+        socket->sender_is_cancelled = false;
+        stream_serve_sender(real, socket);
+    } else {
+        list_push(&socket->readers, &op->backend.link);
+        stream_serve_readers(real, socket);
+    }
+}
+
+void stream_cancel(struct real *real, struct io_op *op) {
+    struct descriptor *socket = real_descriptor(real, op->handle);
+    if (op->kind == IO_SEND) {
+        socket->sender_is_cancelled = true;
+        if (socket->sender_is_away) return;
+        socket->sender = NULL;
+    }
+    list_remove(&op->backend.link);
+    real_fail(real, op, STATUS_CANCELLED);
+}
+
+void stream_on_events(struct real *real, struct descriptor *socket, uint32_t events) {
+    const uint32_t broken = EPOLLERR | EPOLLHUP;
+    socket->readable |= (events & (EPOLLIN | EPOLLRDHUP | broken)) != 0;
+    socket->writable |= (events & (EPOLLOUT | broken)) != 0;
+    socket->short_reads_mislead |= (events & (EPOLLRDHUP | EPOLLPRI | broken)) != 0;
+    if (socket->dial != NULL) {
+        dial_on_events(socket->dial, events);
+        return;
+    }
+    stream_serve_readers(real, socket);
+    stream_serve_sender(real, socket);
+}
+
+void stream_describe_peer(const struct descriptor *socket, struct io_peer *peer) {
+    const struct sockaddr_in *four = (const struct sockaddr_in *)&socket->peer;
+    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)&socket->peer;
+    bool is_six = socket->peer.ss_family == AF_INET6;
+    bool is_mapped = is_six && IN6_IS_ADDR_V4MAPPED(&six->sin6_addr);
+    const void *address = is_six ? (const void *)&six->sin6_addr : (const void *)&four->sin_addr;
+    if (is_mapped) address = &six->sin6_addr.s6_addr[12];
+    unsigned port = ntohs(is_six ? six->sin6_port : four->sin_port);
+
+    bool is_wide = is_six && !is_mapped;
+    char text[INET6_ADDRSTRLEN];
+    *peer = (struct io_peer){.address_size = is_wide ? 16 : 4};
+    memcpy(peer->address, address, peer->address_size);
+    inet_ntop(is_wide ? AF_INET6 : AF_INET, address, text, sizeof text);
+    snprintf(peer->text, sizeof peer->text, is_wide ? "[%s]:%u" : "%s:%u", text, port);
+}
