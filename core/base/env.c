@@ -10,6 +10,7 @@ void env_init(struct env *env, struct io *io) {
 }
 
 void env_close(struct env *env) {
+    env->timers.closed = true;
     env->io->set_alarm(env->io, FOREVER, NULL, NULL);
 }
 

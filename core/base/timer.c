@@ -47,6 +47,7 @@ static void wheel_on_alarm(void *argument) {
                 wheel_insert(wheel, timer);
             } else {
                 timer->expire(timer);
+                if (wheel->closed) return;
             }
         }
     }
@@ -62,7 +63,7 @@ void timer_start(struct env *env, struct timer *timer, int64_t delay_ms,
     timer->expire = expire;
     timer->deadline_ms = saturating_add(env_now_ms(env), MAX(delay_ms, 1));
     int64_t due_ms = wheel_insert(wheel, timer);
-    if (due_ms >= wheel->alarm_ms) return;
+    if (due_ms >= wheel->alarm_ms || wheel->closed) return;
     wheel->alarm_ms = due_ms;
     env->io->set_alarm(env->io, due_ms, wheel_on_alarm, env);
 }

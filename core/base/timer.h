@@ -16,6 +16,7 @@ struct timer {
 struct timer_wheel {
     int64_t position_ms; /* Every timer in the slots is due after this. */
     int64_t alarm_ms;
+    bool closed;
     uint64_t occupied[WHEEL_LEVELS]; /* A clear bit means an empty slot. */
     struct list slots[WHEEL_LEVELS][WHEEL_SLOTS];
 };
