@@ -1,0 +1,389 @@
+/* One node, with the test playing its peers: what it answers, and what it makes of bad answers. */
+#include "net/server.h"
+#include "protocol/frame.h"
+#include "protocol/messages/all.h"
+#include "raft/history.h"
+#include "tests/unit/support/fixture.h"
+
+#define DIRECTORY "/data/__cluster_metadata-0/"
+#define ALONE "controller.quorum.voters=1@localhost:9093"
+#define ONE_OF_THREE ALONE ",2@localhost:9094,3@localhost:9095"
+
+/* The node under test has id 1. */
+struct bench {
+    struct fixture *fixture;
+    const char *voters;
+    struct config *config;
+    struct raft *raft;
+    int32_t leader_id;
+    int64_t applied;
+    struct arena arena;
+    struct request request;
+    bool ended;
+
+    struct server server;                  /* Node 2. */
+    struct fetch_response_partition reply; /* To every fetch. */
+};
+
+static enum status on_apply(void *context, int64_t offset, struct bytes record) {
+    (void)context, (void)offset, (void)record;
+    return STATUS_OK;
+}
+
+static void on_applied(void *context, int64_t end_offset) {
+    ((struct bench *)context)->applied = end_offset;
+}
+
+static void on_snapshot_edge(void *context) {
+    (void)context;
+}
+
+static void on_snapshot_write(void *context, void (*emit)(void *, struct bytes), void *sink) {
+    (void)context, (void)emit, (void)sink;
+}
+
+static void on_leader(void *context, int32_t leader_id, int32_t epoch) {
+    (void)epoch;
+    ((struct bench *)context)->leader_id = leader_id;
+}
+
+static void bench_open(struct task *task, void *argument) {
+    struct bench *bench = argument;
+    const char *settings[] = {"node.id=1",
+                              "process.roles=controller",
+                              "listeners=CONTROLLER://:9093",
+                              "controller.listener.names=CONTROLLER",
+                              "log.dirs=/data",
+                              "metadata.log.max.snapshot.interval.ms=60000",
+                              "metadata.max.retention.ms=600000",
+                              bench->voters};
+    struct config_source source = {.overrides = settings, .override_count = COUNT_OF(settings)};
+    struct config_error error;
+    bench->config = config_load(task->env, &source, &error);
+    assert_non_null(bench->config);
+    struct raft_listener listener = {bench, on_apply,         on_applied,        on_snapshot_edge,
+                                     NULL,  on_snapshot_edge, on_snapshot_write, on_leader};
+    bench->arena = (struct arena){.env = task->env};
+    bench->request = (struct request){.reply.env = task->env};
+    bench->raft = raft_open(task, bench->config, "ours", (struct uuid){{1}}, &listener);
+}
+
+static void bench_close(struct task *task, void *argument) {
+    struct bench *bench = argument;
+    raft_close(task, bench->raft);
+    server_close(task, &bench->server);
+    server_join(task, &bench->server);
+    config_free(bench->config);
+    writer_free(&bench->request.reply);
+    arena_free(&bench->arena);
+}
+
+static void bench_start(struct bench *bench, const char *voters) {
+    *bench = (struct bench){.fixture = fixture_create(1), .voters = voters};
+    fixture_run(bench->fixture, bench_open, bench);
+    fixture_advance(bench->fixture, 90);
+}
+
+static void bench_finish(struct bench *bench) {
+    fixture_run(bench->fixture, bench_close, bench);
+    fixture_free(bench->fixture);
+}
+
+static void on_ended(struct request *request) {
+    CONTAINER_OF(request, struct bench, request)->ended = true;
+    request_release(request);
+}
+
+static void bench_send(struct bench *bench, void (*handle)(struct raft *, struct request *),
+                       const struct api_schema *api, void *body) {
+    struct env *env = bench->fixture->env;
+    writer_free(&bench->request.reply);
+    bench->request = (struct request){env,
+                                      {.env = env},
+                                      api,
+                                      api->version_max,
+                                      .body = body,
+                                      .on_ended = on_ended,
+                                      .reply.env = env};
+    bench->ended = false;
+    handle(bench->raft, &bench->request);
+}
+
+static void bench_receive(struct bench *bench, void *response) {
+    while (!bench->ended) assert_true(world_step(bench->fixture->world));
+    const struct request *request = &bench->request;
+    struct bytes frame = bytes_skip(writer_bytes(&request->reply), FRAME_PREFIX_SIZE);
+    int32_t correlation_id;
+    assert_int_equal(frame_read_response(frame, request->api, request->version, &bench->arena,
+                                         &correlation_id, response),
+                     STATUS_OK);
+}
+
+/* An error of the whole response comes back as the partition's. */
+static struct vote_response_partition ask_vote(struct bench *bench, const char *cluster_id,
+                                               struct vote_request_partition asked) {
+    struct vote_request_topic topic = {bytes_of_string(METADATA_TOPIC_NAME), {&asked, 1}};
+    struct vote_request request = {bytes_of_string(cluster_id), 1, {&topic, 1}};
+    struct vote_response response;
+    bench_send(bench, raft_handle_vote, &vote_api, &request);
+    bench_receive(bench, &response);
+    if (response.error_code != KAFKA_NONE)
+        return (struct vote_response_partition){.error_code = response.error_code};
+    return response.topics.items[0].partitions.items[0];
+}
+
+static void send_fetch(struct bench *bench, int32_t id, int32_t epoch, struct log_end end,
+                       int32_t wait_ms) {
+    struct fetch_request *request = ARENA_NEW(&bench->arena, struct fetch_request);
+    *request = fetch_request_default();
+    request->replica_state.replica_id = id;
+    request->max_wait_ms = wait_ms;
+    struct fetch_request_topic *topic = fetch_request_topic_add(&bench->arena, &request->topics);
+    topic->topic_id = METADATA_TOPIC_ID;
+    struct fetch_request_partition *asked =
+        fetch_request_partition_add(&bench->arena, &topic->partitions);
+    asked->current_leader_epoch = epoch;
+    asked->fetch_offset = end.offset;
+    asked->last_fetched_epoch = end.epoch;
+    bench_send(bench, raft_handle_fetch, &fetch_api, request);
+}
+
+static struct fetch_response_partition receive_fetch(struct bench *bench) {
+    struct fetch_response response;
+    bench_receive(bench, &response);
+    assert_int_equal(response.error_code, KAFKA_NONE);
+    return response.responses.items[0].partitions.items[0];
+}
+
+static void append_one(struct bench *bench) {
+    struct bytes record = bytes_of_string("record");
+    assert_true(raft_append(bench->raft, raft_epoch(bench->raft), &record, 1));
+}
+
+static void test_votes(void **state) {
+    (void)state;
+    /* clang-format off */
+    static const struct { /* In order, on one node. */
+        const char *name, *cluster_id; int32_t partition, id, epoch; struct log_end end;
+        int16_t error_code; bool granted;
+    } rows[] = {
+        {"another cluster", "theirs", 0, 2, 5, {0, 0}, KAFKA_INCONSISTENT_CLUSTER_ID},
+        {"another partition", "ours", 1, 2, 5, {0, 0}, KAFKA_UNKNOWN_TOPIC_OR_PARTITION},
+        {"no voter", "ours", 0, 7, 5, {0, 0}, KAFKA_INCONSISTENT_VOTER_SET},
+        {"our own id", "ours", 0, 1, 5, {0, 0}, KAFKA_INVALID_REQUEST},
+        {"the last epoch", "ours", 0, 2, INT32_MAX, {0, 0}, KAFKA_INVALID_REQUEST},
+        {"a negative offset", "ours", 0, 2, 5, {-1, 0}, KAFKA_INVALID_REQUEST},
+        {"records of its own epoch", "ours", 0, 2, 5, {1, 5}, KAFKA_INVALID_REQUEST},
+        {"sound", "ours", 0, 2, 3, {0, 0}, KAFKA_NONE, true},
+        {"a rival", NULL, 0, 3, 3, {9, 2}, KAFKA_NONE, false},
+        {"an old epoch", "ours", 0, 3, 2, {9, 1}, KAFKA_FENCED_LEADER_EPOCH},
+        {"again", "ours", 0, 2, 3, {0, 0}, KAFKA_NONE, true},
+    };
+    /* clang-format on */
+    struct bench bench;
+    bench_start(&bench, ONE_OF_THREE);
+    disk_settings(bench.fixture->host)->survival = DISK_KEEPS_NONE;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct vote_request_partition asked = {rows[i].partition, rows[i].epoch, rows[i].id,
+                                               .last_offset = rows[i].end.offset,
+                                               .last_offset_epoch = rows[i].end.epoch};
+        struct vote_response_partition answer = ask_vote(&bench, rows[i].cluster_id, asked);
+        if (answer.error_code != rows[i].error_code || answer.vote_granted != rows[i].granted)
+            fail_msg("%s: error %d, granted %d", rows[i].name, answer.error_code,
+                     answer.vote_granted);
+        /* What it has answered must outlive this. */
+        fixture_lose_power(bench.fixture);
+        fixture_run(bench.fixture, bench_open, &bench);
+    }
+    bench_finish(&bench);
+}
+
+static void test_fetches(void **state) {
+    (void)state;
+    /* clang-format off */
+    static const struct { /* Epoch 1 has offsets 0 and 1, and epoch 2 has offset 2. */
+        const char *name; int32_t epoch; struct log_end end;
+        int16_t error_code; int64_t diverges_at; bool has_records;
+    } rows[] = {
+        {"from the start", 2, {0, 0}, KAFKA_NONE, -1, true},
+        {"at an epoch's end", 2, {2, 1}, KAFKA_NONE, -1, true},
+        {"caught up", 2, {3, 2}, KAFKA_NONE, -1},
+        {"past an epoch's end", 2, {3, 1}, KAFKA_NONE, 2},
+        {"past the end", 2, {INT64_MAX, 2}, KAFKA_NONE, 3},
+        {"an epoch that we lack", 2, {1, 0}, KAFKA_NONE, 0},
+        {"an old epoch", 1, {2, 1}, KAFKA_FENCED_LEADER_EPOCH, -1},
+        {"a later epoch", INT32_MAX, {2, 1}, KAFKA_UNKNOWN_LEADER_EPOCH, -1},
+        {"a negative offset", 2, {-1, 1}, KAFKA_INVALID_REQUEST, -1},
+        {"records from the future", 2, {2, 3}, KAFKA_INVALID_REQUEST, -1},
+    };
+    /* clang-format on */
+    struct bench bench;
+    bench_start(&bench, ALONE);
+    append_one(&bench);
+    fixture_run(bench.fixture, bench_close, &bench);
+    fixture_run(bench.fixture, bench_open, &bench);
+    fixture_advance(bench.fixture, 90);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        send_fetch(&bench, 7, rows[i].epoch, rows[i].end, 0);
+        struct fetch_response_partition answer = receive_fetch(&bench);
+        if (answer.error_code != rows[i].error_code || answer.current_leader.leader_id != 1 ||
+            answer.diverging_epoch.end_offset != rows[i].diverges_at ||
+            (answer.records.bytes.size > 0) != rows[i].has_records)
+            fail_msg("%s: error %d, diverges at %" PRId64, rows[i].name, answer.error_code,
+                     answer.diverging_epoch.end_offset);
+    }
+    bench_finish(&bench);
+}
+
+static void test_held_fetch_ends_on_news_and_on_close(void **state) {
+    (void)state;
+    struct bench bench;
+    bench_start(&bench, ALONE);
+    send_fetch(&bench, 7, 1, (struct log_end){1, 1}, 4000);
+    fixture_advance(bench.fixture, 1000);
+    assert_false(bench.ended);
+    append_one(&bench);
+    fixture_advance(bench.fixture, 90);
+    assert_true(bench.ended);
+    assert_true(receive_fetch(&bench).records.bytes.size > 0);
+
+    send_fetch(&bench, 7, 1, (struct log_end){2, 1}, 4000);
+    fixture_advance(bench.fixture, 1000);
+    assert_false(bench.ended);
+    bench_finish(&bench);
+    assert_true(bench.ended);
+}
+
+static void test_describe_bounds_observers(void **state) {
+    (void)state;
+    struct bench bench;
+    bench_start(&bench, ALONE);
+    for (int32_t id = 2; id < 1100; id++) {
+        send_fetch(&bench, id, 1, (struct log_end){1, 1}, 0);
+        receive_fetch(&bench);
+    }
+    struct describe_quorum_request_partition asked = {0};
+    struct describe_quorum_request_topic topic = {bytes_of_string(METADATA_TOPIC_NAME),
+                                                  {&asked, 1}};
+    struct describe_quorum_request request = {{&topic, 1}};
+    static const size_t observer_counts[] = {1024, 1024, 0};
+    for (size_t i = 0; i < COUNT_OF(observer_counts); i++) {
+        struct describe_quorum_response response;
+        bench_send(&bench, raft_handle_describe_quorum, &describe_quorum_api, &request);
+        bench_receive(&bench, &response);
+        struct describe_quorum_response_partition answer =
+            response.topics.items[0].partitions.items[0];
+        assert_int_equal(answer.leader_id, 1);
+        assert_int_equal(answer.high_watermark, 1);
+        assert_int_equal(answer.current_voters.items[0].log_end_offset, 1);
+        assert_int_equal(answer.observers.count, observer_counts[i]);
+        fixture_advance(bench.fixture, 200000);
+    }
+    bench_finish(&bench);
+}
+
+static void test_snapshots_by_time_and_their_damage(void **state) {
+    (void)state;
+    const char *first = DIRECTORY "00000000000000000001-0000000001.checkpoint";
+    const char *second = DIRECTORY "00000000000000000002-0000000001.checkpoint";
+    struct bench bench;
+    bench_start(&bench, ALONE);
+    struct fixture *fixture = bench.fixture;
+    fixture_advance(fixture, 59000);
+    assert_null(disk_read(fixture->host, first).data);
+    fixture_advance(fixture, 2000);
+    append_one(&bench);
+    fixture_advance(fixture, 500000);
+    assert_non_null(disk_read(fixture->host, first).data);
+    fixture_advance(fixture, 200000);
+    assert_null(disk_read(fixture->host, first).data);
+    assert_non_null(disk_read(fixture->host, second).data);
+
+    disk_write(fixture->host, second, bytes_of_string("damaged"));
+    fixture_crash(fixture);
+    fixture_run(fixture, bench_open, &bench);
+    fixture_advance(fixture, 90);
+    assert_true(fixture->halted && fixture_logged(fixture, "cannot load the snapshot"));
+    fixture_free(fixture);
+}
+
+/* Node 2, as a leader that talks nonsense. */
+
+static const struct api_schema *leader_find(void *context, int16_t key, int16_t version) {
+    (void)context, (void)version;
+    return api_schema_find(key);
+}
+
+static void leader_handle(void *context, struct request *request) {
+    struct bench *bench = context;
+    struct fetch_response_topic topic = {.partitions = {&bench->reply, 1}};
+    struct fetch_snapshot_response_partition part = {
+        .current_leader = {2, 4}, .size = 4, .unaligned_records.bytes = bytes_of_string("junk")};
+    struct fetch_snapshot_response_topic part_topic = {.partitions = {&part, 1}};
+    if (request->api == &fetch_api) {
+        request_reply(request, &(struct fetch_response){.responses = {&topic, 1}});
+    } else {
+        request_reply(request, &(struct fetch_snapshot_response){.topics = {&part_topic, 1}});
+    }
+}
+
+static void leader_listen(struct task *task, void *argument) {
+    struct bench *bench = argument;
+    bench->server =
+        (struct server){task->env, {bench, leader_find, leader_handle}, {MIB, MIB, 9000}};
+    uint16_t port = 9094;
+    assert_int_equal(server_listen(task, &bench->server, "CONTROLLER", "", &port), STATUS_OK);
+    server_accept(&bench->server);
+}
+
+static void test_nonsense_from_the_leader_changes_nothing(void **state) {
+    (void)state;
+    /* clang-format off */
+    static const struct {
+        struct fetch_response_diverging_epoch diverging;
+        struct fetch_response_snapshot_id snapshot;
+        const char *records, *complaint;
+    } rows[] = {
+        {{1, -5}, {-1, -1}, NULL, "lacks committed records"},
+        {{1, INT64_MAX}, {-1, -1}, NULL, "beyond the end of the log"},
+        {{-1, -1}, {0, 1}, NULL, "contradicts committed records"},
+        {{-1, -1}, {INT64_MAX, 1}, NULL, "contradicts committed records"},
+        {{-1, -1}, {10, 5}, NULL, "contradicts committed records"},
+        {{-1, -1}, {10, 4}, NULL, "sent a damaged snapshot"},
+        {{-1, -1}, {-1, -1}, "junk", "sent a damaged batch"},
+    };
+    /* clang-format on */
+    const char *following = "{\"leaderId\":2,\"leaderEpoch\":4,\"votedId\":-1,\"data_version\":0}";
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct bench bench = {.fixture = fixture_create(1), .voters = ONE_OF_THREE};
+        bench.reply = (struct fetch_response_partition){
+            .high_watermark = INT64_MAX,
+            .current_leader = {2, 4},
+            .diverging_epoch = rows[i].diverging,
+            .snapshot_id = rows[i].snapshot,
+            .records.bytes = bytes_of_string(rows[i].records),
+        };
+        fixture_run(bench.fixture, bench_open, &bench);
+        fixture_run(bench.fixture, bench_close, &bench);
+        disk_write(bench.fixture->host, DIRECTORY "quorum-state", bytes_of_string(following));
+        fixture_run(bench.fixture, leader_listen, &bench);
+        fixture_run(bench.fixture, bench_open, &bench);
+        fixture_advance(bench.fixture, 3000);
+        if (!fixture_logged(bench.fixture, rows[i].complaint)) fail_msg("row %zu", i);
+        assert_int_equal(raft_end_offset(bench.raft), 0);
+        assert_int_equal(bench.applied, 0);
+        bench_finish(&bench);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_votes),
+        cmocka_unit_test(test_fetches),
+        cmocka_unit_test(test_held_fetch_ends_on_news_and_on_close),
+        cmocka_unit_test(test_describe_bounds_observers),
+        cmocka_unit_test(test_snapshots_by_time_and_their_damage),
+        cmocka_unit_test(test_nonsense_from_the_leader_changes_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
