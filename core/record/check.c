@@ -89,7 +89,7 @@ static bool open_records(struct batch_check *check, struct io_scratch *scratch,
     switch (batch_decompress(&check->batch, scratch, records)) {
     case STATUS_OK: return true;
     case STATUS_UNSUPPORTED:
-        return refuse(check, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "The batch's codec is unknown.");
+        return refuse(check, KAFKA_INVALID_RECORD, "The batch's codec is unknown.");
     case STATUS_TOO_LARGE:
         return refuse(check, KAFKA_MESSAGE_TOO_LARGE,
                       "The batch decompresses to more than the broker allows.");

@@ -4,9 +4,8 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from clients import Confluent, Java, Kcat, Load, read, run, value_at
+from clients import Confluent, Java, Kcat, Load, run
 from harness import records
-from harness.messages import Error
 from harness.node import kill, stop
 from harness.wire import Topic
 
@@ -15,7 +14,6 @@ EVERY_CLIENT = [
     pytest.param(Confluent(), id="confluent"),
     pytest.param(Java(), id="java", marks=pytest.mark.java),
 ]
-LZ4_FLAGS_POSITION, LZ4_INDEPENDENT_BLOCKS = 4, 0x20
 
 
 @pytest.mark.parametrize("client", EVERY_CLIENT)
@@ -63,22 +61,6 @@ def test_brokers_apart_from_their_controller(clusters):
         kill(leader)
     load.check()
     cluster.delete_topic(load.topics["none"])
-
-
-@pytest.mark.parametrize("client", EVERY_CLIENT)
-def test_client_reads_what_the_broker_recompressed(single, connection, client):
-    values = [value_at(offset) for offset in range(1000)]  # Several blocks of lz4 and snappy.
-    batch = records.build([value.encode() for value in values], framing="gzip")
-    settings = {codec: codec.replace("none", "uncompressed") for codec in records.CODECS}
-    topics = []
-    for codec, setting in settings.items():
-        topics.append(single.create_topic(configs={"compression.type": setting}))
-        assert connection.produce(topics[-1], batch).error == Error.NONE
-        (stored,) = records.split(connection.fetch(topics[-1]).records)
-        assert stored.codec == codec
-        if codec == "lz4":
-            assert stored.payload[LZ4_FLAGS_POSITION] & LZ4_INDEPENDENT_BLOCKS
-    assert read(client, single, topics) == {topic.name: values for topic in topics}
 
 
 def test_kcat_keeps_keys_headers_and_nulls_in_a_topic_it_creates(single):

@@ -138,7 +138,7 @@ static void test_header_faults(void **state) {
         {"magic 1", BATCH_MAGIC_AT, TEXT("\1"), KAFKA_INVALID_RECORD, STATUS_MALFORMED},
         {"magic 3", BATCH_MAGIC_AT, TEXT("\3"), KAFKA_CORRUPT_MESSAGE, STATUS_MALFORMED},
         {"wrong CRC", BATCH_CRC_AT, TEXT("zz"), KAFKA_CORRUPT_MESSAGE, STATUS_OK, true},
-        {"codec 5", BATCH_ATTRIBUTES_AT, TEXT("\0\5"), KAFKA_UNSUPPORTED_COMPRESSION_TYPE},
+        {"codec 5", BATCH_ATTRIBUTES_AT, TEXT("\0\5"), KAFKA_INVALID_RECORD},
         {"not gzip", BATCH_ATTRIBUTES_AT, TEXT("\0\1"), KAFKA_INVALID_RECORD},
         {"control", BATCH_ATTRIBUTES_AT, TEXT("\0\x20"), KAFKA_INVALID_RECORD},
         {"log-append flag is cleared", BATCH_ATTRIBUTES_AT, TEXT("\0\x08"), KAFKA_NONE},
