@@ -12,8 +12,7 @@ static bool is_made_of(struct bytes text, const char *punctuation) {
     for (size_t i = 0; i < text.size; i++) {
         uint8_t upper = text_upper(text.data[i]);
         bool is_alphanumeric = (upper >= 'A' && upper <= 'Z') || (upper >= '0' && upper <= '9');
-        if (!is_alphanumeric && memchr(punctuation, upper, strlen(punctuation)) == NULL)
-            return false;
+        if (!is_alphanumeric && (upper == '\0' || strchr(punctuation, upper) == NULL)) return false;
     }
     return text.size <= CONFIG_NAME_MAX;
 }

@@ -19,10 +19,10 @@ struct setting {
     const char *fallback;  /* The default, or NULL if that depends on other settings. */
 
     enum setting_type type;
-    int64_t min, max;
-    const char *choices;
     bool is_segment_size; /* klamm.allow.small.segments lifts its minimum. */
     bool is_limit;        /* Any negative number, and the largest, mean what -1 does. */
+    int64_t min, max;
+    const char *choices;
 
     /* At most one of these four. A setting with none is read by name. */
     struct {

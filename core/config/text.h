@@ -16,7 +16,7 @@ static inline bool text_equal_any_case(struct bytes a, struct bytes b) {
 
 static inline bool text_starts_with(struct bytes text, const char *prefix) {
     size_t size = strlen(prefix);
-    return text.size >= size && bytes_equal(bytes_make(text.data, size), bytes_make(prefix, size));
+    return text.data != NULL && text.size >= size && memcmp(text.data, prefix, size) == 0;
 }
 
 /* Without spaces and control characters at either end, as Java trims. */

@@ -15,8 +15,8 @@ check_layout() { sources '*.[ch]' | xargs -0 "${CLANG_FORMAT:-clang-format}" --d
 check_scripts() { sources '*.sh' | xargs -0 shellcheck .ci/run; }
 
 check_python() {
-    sources '*.py' | xargs -0 build/venv/bin/ruff check --quiet --config tests/ruff.toml &&
-        sources '*.py' | xargs -0 build/venv/bin/ruff format --check --config tests/ruff.toml &&
+    sources '*.py' | xargs -0 build/venv/bin/ruff check --quiet &&
+        sources '*.py' | xargs -0 build/venv/bin/ruff format --check &&
         build/venv/bin/mypy --strict --cache-dir build/mypy tests/bench/*.py
 }
 
