@@ -215,6 +215,7 @@ static const struct command *find_command(const char *name) {
 }
 
 static void add_override(struct arguments *arguments, const char *text) {
+    assert(text != NULL); /* getopt has seen to it. */
     if (text[0] == '=' || strchr(text, '=') == NULL)
         exit_with_usage("--override needs KEY=VALUE, not \"%s\"", text);
     if (arguments->override_count == OVERRIDES_MAX) exit_with_usage("too many overrides");

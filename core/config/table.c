@@ -38,7 +38,7 @@ const struct setting settings[] = {
     {"log.cleaner.delete.retention.ms", "delete.retention.ms", "86400000", LONG_FROM(0),
      .idle = no_compaction},
     {"log.segment.delete.delay.ms", "file.delete.delay.ms", "60000", LONG_FROM(0),
-     TOPIC(file_delete_delay_ms)},
+     .idle = "klamm keeps a deleted file for just as long as it is being read"},
     {"log.flush.interval.messages", "flush.messages", LONG_LARGEST, LONG_FROM(1),
      TOPIC(flush_messages)},
     {"log.flush.interval.ms", "flush.ms", LONG_LARGEST, LONG_FROM(0), TOPIC(flush_ms)},

@@ -12,7 +12,6 @@ struct topic_config {
     int64_t segment_bytes, segment_ms, segment_jitter_ms, segment_index_bytes;
     int64_t index_interval_bytes;
     int64_t flush_messages, flush_ms; /* INT64_MAX means never. */
-    int64_t file_delete_delay_ms;
     int64_t max_message_bytes;
     int64_t min_insync_replicas;
     int64_t message_timestamp_before_max_ms, message_timestamp_after_max_ms;

@@ -97,7 +97,7 @@ static void test_every_codec_round_trips(void **state) {
         struct bytes records;
         assert_int_equal(batch_decompress(&batch, &bench->own.scratch, &records), STATUS_OK);
         struct record_cursor cursor = record_cursor_make(&batch, records);
-        struct record first, second, third;
+        struct record first = {0}, second = {0}, third = {0};
         assert_true(record_next(&cursor, &first) && record_next(&cursor, &second) &&
                     record_next(&cursor, &third));
         assert_false(record_next(&cursor, &third) || cursor.failed);
