@@ -140,8 +140,8 @@ sanitized() {
     if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
 }
 
-scenario_names() {
-    find "$root/scenarios" -maxdepth 1 -type f ! -name '*.md' -printf '%f\n' | sort
+scenario_files() {
+    find "$root/scenarios" -maxdepth 1 -type f ! -name '*.md' | sort
 }
 
 interop() { sanitized "$python" -m pytest -q "$root/tests/interop" "$@"; }
@@ -174,9 +174,9 @@ digests_of() {
 stage_scenarios() {
     compile_plain klamm-sim
     compile_flavour asan klamm-sim
-    local names expected actual attempt
-    mapfile -t names < <(scenario_names)
-    local run=(run "${names[@]}" --seeds 1..3 --jobs "$(nproc)")
+    local files expected actual attempt
+    mapfile -t files < <(scenario_files)
+    local run=(run "${files[@]}" --seeds 1..3 --jobs "$(nproc)")
     if ! expected=$(digests_of sanitized "$build/asan/bin/klamm-sim" "${run[@]}"); then
         sanitized "$build/asan/bin/klamm-sim" "${run[@]}" # Once more, for the report.
         return 1
@@ -208,9 +208,9 @@ command_serve() {
 command_sim() {
     compile_plain klamm-sim
     if (($# == 0)); then
-        local names
-        mapfile -t names < <(scenario_names)
-        set -- run "${names[@]}" --seeds 1..3
+        local files
+        mapfile -t files < <(scenario_files)
+        set -- run "${files[@]}" --seeds 1..3
     fi
     exec "$build/bin/klamm-sim" "$@"
 }

@@ -136,8 +136,7 @@ static void server_run(const struct config *config) {
                                       .context = &server,
                                   });
     struct env *env = &server.runtime.env;
-    log_info(env,
-             "This is klamm " KLAMM_VERSION ". It keeps records until their topic is deleted.");
+    log_info(env, "Records are kept until their topic is deleted.");
     struct node_hooks hooks = {.context = &server, .stopped = server_on_stopped};
     server.node = node_start(env, config, &hooks);
     real_run(server.runtime.real);

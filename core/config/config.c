@@ -153,7 +153,7 @@ static bool read_setting(struct loader *loader, const struct setting *setting, v
     if (strcmp(setting->key, "log.retention.ms") == 0 && number == KAFKA_DEFAULT_RETENTION_MS) {
         loader_warn(loader, setting->key,
                     "RETENTION IS NOT ENFORCED. Records are kept for ever, so watch the disk. Set "
-                    "it to -1 to say that you know");
+                    "it to -1 to silence this warning");
         return true;
     }
     struct config_error why;

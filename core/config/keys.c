@@ -126,7 +126,7 @@ static const struct key_group {
      "metrics.num.samples metrics.recording.level metrics.sample.window.ms quota.window.num "
      "quota.window.size.seconds replication.quota.window.num "
      "replication.quota.window.size.seconds telemetry.max.bytes "},
-    {KEY_IGNORED, "klamm has nothing that it would tune",
+    {KEY_IGNORED, "klamm has no counterpart to it",
      "auto.leader.rebalance.enable background.threads controller.quorum.append.linger.ms "
      "controller.socket.timeout.ms early.start.listeners "
      "fetch.purgatory.purge.interval.requests internal.metadata.delete.delay.millis "
