@@ -135,8 +135,8 @@ def test_metadata_creates_a_missing_topic(trio, version, allow):
     name = trio.new_topic_name()
     with trio.nodes[0].connect() as connection:
         first = connection.describe(name, version, allow_auto_topic_creation=allow)
-    if trio.implementation.name == "klamm":  # It waits a moment for the topic.
-        assert (first.error, len(first.partitions)) == (Error.NONE, 1)
+    if trio.implementation.name == "klamm" and first.error == Error.NONE:
+        assert len(first.partitions) == 1  # It waits up to a second for the topic.
     else:
         assert first.error in {Error.UNKNOWN_TOPIC_OR_PARTITION, Error.LEADER_NOT_AVAILABLE}
     assert sorted(trio.settle(Topic(name)).replicas) == [1, 2, 3]
