@@ -2,7 +2,7 @@
  * owner keeps to the contract meanwhile. */
 #include "io_sim/socket.h"
 
-enum { SAMPLES_PER_BUFFER = 8, JOB_BYTES_PER_US = 1000 };
+enum { JOB_BYTES_PER_US = 1000 };
 
 static const struct kind {
     const char *name;
@@ -40,8 +40,14 @@ static inline uint64_t fingerprint_word(uint64_t sum, uint64_t word) {
     return (sum << 7 | sum >> 57) + word * 0x9e3779b97f4a7c15;
 }
 
-/* Reads a few words spread over the buffer, its first and last among them. */
-static uint64_t fingerprint_bytes(uint64_t sum, const uint8_t *data, size_t size) {
+static inline uint64_t load_word(const uint8_t *at) {
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+/* Reads four words spread over the buffer, its first and last among them. */
+static inline uint64_t fingerprint_bytes(uint64_t sum, const uint8_t *data, size_t size) {
     uint64_t word = 0;
     sum = fingerprint_word(sum, size);
     if (size < sizeof word) {
@@ -49,11 +55,8 @@ static uint64_t fingerprint_bytes(uint64_t sum, const uint8_t *data, size_t size
         return fingerprint_word(sum, word);
     }
     size_t last = size - sizeof word;
-    for (size_t i = 0; i < SAMPLES_PER_BUFFER; i++) {
-        memcpy(&word, data + last * i / (SAMPLES_PER_BUFFER - 1), sizeof word);
-        sum = fingerprint_word(sum, word);
-    }
-    return sum;
+    sum = fingerprint_word(sum, load_word(data) + 3 * load_word(data + last / 4));
+    return fingerprint_word(sum, load_word(data + last / 2) + 3 * load_word(data + last));
 }
 
 static uint64_t fingerprint_string(uint64_t sum, const char *string) {
@@ -134,7 +137,8 @@ void flight_release(struct flight *flight) {
     if (flight->seat != NULL) *flight->seat = NULL;
     queue_remove(&world->queue, &flight->event);
     list_remove(&flight->link);
-    list_push(&world->spare_flights, &flight->link);
+    flight->next_spare = world->spare_flights;
+    world->spare_flights = flight;
 }
 
 void flight_wake(struct flight *flight, int64_t at_us) {
@@ -205,9 +209,9 @@ static const char *send_misuse(struct process *process, const struct io_op *op) 
 /* What is wrong with an op, or NULL. */
 static const char *op_misuse(struct process *process, const struct io_op *op,
                              const struct handle *handle) {
-    if (kinds[op->kind].handle != HANDLE_FREE && handle == NULL)
-        return "on a handle that is closed or of another kind";
-    const struct socket *socket = handle != NULL ? handle->object : NULL;
+    if (kinds[op->kind].handle == HANDLE_FREE) return NULL;
+    if (handle == NULL) return "on a handle that is closed or of another kind";
+    const struct socket *socket = handle->object;
     switch (op->kind) {
     case IO_RECEIVE:
         if (socket->receive != NULL) return "while another is pending";
@@ -225,9 +229,9 @@ static const char *op_misuse(struct process *process, const struct io_op *op,
 static struct flight *flight_create(struct process *process, struct io_op *op,
                                     const struct handle *handle) {
     struct world *world = process->world;
-    struct flight *flight = LIST_ELEMENT(world->spare_flights.last, struct flight, link);
+    struct flight *flight = world->spare_flights;
     if (flight == NULL) flight = MUST_NEW(struct flight);
-    list_remove(&flight->link);
+    world->spare_flights = flight->next_spare;
     list_push(&process->flights, &flight->link);
     flight->event.fire = flight_fire;
     flight->process = process;

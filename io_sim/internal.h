@@ -24,13 +24,14 @@ struct world {
     struct list appointments;
     struct list hosts, processes;
     struct list ended; /* Processes whose memory has yet to be dropped. */
-    struct list spare_flights;
+    struct flight *spare_flights;
     struct fiber_pool fibers;
     struct world_hooks hooks;
     struct world_counters counters;
 
     struct network_settings network;
     struct list sockets;
+    struct chunk *spare_chunks;
 
     uint64_t digest; /* Of the blocks before this one. */
     size_t block_count;
@@ -106,6 +107,7 @@ struct process {
 struct flight {
     struct event event;
     struct list_link link;
+    struct flight *next_spare;
     struct process *process;
     struct io_op *op;
     enum io_kind kind;

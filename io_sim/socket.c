@@ -3,6 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Chunks with room for this much are pooled. */
+enum { SMALL_CHUNK_SIZE = 512 };
+
 /* Bytes on their way to a socket: its own `data`, or a range of a file that is read on receipt. */
 struct chunk {
     struct list_link link;
@@ -10,13 +13,22 @@ struct chunk {
     size_t position, size; /* Of what is left, in `data` or the file. */
     struct inode *file;
     uint64_t file_rewrites;
+    bool is_small;
+    struct chunk *next_spare;
     uint8_t data[];
 };
 
 static struct chunk *chunk_push(struct socket *receiver, size_t size, struct inode *file,
                                 int64_t arrival_us) {
-    struct chunk *chunk = must_resize(NULL, sizeof *chunk + (file == NULL ? size : 0));
-    *chunk = (struct chunk){.arrival_us = arrival_us, .size = size};
+    struct world *world = receiver->host->world;
+    bool is_small = file != NULL || size <= SMALL_CHUNK_SIZE;
+    struct chunk *chunk = world->spare_chunks;
+    if (is_small && chunk != NULL) {
+        world->spare_chunks = chunk->next_spare;
+    } else {
+        chunk = must_resize(NULL, sizeof *chunk + (is_small ? SMALL_CHUNK_SIZE : size));
+    }
+    *chunk = (struct chunk){.arrival_us = arrival_us, .size = size, .is_small = is_small};
     if (file != NULL) {
         chunk->file = inode_ref(file);
         chunk->file_rewrites = file->contents.rewrites;
@@ -25,10 +37,22 @@ static struct chunk *chunk_push(struct socket *receiver, size_t size, struct ino
     return chunk;
 }
 
-static void chunk_free(struct chunk *chunk) {
+static void chunk_free(struct socket *receiver, struct chunk *chunk) {
     list_remove(&chunk->link);
     if (chunk->file != NULL) inode_unref(chunk->file);
-    free(chunk);
+    if (chunk->is_small) {
+        chunk->next_spare = receiver->host->world->spare_chunks;
+        receiver->host->world->spare_chunks = chunk;
+    } else {
+        free(chunk);
+    }
+}
+
+void socket_free_spares(struct world *world) {
+    for (struct chunk *chunk = world->spare_chunks, *next; chunk != NULL; chunk = next) {
+        next = chunk->next_spare;
+        free(chunk);
+    }
 }
 
 /* What a truncation has taken from a range reads as zeros, as the rest of a cut page does. */
@@ -108,7 +132,7 @@ static size_t socket_take(struct socket *socket, uint8_t *data, size_t size) {
         taken += piece;
         chunk->position += piece;
         chunk->size -= piece;
-        if (chunk->size == 0) chunk_free(chunk);
+        if (chunk->size == 0) chunk_free(socket, chunk);
     }
     socket_acknowledge(socket, taken);
     return taken;
@@ -227,6 +251,8 @@ void socket_begin_send(struct flight *flight) {
 
 /* Faults and ends. */
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not see that a freed chunk has left its list
+
 /* Holds back what a blocked link has not yet delivered, and sends again what an open one held. */
 static void socket_reroute(struct socket *socket, int64_t *arrival_us) {
     if (*arrival_us <= socket_now_us(socket)) return;
@@ -254,7 +280,7 @@ static bool socket_drop_travelling(struct socket *socket) {
     bool dropping = false;
     LIST_FOR_EACH (struct chunk, chunk, &socket->chunks, link) {
         dropping |= chunk->arrival_us > socket_now_us(socket);
-        if (dropping) chunk_free(chunk);
+        if (dropping) chunk_free(socket, chunk);
     }
     /* A clean close must not follow a stream with a piece missing. */
     if (dropping) socket->close = (struct notice){.arrival_us = FOREVER};
@@ -280,7 +306,7 @@ void socket_on_remote_power_loss(struct socket *socket) {
         struct chunk *old = LIST_FIRST(&socket->chunks, struct chunk, link);
         struct chunk *copy = chunk_push(socket, old->size, NULL, old->arrival_us);
         chunk_copy(world, old, copy->data, old->size);
-        chunk_free(old);
+        chunk_free(socket, old);
     }
     world->counters.half_open_connections += socket->peer != NULL;
     socket_refresh(socket);
@@ -300,8 +326,10 @@ void socket_close(struct socket *socket, enum socket_end how) {
             socket_drop_travelling(peer);
         socket_refresh(peer);
     }
-    LIST_FOR_EACH (struct chunk, chunk, &socket->chunks, link) chunk_free(chunk);
+    LIST_FOR_EACH (struct chunk, chunk, &socket->chunks, link) chunk_free(socket, chunk);
     list_remove(&socket->backlog_link);
     list_remove(&socket->link);
     free(socket);
 }
+
+// NOLINTEND(clang-analyzer-unix.Malloc)

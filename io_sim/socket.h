@@ -43,6 +43,7 @@ void socket_describe_peer(const struct socket *socket, struct io_peer *peer);
 void socket_refresh(struct socket *socket);
 void socket_break(struct socket *socket);
 void socket_on_remote_power_loss(struct socket *socket);
+void socket_free_spares(struct world *world);
 
 /* network.c */
 

@@ -46,7 +46,11 @@ void world_free(struct world *world) {
     assert(world->sockets.count == 0);
     LIST_FOR_EACH (struct host, host, &world->hosts, link) host_free(host);
     LIST_FOR_EACH (struct appointment, appointment, &world->appointments, link) free(appointment);
-    LIST_FOR_EACH (struct flight, flight, &world->spare_flights, link) free(flight);
+    for (struct flight *flight = world->spare_flights, *next; flight != NULL; flight = next) {
+        next = flight->next_spare;
+        free(flight);
+    }
+    socket_free_spares(world);
     fiber_pool_free(&world->fibers);
     queue_free(&world->queue);
     free(world);

@@ -20,7 +20,7 @@ static int fill_data(void **state) {
 struct step {
     enum io_kind kind;
     const char *name, *target;
-    uint64_t position; /* A write of new_data goes here; a truncation cuts here. */
+    uint32_t position; /* A write of new_data goes here; a truncation cuts here. */
     enum status status;
 };
 

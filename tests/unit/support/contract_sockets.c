@@ -139,7 +139,7 @@ static void posts_do_not_starve_sockets(struct task *task, void *directory) {
     (void)directory;
     struct pair pair = pair_open(task, "127.0.0.1");
     struct aside receive;
-    uint8_t byte;
+    uint8_t byte = 0;
     aside_start(task, &receive,
                 (struct io_op){.kind = IO_RECEIVE, .handle = pair.server, .read = {&byte, 1}});
     assert_int_equal(send_text(task, pair.client, "x"), STATUS_OK);
