@@ -1,0 +1,22 @@
+# Builds the files of scenarios/ into klamm-sim, as sim/scenario.h's builtin_scenarios.
+file(GLOB_RECURSE scenario_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}/scenarios
+     scenarios/*)
+set(scenario_rows "")
+foreach(name ${scenario_files})
+    set(path ${CMAKE_SOURCE_DIR}/scenarios/${name})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(SIZE ${path} size)
+    file(READ ${path} hex HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+    string(APPEND scenario_rows "    {\"${name}\", (const uint8_t[]){${bytes}0}, ${size}},\n")
+endforeach()
+
+set(KLAMM_SCENARIO_SOURCES ${CMAKE_BINARY_DIR}/generated/builtin_scenarios.c)
+file(CONFIGURE OUTPUT ${KLAMM_SCENARIO_SOURCES} @ONLY CONTENT [[
+/* Generated from scenarios/. Do not edit. */
+#include "sim/scenario.h"
+
+const struct builtin_scenario builtin_scenarios[] = {
+@scenario_rows@    {0},
+};
+]])

@@ -1,0 +1,156 @@
+#include "sim/client.h"
+
+#include "protocol/messages/metadata.h"
+
+enum { METADATA_AGE_MAX_MS = 30 * 1000, METADATA_BACKOFF_MAX_MS = 800 };
+
+void clients_start(struct run *run) {
+    static void (*const starts[])(struct run *, const struct workload *) = {
+        [CLIENT_PRODUCER] = producer_start,
+        [CLIENT_CONSUMER] = consumer_start,
+        [CLIENT_WATCHER] = watcher_start,
+        [CLIENT_CHURN] = churn_start,
+    };
+    for (size_t i = 0; i < run->scenario->workloads.count; i++) {
+        const struct workload *workload = &run->scenario->workloads.items[i];
+        starts[workload->kind](run, workload);
+    }
+    admin_start(run);
+}
+
+void *client_create(struct run *run, const struct workload *workload, const char *kind,
+                    size_t size) {
+    struct name name;
+    snprintf(name.text, sizeof name.text, "%s%zu", kind, run->client_count + 1);
+    struct host *host = world_add_host(run->world, name.text);
+    struct process *process = host_start_process(host, (struct process_hooks){0});
+    struct io *io = process_io(process);
+
+    struct client *client = memset(io->reallocate(io, NULL, size), 0, size);
+    client->run = run;
+    client->workload = workload;
+    client->index = run->client_count;
+    client->name = name;
+    client->process = process;
+    client->rng = world_rng(run->world, name.text);
+    client->timeout_ms = rng_between(&client->rng, 2000, 6000);
+    env_init(&client->env, io);
+    run->clients[run->client_count++] = client;
+    return client;
+}
+
+int16_t client_pick_version(struct client *client, int16_t oldest, int16_t newest) {
+    if (rng_chance(&client->rng, 50 * PERCENT)) return newest;
+    return (int16_t)rng_between(&client->rng, oldest, newest);
+}
+
+int32_t client_pick_broker(struct client *client) {
+    return __builtin_ctzll(host_set_pick(client->run->brokers, &client->rng));
+}
+
+void client_back_off(struct task *task, struct client *client) {
+    task_sleep(task, rng_between(&client->rng, CLIENT_BACKOFF_MS, 3 * CLIENT_BACKOFF_MS));
+}
+
+bool client_check_partition(struct client *client, int32_t partition) {
+    if (partition >= 0 && partition < client->partition_count) return true;
+    CLIENT_FAIL(client, "bad-answer", "%.*s has no partition %d", BYTES_ARG(client->topic),
+                partition);
+    return false;
+}
+
+bool client_check_error(struct client *client, const struct api_schema *api, int16_t error) {
+    if (error == KAFKA_NONE) return true;
+    CLIENT_TRACE(client, "%s: %s", api->name, kafka_error_name(error));
+    if (kafka_error_is_retriable(error) && error != KAFKA_CORRUPT_MESSAGE) return true;
+    CLIENT_FAIL(client, "unexpected-error", "%s failed with %s", api->name,
+                kafka_error_name(error));
+    return false;
+}
+
+/* A broker that lags may name a leader that is long gone, which the epoch gives away (KIP-320). */
+static void client_learn_route(struct client *client, int32_t partition, struct route route) {
+    struct route *known = &client->routes[partition];
+    if (route.epoch < known->epoch) return;
+    if (route.leader < 1 || route.leader > NODES_MAX) route.leader = NO_BROKER;
+    if (route.leader == known->leader && route.epoch == known->epoch) return;
+    CLIENT_TRACE(client, "%.*s-%d is led by node %d in epoch %d", BYTES_ARG(client->topic),
+                 partition, route.leader, route.epoch);
+    *known = route;
+    signal_raise(route.leader != NO_BROKER ? &client->routes_found : &client->routes_lost);
+}
+
+void client_on_refusal(struct client *client, int32_t broker, int32_t partition,
+                       struct route hint) {
+    struct route *known = &client->routes[partition];
+    if (client_knows_epochs(client) && hint.epoch > known->epoch) {
+        client_learn_route(client, partition, hint);
+    } else if (known->leader == broker) {
+        known->leader = NO_BROKER;
+        signal_raise(&client->routes_lost);
+    }
+}
+
+void client_on_disconnect(struct client *client, int32_t broker) {
+    for (int32_t partition = 0; partition < client->partition_count; partition++)
+        client_on_refusal(client, broker, partition, NO_ROUTE);
+}
+
+static void client_read_metadata(struct client *client, const struct metadata_response *response) {
+    FOR_EACH (broker, response->brokers) {
+        if (broker->port != BROKER_PORT ||
+            !bytes_equal_string(broker->host, node_host_name(broker->node_id).text))
+            CLIENT_FAIL(client, "bad-answer", "Metadata puts node %d at %.*s:%d", broker->node_id,
+                        BYTES_ARG(broker->host), broker->port);
+    }
+    FOR_EACH (topic, response->topics) {
+        client_check_error(client, &metadata_api, topic->error_code);
+        if (topic->error_code != KAFKA_NONE) continue;
+        client->topic_id = topic->topic_id;
+        FOR_EACH (partition, topic->partitions) {
+            if (client_check_partition(client, partition->partition_index))
+                client_learn_route(client, partition->partition_index,
+                                   (struct route){partition->leader_id, partition->leader_epoch});
+        }
+    }
+}
+
+static void client_refresh(struct task *task, struct client *client) {
+    struct arena arena = {.env = task->env};
+    struct metadata_request request = metadata_request_default();
+    request.allow_auto_topic_creation = false;
+    metadata_request_topic_add(&arena, &request.topics)->name = client->topic;
+    const struct metadata_response *response =
+        wire_call(task, client, client_pick_broker(client), &metadata_api, client->metadata_version,
+                  &request, &arena);
+    if (response != NULL) client_read_metadata(client, response);
+    arena_free(&arena);
+}
+
+static bool client_has_all_routes(const struct client *client) {
+    for (int32_t partition = 0; partition < client->partition_count; partition++)
+        if (client->routes[partition].leader == NO_BROKER) return false;
+    return true;
+}
+
+static void client_keep_routes(struct task *task, void *argument) {
+    struct client *client = argument;
+    for (int64_t backoff_ms = CLIENT_BACKOFF_MS;;) {
+        client_refresh(task, client);
+        task_sleep(task, rng_between(&client->rng, backoff_ms / 2, backoff_ms));
+        backoff_ms = MIN(2 * backoff_ms, METADATA_BACKOFF_MAX_MS);
+        if (!client_has_all_routes(client)) continue;
+        backoff_ms = CLIENT_BACKOFF_MS;
+        signal_wait(task, &client->routes_lost, METADATA_AGE_MAX_MS);
+    }
+}
+
+void client_follow_topic(struct client *client, int16_t metadata_version) {
+    const struct topic_shape *topic = &client->run->scenario->topics.items[client->workload->topic];
+    client->topic = bytes_of_string(topic->name.text);
+    client->partition_count = topic->partition_count;
+    client->replica_sets = client->run->topics[client->workload->topic];
+    client->metadata_version = metadata_version;
+    for (int32_t i = 0; i < client->partition_count; i++) client->routes[i] = NO_ROUTE;
+    task_spawn(&client->env, &client->tasks, client_keep_routes, client);
+}

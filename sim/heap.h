@@ -1,0 +1,13 @@
+/* heap.h: an env on the C heap, so that the harness can use core's arrays, maps and writers outside
+ * any simulated process. It has no network, disk, tasks or timers. */
+#pragma once
+
+#include "base/env.h"
+
+struct heap {
+    struct io io;
+    struct env env;
+};
+
+/* The heap must not move afterwards. It holds nothing that needs freeing. */
+struct env *heap_init(struct heap *heap);

@@ -1,0 +1,98 @@
+/* model.h: what the clients wrote, were told and read, checked against the idea of a log. It knows
+ * nothing of how a broker works.
+ *
+ * Every batch has a number, from which the values of its records follow. Each acknowledgement under
+ * acks=all and each read places a batch in its partition's history, and no later one may disagree.
+ * At the end the audit walks the log as it is on disk. */
+#pragma once
+
+#include "base/map.h"
+#include "base/writer.h"
+#include "record/builder.h"
+#include "record/compression.h"
+#include "sim/scenario.h"
+#include "sim/verdict.h"
+
+enum { NO_LEADER_EPOCH = -1, NO_OFFSET = -1 };
+
+struct model_batch {
+    struct model_partition *partition;
+    int64_t timestamp;
+    uint16_t value_size;
+    uint8_t record_count;
+    uint8_t producer; /* Below CLIENTS_MAX. */
+    enum codec codec;
+    bool acks_all, idempotent;
+
+    /* Kept by the model. */
+    bool sent, acked, audited;
+    int64_t offset;
+};
+
+struct model_slot {
+    uint32_t batch; /* 0 while nobody has seen this offset. */
+    int32_t record;
+    int32_t leader_epoch;
+};
+
+/* A broker said that the first record at or after `timestamp` is at `offset`; or, with `found`
+ * false, that there is none below `offset`. */
+struct model_lookup {
+    int64_t timestamp;
+    bool found;
+    int64_t offset, found_timestamp;
+};
+
+struct model_partition {
+    const char *topic;
+    int32_t index;
+    char name[SCENARIO_NAME_MAX + 16];
+    ARRAY(struct model_slot) history; /* By offset. */
+    ARRAY(struct model_lookup) lookups;
+    int64_t writes_in_flight; /* Under acks=all: sent and not acknowledged. */
+    int64_t committed_end;    /* The highest watermark that any leader has had. */
+
+    /* The faults have at some time exceeded the budget, so records may have been lost. Batches from
+     * `trusted_from` on were made after the replicas had caught up again, and must not be. */
+    bool excused;
+    uint32_t trusted_from;
+};
+
+struct model {
+    struct env *env;
+    struct verdict *verdict;
+    struct env_scratch codecs;
+    ARRAY(struct model_batch) batches; /* Batch n is at index n - 1. */
+    struct model_partition partitions[TOPICS_MAX * PARTITIONS_MAX];
+    size_t partition_count;
+    struct map producer_ids;
+    uint64_t acked_count;
+};
+
+void model_init(struct model *model, struct env *env, struct verdict *verdict);
+void model_free(struct model *model);
+/* `topic` is borrowed. */
+struct model_partition *model_add_partition(struct model *model, const char *topic, int32_t index);
+
+/* Returns its number. One producer's batches for a partition must be stored in this order. */
+uint32_t model_add_batch(struct model *model, struct model_batch batch);
+/* Appends the batch as a producer sends it. */
+void model_send_batch(struct model *model, uint32_t number, struct batch_fields fields,
+                      struct writer *writer);
+/* `offset` is NO_OFFSET if the broker only said that it had the batch already. */
+void model_on_ack(struct model *model, uint32_t number, int64_t offset);
+/* `witness` read this batch below a high watermark. Returns its number, or 0 if it is damaged. */
+uint32_t model_on_read(struct model *model, struct model_partition *partition,
+                       const struct batch *batch, const char *witness);
+/* A leader has told `witness`, who had read up to `read_end`, that the log ends before that. */
+void model_on_truncation(struct model *model, const struct model_partition *partition,
+                         int64_t read_end, const char *witness);
+/* One client was given these two latest offsets, in this order. */
+void model_on_latest(struct model *model, const struct model_partition *partition, int64_t earlier,
+                     int64_t later);
+void model_on_lookup(struct model *model, struct model_partition *partition,
+                     struct model_lookup lookup);
+void model_on_producer_id(struct model *model, int64_t producer_id);
+
+/* Checks all that was said of the partition against `log`: its batches from offset 0 on. */
+void model_audit(struct model *model, struct model_partition *partition, struct bytes log);

@@ -1,0 +1,194 @@
+#include "sim/plan.h"
+
+#include <stdio.h>
+
+#include "config/config.h"
+#include "sim/heap.h"
+#include "sim/words.h"
+
+static struct name setting_value(const struct setting *setting, size_t choice, int64_t number) {
+    struct name value;
+    if (setting->choice_count > 0) {
+        snprintf(value.text, sizeof value.text, "%.*s", BYTES_ARG(setting->choices[choice]));
+    } else {
+        snprintf(value.text, sizeof value.text, "%" PRId64, number);
+    }
+    return value;
+}
+
+/* After any that are due at the same time, so that a repro's lines keep their order. */
+static void plan_add_fault(struct plan *plan, struct fault fault) {
+    assert(plan->faults.count < FAULTS_MAX);
+    struct fault *faults = plan->faults.items;
+    size_t index = plan->faults.count++;
+    for (; index > 0 && faults[index - 1].at_ms > fault.at_ms; index--)
+        faults[index] = faults[index - 1];
+    faults[index] = fault;
+}
+
+/* Times are independent of each other, so that faults bunch up and overlap now and then. */
+static void plan_add_rate(struct plan *plan, const struct fault_rate *rate, bool overspends,
+                          struct rng *rng) {
+    if (!rng_chance(rng, rate->chance)) return;
+    int64_t duration_ms = plan->scenario->duration_ms;
+    int64_t span_ms = rng_between(rng, duration_ms / 2, duration_ms * 3 / 2);
+    int64_t count = (span_ms + rng_between(rng, 0, rate->every_ms - 1)) / rate->every_ms;
+    for (int64_t i = 0; i < count && plan->faults.count < FAULTS_MAX; i++) {
+        struct fault fault = rate->model;
+        fault.at_ms = rng_between(rng, 0, duration_ms - 1);
+        fault.for_ms = range_pick(rate->for_ms, rng);
+        fault.delay_ms = range_pick(rate->delay_ms, rng);
+        if (overspends) fault.waits = false;
+        plan_add_fault(plan, fault);
+    }
+}
+
+void plan_make(struct plan *plan, const struct scenario *scenario, uint64_t seed) {
+    plan->scenario = scenario;
+    plan->seed = seed;
+    plan->faults.count = 0;
+
+    struct rng rng = rng_make(seed, "settings");
+    for (size_t i = 0; i < scenario->settings.count; i++) {
+        const struct setting *setting = &scenario->settings.items[i];
+        size_t choice = rng_below(&rng, setting->choice_count);
+        plan->values[i] = setting_value(setting, choice, range_pick(setting->range, &rng));
+    }
+
+    for (size_t i = 0; i < scenario->script.count; i++)
+        plan_add_fault(plan, scenario->script.items[i]);
+    rng = rng_make(seed, "schedule");
+    bool overspends = rng_chance(&rng, scenario->overspend_chance);
+    for (size_t i = 0; i < scenario->rates.count; i++)
+        plan_add_rate(plan, &scenario->rates.items[i], overspends, &rng);
+}
+
+struct name node_host_name(int32_t id) {
+    struct name name;
+    snprintf(name.text, sizeof name.text, "node%d", id);
+    return name;
+}
+
+static void write_identity(const struct scenario *scenario, int32_t id, struct writer *writer) {
+    const struct node_shape *node = &scenario->nodes.items[id - 1];
+    const char *comma = node->is_broker && node->is_controller ? "," : "";
+    write_text(writer, "node.id=%d\nlog.dirs=" DATA_DIRECTORY "\nprocess.roles=%s%s%s\n", id,
+               node->is_broker ? "broker" : "", comma, node->is_controller ? "controller" : "");
+    if (node->rack.text[0] != '\0') write_text(writer, "broker.rack=%s\n", node->rack.text);
+
+    write_text(writer, "controller.listener.names=CONTROLLER\nlisteners=");
+    if (node->is_broker) write_text(writer, "PLAINTEXT://:%d%s", BROKER_PORT, comma);
+    if (node->is_controller) write_text(writer, "CONTROLLER://:%d", CONTROLLER_PORT);
+    if (node->is_broker)
+        write_text(writer, "\nadvertised.listeners=PLAINTEXT://%s:%d", node_host_name(id).text,
+                   BROKER_PORT);
+
+    const char *separator = "\ncontroller.quorum.voters=";
+    for (int32_t voter = 1; voter <= (int32_t)scenario->nodes.count; voter++) {
+        if (!scenario->nodes.items[voter - 1].is_controller) continue;
+        write_text(writer, "%s%d@%s:%d", separator, voter, node_host_name(voter).text,
+                   CONTROLLER_PORT);
+        separator = ",";
+    }
+    /* An old client's Metadata request would make a topic before the admin does. */
+    write_text(writer, "\nauto.create.topics.enable=false\nklamm.allow.small.segments=true\n");
+}
+
+/* Each setting goes on the line that it has in the scenario, which a complaint then names. */
+void plan_write_properties(const struct plan *plan, int32_t id, struct writer *writer) {
+    int line = 1;
+    for (size_t i = 0; i < plan->scenario->settings.count; i++) {
+        const struct setting *setting = &plan->scenario->settings.items[i];
+        if (setting->topic != EVERY_NODE) continue;
+        for (; line < setting->line; line++) write_int8(writer, '\n');
+        write_text(writer, "%.*s=%s", BYTES_ARG(setting->key), plan->values[i].text);
+    }
+    write_int8(writer, '\n');
+    write_identity(plan->scenario, id, writer);
+}
+
+static bool refuse(struct scenario_error *error, int line, const struct config_error *cause) {
+    error->line = line;
+    snprintf(error->text, sizeof error->text, "%s", cause->text);
+    return false;
+}
+
+bool plan_resolve(const struct plan *plan, struct env *env, struct topic_config *topics,
+                  struct scenario_error *error) {
+    const struct scenario *scenario = plan->scenario;
+    struct writer text = {.env = env};
+    plan_write_properties(plan, 1, &text);
+    struct config_error cause;
+    struct config_source source = {.file_name = scenario->name.text, .text = writer_bytes(&text)};
+    struct config *config = config_load(env, &source, &cause);
+    writer_free(&text);
+    if (config == NULL) return refuse(error, 0, &cause);
+    for (size_t i = 0; i < scenario->topics.count; i++) topics[i] = config->topic_defaults;
+    config_free(config);
+
+    for (size_t i = 0; i < scenario->settings.count; i++) {
+        const struct setting *setting = &scenario->settings.items[i];
+        struct bytes value = bytes_of_string(plan->values[i].text);
+        if (setting->topic != EVERY_NODE &&
+            !topic_config_set(&topics[setting->topic], setting->key, value, &cause))
+            return refuse(error, setting->line, &cause);
+    }
+    return true;
+}
+
+bool scenario_check_settings(const struct scenario *scenario, struct scenario_error *error) {
+    struct heap heap;
+    struct env *env = heap_init(&heap);
+    struct plan plan = {.scenario = scenario};
+    struct topic_config topics[TOPICS_MAX];
+    for (size_t round = 0; round < CHOICES_MAX; round++) {
+        for (size_t i = 0; i < scenario->settings.count; i++) {
+            const struct setting *setting = &scenario->settings.items[i];
+            plan.values[i] = setting_value(setting, round % MAX(setting->choice_count, 1),
+                                           round == 0 ? setting->range.low : setting->range.high);
+        }
+        if (!plan_resolve(&plan, env, topics, error)) return false;
+    }
+    return true;
+}
+
+static void write_fault(const struct scenario *scenario, const struct fault *fault,
+                        struct writer *writer) {
+    const struct target *target = &fault->target;
+    write_text(writer, "at %" PRId64 "ms %s ", fault->at_ms, fault_names[fault->kind]);
+    if (target->kind == TARGET_NODE) {
+        write_text(writer, "%d", target->number);
+    } else if (target->kind == TARGET_PARTITION_LEADER) {
+        write_text(writer, "leader:%s/%d", scenario->topics.items[target->topic].name.text,
+                   target->number);
+    } else {
+        write_text(writer, "%s", target_names[target->kind]);
+    }
+    write_text(writer, " for=%" PRId64 "ms", fault->for_ms);
+    if (fault->far_side != FAR_ANY) write_text(writer, " from=%s", far_side_names[fault->far_side]);
+    if (fault->kind == FAULT_DELAY) write_text(writer, " by=%" PRId64 "ms", fault->delay_ms);
+    write_text(writer, "%s\n", fault->waits ? " wait=yes" : "");
+}
+
+static bool line_belongs_in_repro(struct bytes line) {
+    static const char *const replaced[] = {"", "name", "seed", "bug", "fault", "at", "overspend"};
+    struct words words = words_make(line, NULL);
+    struct bytes directive = words_next(&words);
+    for (size_t i = 0; i < COUNT_OF(replaced); i++)
+        if (bytes_equal_string(directive, replaced[i])) return false;
+    return true;
+}
+
+void plan_write_repro(const struct plan *plan, const char *bug, struct writer *writer) {
+    const struct scenario *scenario = plan->scenario;
+    write_text(writer, "name %s\nseed %" PRIu64 "\n", scenario->name.text, plan->seed);
+    if (bug != NULL) write_text(writer, "bug %s\n", bug);
+    write_int8(writer, '\n');
+    for (struct bytes rest = scenario->text; rest.size > 0;) {
+        struct bytes line = text_next_line(&rest);
+        if (line_belongs_in_repro(line)) write_text(writer, "%.*s\n", BYTES_ARG(line));
+    }
+    write_int8(writer, '\n');
+    for (size_t i = 0; i < plan->faults.count; i++)
+        write_fault(scenario, &plan->faults.items[i], writer);
+}

@@ -1,0 +1,254 @@
+#include "sim/replica_sets.h"
+
+#include <stdlib.h>
+
+#include "metadata/image.h"
+#include "sim/run.h"
+
+static void replica_set_excuse(struct run *run, struct replica_set *set) {
+    if (set->partition->trusted_from != UINT32_MAX)
+        TRACE(run, "budget", "%s is beyond the budget", set->partition->name);
+    set->partition->excused = true;
+    set->partition->trusted_from = UINT32_MAX;
+}
+
+void replica_sets_init(struct run *run) {
+    struct replica_set *set = run->replica_sets;
+    for (size_t i = 0; i < run->scenario->topics.count; i++) {
+        const struct topic_shape *topic = &run->scenario->topics.items[i];
+        const struct topic_config *config = &run->topic_configs[i];
+        run->topics[i] = set;
+        for (int32_t index = 0; index < topic->partition_count; index++, set++) {
+            set->partition = model_add_partition(&run->model, topic->name.text, index);
+            set->budget.always_syncs = config->flush_messages == 1;
+            set->budget.min_insync_replicas = config->min_insync_replicas;
+            set->allows_loss = config->unclean_leader_election_enable;
+            set->settled_end = NO_OFFSET;
+            if (set->allows_loss) replica_set_excuse(run, set);
+        }
+    }
+}
+
+/* NULL for a topic that the scenario does not declare. */
+static struct replica_set *replica_set_of(struct run *run, const struct replica_view *view) {
+    for (size_t i = 0; i < run->scenario->topics.count; i++) {
+        const struct topic_shape *topic = &run->scenario->topics.items[i];
+        if (view->partition < topic->partition_count && strcmp(view->topic, topic->name.text) == 0)
+            return &run->topics[i][view->partition];
+    }
+    return NULL;
+}
+
+static const struct image_partition *
+replica_set_in(const struct replica_set *set, const struct image *image, struct uuid *topic_id) {
+    const struct image_topic *topic =
+        image_topic_by_name(image, bytes_of_string(set->partition->topic));
+    if (topic == NULL) return NULL;
+    *topic_id = topic->id;
+    return image_partition(topic, set->partition->index);
+}
+
+static host_set hosts_of(const struct int32_array *ids) {
+    host_set hosts = 0;
+    FOR_EACH (id, *ids)
+        if (*id >= 1 && *id <= NODES_MAX) hosts |= host_bit(*id);
+    return hosts;
+}
+
+static void replica_check_whole(struct run *run, const struct replica_set *set, int32_t id,
+                                const struct replica_view *view, const char *role) {
+    const struct model_partition *partition = set->partition;
+    if (partition->excused || view->end_offset >= partition->committed_end) return;
+    verdict_fail(run->verdict, "missing-committed",
+                 "%s is committed up to offset %" PRId64 ", but its log ends at %" PRId64
+                 " on node %d, which is %s",
+                 partition->name, partition->committed_end, view->end_offset, id, role);
+}
+
+void replica_sets_on_leader(struct run *run, struct member *member,
+                            const struct replica_view *view) {
+    struct replica_set *set = replica_set_of(run, view);
+    if (set == NULL || (set->leader != 0 && view->leader_epoch <= set->leader_epoch)) return;
+    replica_check_whole(run, set, member->id, view, "its new leader");
+
+    uint64_t *metrics = run->outcome->metrics;
+    if (set->leader == 0) {
+        struct uuid topic_id;
+        const struct image_partition *assigned =
+            replica_set_in(set, node_image(member->node), &topic_id);
+        assert(assigned != NULL);
+        set->budget.replicas = hosts_of(&assigned->replicas);
+    } else if (!run->faults.over) {
+        metrics[METRIC_ELECTIONS]++;
+        if (set->leader != member->id && set->partition->writes_in_flight > 0)
+            metrics[METRIC_LEADER_CHANGES_IN_FLIGHT]++;
+    }
+    set->leader = member->id;
+    set->leader_epoch = view->leader_epoch;
+}
+
+void replica_sets_on_watermark(struct run *run, const struct replica_view *view) {
+    struct replica_set *set = replica_set_of(run, view);
+    if (set != NULL && view->high_watermark > set->partition->committed_end)
+        set->partition->committed_end = view->high_watermark;
+}
+
+/* No leader can know of an ISR that is newer than this one, so each still waits for all of it. */
+void replica_sets_on_newest_image(struct run *run, const struct image *image) {
+    for (size_t i = 0; i < run->model.partition_count; i++) {
+        const struct replica_set *set = &run->replica_sets[i];
+        struct uuid topic_id;
+        const struct image_partition *partition = replica_set_in(set, image, &topic_id);
+        host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;
+        for (int32_t id = 1; id <= run->node_count; id++) {
+            const struct member *member = &run->members[id];
+            struct replica_view view;
+            if ((isr & host_bit(id)) && member->state == MEMBER_READY &&
+                node_view_replica(member->node, topic_id, set->partition->index, &view))
+                replica_check_whole(run, set, id, &view, "in the ISR");
+        }
+    }
+}
+
+static void replica_sets_spend(struct run *run, struct damage damage) {
+    for (size_t i = 0; i < run->model.partition_count; i++) {
+        struct replica_set *set = &run->replica_sets[i];
+        if (!budget_covers(&set->budget, damage)) replica_set_excuse(run, set);
+        set->budget.damage.unclean |= damage.unclean & set->budget.replicas;
+        set->budget.damage.lossy |= damage.lossy & set->budget.replicas;
+    }
+}
+
+void replica_sets_note_losses(struct run *run, struct member *member) {
+    if (disk_losses(member->host) == member->losses_seen) return;
+    member->losses_seen = disk_losses(member->host);
+    replica_sets_spend(run, (struct damage){host_bit(member->id), host_bit(member->id)});
+}
+
+void replica_sets_on_stop(struct run *run, struct member *member, bool clean) {
+    if (!clean) replica_sets_spend(run, (struct damage){.unclean = host_bit(member->id)});
+    replica_sets_note_losses(run, member);
+}
+
+/* A node that is ready has seen its own registration, and so any removal that came with it. */
+void replica_sets_note_catch_up(struct run *run, const struct member *member) {
+    if (member->state != MEMBER_READY || member->disk_failed) return;
+    host_set self = host_bit(member->id);
+    for (size_t i = 0; i < run->model.partition_count; i++) {
+        struct replica_set *set = &run->replica_sets[i];
+        struct damage *damage = &set->budget.damage;
+        if ((damage->unclean & self) == 0) continue;
+        struct uuid topic_id;
+        const struct image_partition *partition =
+            replica_set_in(set, node_image(member->node), &topic_id);
+        if (partition == NULL || (hosts_of(&partition->isr) & self) == 0) continue;
+        damage->unclean &= ~self;
+        damage->lossy &= ~self;
+        if (damage->unclean == 0 && set->partition->trusted_from == UINT32_MAX && !set->allows_loss)
+            set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
+    }
+}
+
+bool replica_sets_can_afford(const struct run *run, struct damage damage) {
+    for (size_t i = 0; i < run->model.partition_count; i++)
+        if (!budget_covers(&run->replica_sets[i].budget, damage)) return false;
+    return true;
+}
+
+static void replica_set_settle(struct run *run, struct replica_set *set, struct verdict *verdict) {
+    const char *name = set->partition->name;
+    struct uuid topic_id;
+    const struct image_partition *partition =
+        set->leader != 0
+            ? replica_set_in(set, node_image(run->members[set->leader].node), &topic_id)
+            : NULL;
+    struct replica_view leader, follower;
+    if (partition == NULL ||
+        !node_view_replica(run->members[set->leader].node, topic_id, set->partition->index,
+                           &leader) ||
+        !leader.is_leader) {
+        verdict_fail(verdict, "no-progress", "%s has no leader", name);
+        return;
+    }
+    for (int32_t id = 1; id <= run->node_count; id++) {
+        if ((set->budget.replicas & host_bit(id)) == 0) continue;
+        if ((hosts_of(&partition->isr) & host_bit(id)) == 0)
+            verdict_fail(verdict, "no-progress", "node %d is not in the ISR of %s", id, name);
+        if (!node_view_replica(run->members[id].node, topic_id, set->partition->index, &follower) ||
+            follower.leader_epoch != leader.leader_epoch ||
+            follower.end_offset != leader.high_watermark)
+            verdict_fail(verdict, "no-progress",
+                         "%s on node %d does not end at its leader's watermark, %" PRId64, name, id,
+                         leader.high_watermark);
+    }
+    set->settled_end = leader.high_watermark;
+}
+
+void replica_sets_find_unsettled(struct run *run, struct verdict *verdict) {
+    for (size_t i = 0; i < run->model.partition_count && !verdict_is_bad(verdict); i++)
+        replica_set_settle(run, &run->replica_sets[i], verdict);
+}
+
+/* Appends the replica's segments, whose names sort by offset. */
+static void replica_read(struct host *host, const char *partition, struct writer *log) {
+    char path[IO_PATH_MAX];
+    snprintf(path, sizeof path, DATA_DIRECTORY "/%s", partition);
+    struct io_listing *listing = disk_list(host, path);
+    for (size_t i = 0; listing != NULL && i < listing->count; i++) {
+        const char *name = listing->entries[i].name, *suffix = strrchr(name, '.');
+        if (suffix == NULL || strcmp(suffix, ".log") != 0) continue;
+        snprintf(path, sizeof path, DATA_DIRECTORY "/%s/%s", partition, name);
+        write_bytes(log, disk_read(host, path));
+    }
+    free(listing);
+}
+
+/* Cuts off what lies above the settled end: a write under acks=0 may have been on its way. */
+static void replica_trim(struct run *run, const struct replica_set *set, int32_t id,
+                         struct writer *log) {
+    struct bytes rest = writer_bytes(log);
+    int64_t end = 0;
+    for (struct batch batch; end < set->settled_end && batch_next(&rest, &batch) == STATUS_OK;)
+        end = batch.last_offset + 1;
+    log->size -= rest.size;
+    if (end != set->settled_end)
+        verdict_fail(run->verdict, "replicas-differ",
+                     "%s ended at offset %" PRId64
+                     " before the clean stop, but node %d has %" PRId64 " on disk",
+                     set->partition->name, set->settled_end, id, end);
+}
+
+static int64_t first_difference(struct bytes a, struct bytes b) {
+    int64_t end = 0;
+    struct batch ours, theirs;
+    while (batch_next(&a, &ours) == STATUS_OK && batch_next(&b, &theirs) == STATUS_OK &&
+           bytes_equal(ours.bytes, theirs.bytes))
+        end = ours.last_offset + 1;
+    return end;
+}
+
+static void replica_set_audit(struct run *run, const struct replica_set *set) {
+    struct writer leader = {.env = &run->heap.env}, follower = {.env = &run->heap.env};
+    replica_read(run->members[set->leader].host, set->partition->name, &leader);
+    replica_trim(run, set, set->leader, &leader);
+    for (int32_t id = 1; id <= run->node_count; id++) {
+        if (id == set->leader || (set->budget.replicas & host_bit(id)) == 0) continue;
+        follower.size = 0;
+        replica_read(run->members[id].host, set->partition->name, &follower);
+        replica_trim(run, set, id, &follower);
+        if (!bytes_equal(writer_bytes(&leader), writer_bytes(&follower)))
+            verdict_fail(run->verdict, "replicas-differ",
+                         "%s differs between nodes %d and %d from offset %" PRId64 " on",
+                         set->partition->name, set->leader, id,
+                         first_difference(writer_bytes(&leader), writer_bytes(&follower)));
+    }
+    model_audit(&run->model, set->partition, writer_bytes(&leader));
+    world_mix(run->world, writer_bytes(&leader));
+    writer_free(&leader);
+    writer_free(&follower);
+}
+
+void replica_sets_audit(struct run *run) {
+    for (size_t i = 0; i < run->model.partition_count; i++)
+        replica_set_audit(run, &run->replica_sets[i]);
+}

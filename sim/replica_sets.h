@@ -1,0 +1,37 @@
+/* replica_sets.h: follows the replicas of the scenario's partitions: who leads, what the faults
+ * have cost, and whether each holds what it must. It looks at the nodes, and at the end at their
+ * disks.
+ */
+#pragma once
+
+#include "node/node.h"
+#include "sim/budget.h"
+#include "sim/member.h"
+#include "sim/model.h"
+
+struct replica_set {
+    struct model_partition *partition;
+    struct budget budget;
+    bool allows_loss;             /* Unclean elections are on. */
+    int32_t leader, leader_epoch; /* The latest; node 0 before the first. */
+    int64_t settled_end;          /* Where all replicas were last seen to end, or NO_OFFSET. */
+};
+
+void replica_sets_init(struct run *run);
+
+void replica_sets_on_leader(struct run *run, struct member *member,
+                            const struct replica_view *view);
+void replica_sets_on_watermark(struct run *run, const struct replica_view *view);
+/* Checks that every member of an ISR that is serving holds all that is committed. */
+void replica_sets_on_newest_image(struct run *run, const struct image *image);
+
+/* The budget. */
+void replica_sets_on_stop(struct run *run, struct member *member, bool clean);
+void replica_sets_note_losses(struct run *run, struct member *member);
+void replica_sets_note_catch_up(struct run *run, const struct member *member);
+bool replica_sets_can_afford(const struct run *run, struct damage damage);
+
+/* With all nodes ready: names a partition whose replicas are not all in sync and at one offset. */
+void replica_sets_find_unsettled(struct run *run, struct verdict *verdict);
+/* With all nodes stopped: compares the replicas' files with each other and with the model. */
+void replica_sets_audit(struct run *run);

@@ -1,0 +1,68 @@
+/* run.h: one scenario under one seed: a world with nodes, clients, faults and checks.
+ *
+ *     | workload under faults | healed: until all has settled | clean stop | audit of the disks |
+ *
+ * Each phase does nothing once a promise has been broken. */
+#pragma once
+
+#include <stdio.h>
+
+#include "io_sim/world.h"
+#include "sim/faults.h"
+#include "sim/heap.h"
+#include "sim/invariants.h"
+#include "sim/member.h"
+#include "sim/model.h"
+#include "sim/outcome.h"
+#include "sim/plan.h"
+#include "sim/replica_sets.h"
+
+struct run_options {
+    uint64_t seed;
+    const char *bug; /* Or NULL. */
+    FILE *trace;     /* Or NULL. It changes nothing in the run. */
+};
+
+struct run {
+    const struct scenario *scenario;
+    struct run_options options;
+    struct outcome *outcome;
+    struct verdict *verdict;
+    struct plan plan;
+    struct heap heap;
+    struct world *world;
+    bool healed;
+
+    struct member members[NODES_MAX + 1]; /* By id. */
+    int32_t node_count;
+    host_set brokers, controllers;
+    int32_t quorum_leader, quorum_epoch; /* The latest; 0 before the first. */
+    struct client *clients[CLIENTS_MAX + 1];
+    size_t client_count;
+
+    struct faults faults;
+    struct model model;
+    struct invariants invariants;
+    struct topic_config topic_configs[TOPICS_MAX];
+    struct replica_set replica_sets[TOPICS_MAX * PARTITIONS_MAX]; /* Of model.partitions. */
+    struct replica_set *topics[TOPICS_MAX];                       /* Each one's first. */
+    uint64_t probe_hits[EXPECTATIONS_MAX];
+};
+
+/* All the phases. `outcome->simulated_ms` is kept current, for whoever watches this process die. */
+void run_scenario(const struct scenario *scenario, struct run_options options,
+                  struct outcome *outcome);
+
+struct run *run_create(const struct scenario *scenario, struct run_options options,
+                       struct outcome *outcome);
+void run_workload(struct run *run);
+void run_settle(struct run *run);
+void run_stop(struct run *run);
+void run_audit(struct run *run);
+/* Completes the outcome. */
+void run_free(struct run *run);
+
+/* Arguments are not evaluated unless the run is traced. */
+#define TRACE(run, who, ...)                                                                       \
+    ((run)->options.trace != NULL ? run_trace(run, who, __VA_ARGS__) : (void)0)
+void run_trace(struct run *run, const char *who, const char *format, ...) PRINTF_LIKE(3, 4);

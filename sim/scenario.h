@@ -1,0 +1,203 @@
+/* scenario.h: a scenario file as data. docs/simulator.md describes the syntax.
+ * A scenario owns no memory: the values of its settings are views into the text. */
+#pragma once
+
+#include "base/bytes.h"
+#include "io_sim/rng.h"
+
+enum {
+    SCENARIO_SIZE_MAX = 256 * KIB,
+    SCENARIO_NAME_MAX = 63, /* Of a scenario, a topic, a rack, a bug or a probe. */
+    SCENARIO_TIME_MAX_MS = 24 * 3600 * 1000,
+    NODES_MAX = 15, /* Their ids start at 1. */
+    TOPICS_MAX = 8,
+    PARTITIONS_MAX = 32, /* Of one topic. */
+    CLIENTS_MAX = 32,
+    SETTINGS_MAX = 96,
+    CHOICES_MAX = 8, /* In one setting's list. */
+    FAULT_RATES_MAX = 32,
+    FAULTS_MAX = 1024, /* In one run. */
+    EXPECTATIONS_MAX = 16,
+    RECORDS_MAX = 200, /* In one batch. */
+    VALUE_SIZE_MIN = 5,
+    VALUE_SIZE_MAX = 4000,
+};
+
+struct name {
+    char text[SCENARIO_NAME_MAX + 1];
+};
+
+/* Both ends are included. */
+struct range {
+    int64_t low, high;
+};
+
+static inline int64_t range_pick(struct range range, struct rng *rng) {
+    return rng_between(rng, range.low, range.high);
+}
+
+struct node_shape {
+    bool is_broker, is_controller;
+    struct name rack; /* Or empty. */
+};
+
+enum { EVERY_NODE = -1 };
+
+struct setting {
+    int line;
+    int topic; /* An index, or EVERY_NODE for a setting of the nodes. */
+    struct bytes key;
+    struct bytes choices[CHOICES_MAX];
+    size_t choice_count; /* 0 means a number from `range`. */
+    struct range range;
+};
+
+struct topic_shape {
+    int line;
+    struct name name;
+    int32_t partition_count, replica_count;
+};
+
+enum client_kind { CLIENT_PRODUCER, CLIENT_CONSUMER, CLIENT_WATCHER, CLIENT_CHURN };
+
+struct workload {
+    enum client_kind kind;
+    int topic;
+    int64_t every_ms;
+    int16_t acks;
+    bool idempotent;
+    struct range record_count, value_size;
+};
+
+enum fault_kind {
+    FAULT_CRASH,
+    FAULT_POWER_LOSS,
+    FAULT_RESTART,
+    FAULT_CRASH_IN_RECOVERY,
+    FAULT_POWER_LOSS_IN_RECOVERY,
+    FAULT_PARTITION,
+    FAULT_ONE_WAY_PARTITION,
+    FAULT_DELAY,
+    FAULT_RESET,
+    FAULT_SHORT_IO,
+    FAULT_DISK_ERROR,
+    FAULT_SYNC_FAILURE,
+    FAULT_KIND_COUNT,
+
+    /* What a power loss may do. These are counted, not scheduled. */
+    FAULT_TORN_WRITE = FAULT_KIND_COUNT,
+    FAULT_LOST_WRITE,
+    FAULT_COUNTER_COUNT,
+};
+
+extern const char *const fault_names[FAULT_COUNTER_COUNT];
+
+enum target_kind {
+    TARGET_ANY,
+    TARGET_BROKER,
+    TARGET_LEADER,     /* Of any partition. */
+    TARGET_CONTROLLER, /* The quorum's leader. */
+    TARGET_ALL,
+    TARGET_WORD_COUNT,
+    TARGET_NODE = TARGET_WORD_COUNT,
+    TARGET_PARTITION_LEADER,
+};
+
+extern const char *const target_names[TARGET_WORD_COUNT];
+
+struct target {
+    enum target_kind kind;
+    int topic;
+    int32_t number; /* A node's id, or a partition. */
+};
+
+/* Whom a network fault separates its target from. */
+enum far_side {
+    FAR_ANY,
+    FAR_ALL,
+    FAR_NODES,
+    FAR_BROKERS,
+    FAR_CONTROLLERS,
+    FAR_CLIENTS,
+    FAR_ONE_NODE,
+    FAR_MAJORITY, /* Some nodes and clients stay with the target. */
+    FAR_SIDE_COUNT,
+};
+
+extern const char *const far_side_names[FAR_SIDE_COUNT];
+
+struct fault {
+    int64_t at_ms;
+    enum fault_kind kind;
+    struct target target;
+    enum far_side far_side;
+    int64_t for_ms;   /* How long it lasts, or how long the node stays down. */
+    int64_t delay_ms; /* Of FAULT_DELAY. */
+    bool waits;       /* Held back while it would exceed the budget or has no target. */
+};
+
+struct fault_rate {
+    struct fault model; /* Without the times. */
+    int64_t every_ms;
+    struct range for_ms, delay_ms;
+    uint32_t chance; /* That a seed has it on. */
+};
+
+enum metric {
+    METRIC_ACKED_BATCHES,
+    METRIC_ELECTIONS,
+    METRIC_LEADER_CHANGES_IN_FLIGHT,
+    METRIC_PARTITIONS_OVER_BUDGET,
+    METRIC_WORD_COUNT,
+    METRIC_PROBE = METRIC_WORD_COUNT,
+};
+
+extern const char *const metric_names[METRIC_WORD_COUNT];
+
+struct expectation {
+    int line;
+    enum metric metric;
+    struct name probe;
+    struct range allowed;
+};
+
+#define BOUNDED(type, limit)                                                                       \
+    struct {                                                                                       \
+        type items[limit];                                                                         \
+        size_t count;                                                                              \
+    }
+
+struct scenario {
+    struct bytes text;
+    struct name name; /* Empty unless the text gives one, like `bug`. */
+    struct name bug;
+    bool has_seed;
+    uint64_t seed;
+
+    int64_t duration_ms, recovery_ms;
+    uint32_t overspend_chance, buggify_chance;
+    BOUNDED(struct node_shape, NODES_MAX) nodes;
+    BOUNDED(struct setting, SETTINGS_MAX) settings;
+    BOUNDED(struct topic_shape, TOPICS_MAX) topics;
+    BOUNDED(struct workload, CLIENTS_MAX) workloads;
+    BOUNDED(struct fault_rate, FAULT_RATES_MAX) rates;
+    BOUNDED(struct fault, FAULTS_MAX) script;
+    BOUNDED(struct expectation, EXPECTATIONS_MAX) expectations;
+};
+
+struct scenario_error {
+    int line; /* From 1, or 0 if the file as a whole is at fault. */
+    char text[1200];
+};
+
+/* Any bytes are safe. `text` must outlive the scenario. */
+bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenario_error *error);
+
+/* The files of scenarios/, by their paths in it. The last entry has no name. */
+struct builtin_scenario {
+    const char *name;
+    const uint8_t *text;
+    size_t size;
+};
+
+extern const struct builtin_scenario builtin_scenarios[];
