@@ -164,20 +164,20 @@ static void test_votes(void **state) {
     (void)state;
     /* clang-format off */
     static const struct { /* In order, on one node. */
-        const char *name, *cluster_id; int32_t partition, id, epoch; struct log_end end;
+        const char *name, *cluster_id; struct log_end end; int32_t partition, id, epoch;
         int16_t error_code; bool granted;
     } rows[] = {
-        {"another cluster", "theirs", 0, 2, 5, {0, 0}, KAFKA_INCONSISTENT_CLUSTER_ID},
-        {"another partition", "ours", 1, 2, 5, {0, 0}, KAFKA_UNKNOWN_TOPIC_OR_PARTITION},
-        {"no voter", "ours", 0, 7, 5, {0, 0}, KAFKA_INCONSISTENT_VOTER_SET},
-        {"our own id", "ours", 0, 1, 5, {0, 0}, KAFKA_INVALID_REQUEST},
-        {"the last epoch", "ours", 0, 2, INT32_MAX, {0, 0}, KAFKA_INVALID_REQUEST},
-        {"a negative offset", "ours", 0, 2, 5, {-1, 0}, KAFKA_INVALID_REQUEST},
-        {"records of its own epoch", "ours", 0, 2, 5, {1, 5}, KAFKA_INVALID_REQUEST},
-        {"sound", "ours", 0, 2, 3, {0, 0}, KAFKA_NONE, true},
-        {"a rival", NULL, 0, 3, 3, {9, 2}, KAFKA_NONE, false},
-        {"an old epoch", "ours", 0, 3, 2, {9, 1}, KAFKA_FENCED_LEADER_EPOCH},
-        {"again", "ours", 0, 2, 3, {0, 0}, KAFKA_NONE, true},
+        {"another cluster", "theirs", {0, 0}, 0, 2, 5, KAFKA_INCONSISTENT_CLUSTER_ID},
+        {"another partition", "ours", {0, 0}, 1, 2, 5, KAFKA_UNKNOWN_TOPIC_OR_PARTITION},
+        {"no voter", "ours", {0, 0}, 0, 7, 5, KAFKA_INCONSISTENT_VOTER_SET},
+        {"our own id", "ours", {0, 0}, 0, 1, 5, KAFKA_INVALID_REQUEST},
+        {"the last epoch", "ours", {0, 0}, 0, 2, INT32_MAX, KAFKA_INVALID_REQUEST},
+        {"a negative offset", "ours", {-1, 0}, 0, 2, 5, KAFKA_INVALID_REQUEST},
+        {"records of its own epoch", "ours", {1, 5}, 0, 2, 5, KAFKA_INVALID_REQUEST},
+        {"sound", "ours", {0, 0}, 0, 2, 3, KAFKA_NONE, true},
+        {"a rival", NULL, {9, 2}, 0, 3, 3, KAFKA_NONE, false},
+        {"an old epoch", "ours", {9, 1}, 0, 3, 2, KAFKA_FENCED_LEADER_EPOCH},
+        {"again", "ours", {0, 0}, 0, 2, 3, KAFKA_NONE, true},
     };
     /* clang-format on */
     struct bench bench;
@@ -202,19 +202,19 @@ static void test_fetches(void **state) {
     (void)state;
     /* clang-format off */
     static const struct { /* Epoch 1 has offsets 0 and 1, and epoch 2 has offset 2. */
-        const char *name; int32_t epoch; struct log_end end;
-        int16_t error_code; int64_t diverges_at; bool has_records;
+        const char *name; struct log_end end; int64_t diverges_at; int32_t epoch;
+        int16_t error_code; bool has_records;
     } rows[] = {
-        {"from the start", 2, {0, 0}, KAFKA_NONE, -1, true},
-        {"at an epoch's end", 2, {2, 1}, KAFKA_NONE, -1, true},
-        {"caught up", 2, {3, 2}, KAFKA_NONE, -1},
-        {"past an epoch's end", 2, {3, 1}, KAFKA_NONE, 2},
-        {"past the end", 2, {INT64_MAX, 2}, KAFKA_NONE, 3},
-        {"an epoch that we lack", 2, {1, 0}, KAFKA_NONE, 0},
-        {"an old epoch", 1, {2, 1}, KAFKA_FENCED_LEADER_EPOCH, -1},
-        {"a later epoch", INT32_MAX, {2, 1}, KAFKA_UNKNOWN_LEADER_EPOCH, -1},
-        {"a negative offset", 2, {-1, 1}, KAFKA_INVALID_REQUEST, -1},
-        {"records from the future", 2, {2, 3}, KAFKA_INVALID_REQUEST, -1},
+        {"from the start", {0, 0}, -1, 2, KAFKA_NONE, true},
+        {"at an epoch's end", {2, 1}, -1, 2, KAFKA_NONE, true},
+        {"caught up", {3, 2}, -1, 2, KAFKA_NONE},
+        {"past an epoch's end", {3, 1}, 2, 2, KAFKA_NONE},
+        {"past the end", {INT64_MAX, 2}, 3, 2, KAFKA_NONE},
+        {"an epoch that we lack", {1, 0}, 0, 2, KAFKA_NONE},
+        {"an old epoch", {2, 1}, -1, 1, KAFKA_FENCED_LEADER_EPOCH},
+        {"a later epoch", {2, 1}, -1, INT32_MAX, KAFKA_UNKNOWN_LEADER_EPOCH},
+        {"a negative offset", {-1, 1}, -1, 2, KAFKA_INVALID_REQUEST},
+        {"records from the future", {2, 3}, -1, 2, KAFKA_INVALID_REQUEST},
     };
     /* clang-format on */
     struct bench bench;
