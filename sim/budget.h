@@ -31,7 +31,7 @@ static inline struct damage damage_add(struct damage a, struct damage b) {
 }
 
 struct budget {
-    bool always_syncs;
+    bool unlimited; /* It syncs every write, or is never written. */
     int64_t min_insync_replicas;
     host_set replicas; /* Empty until the partition has had a leader. */
     struct damage damage;
@@ -39,7 +39,7 @@ struct budget {
 
 static inline bool budget_covers(const struct budget *budget, struct damage more) {
     struct damage all = damage_add(budget->damage, more);
-    if (budget->always_syncs || (all.lossy & budget->replicas) == 0) return true;
+    if (budget->unlimited || (all.lossy & budget->replicas) == 0) return true;
     int64_t needed = MIN(budget->min_insync_replicas, __builtin_popcountll(budget->replicas));
     return __builtin_popcountll(all.unclean & budget->replicas) < needed;
 }

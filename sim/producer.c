@@ -79,17 +79,6 @@ static void producer_make_batch(struct producer *producer, int32_t partition) {
                                                   batch.record_count, NO_SEQUENCE};
 }
 
-static bool producer_is_alone(const struct producer *producer) {
-    const struct workload *own = producer->client.workload;
-    const struct scenario *scenario = producer->client.run->scenario;
-    for (size_t i = 0; i < scenario->workloads.count; i++) {
-        const struct workload *other = &scenario->workloads.items[i];
-        if (other != own && other->kind == CLIENT_PRODUCER && other->topic == own->topic)
-            return false;
-    }
-    return true;
-}
-
 /* A partition that has held a record takes any first sequence from a producer that it does not
  * know. That lets a new id start near the wrap, and also lets its second batch overtake its first,
  * so only a partition that is sure to be empty gets several at once (KAFKA-15591). */
@@ -98,7 +87,9 @@ static void lane_adopt_identity(struct lane *lane, struct producer *producer) {
     bool is_first = lane->identity.id == NO_PRODUCER_ID;
     lane->next_sequence = 0;
     if (lane->identity.id != producer->identity.id) {
-        lane->window = is_first && producer_is_alone(producer) ? IN_FLIGHT_MAX : 1;
+        bool is_alone =
+            scenario_count_producers(client->run->scenario, client->workload->topic) == 1;
+        lane->window = is_first && is_alone ? IN_FLIGHT_MAX : 1;
         if (!is_first && !lane->out_of_order && rng_chance(&client->rng, 50 * PERCENT))
             lane->next_sequence = INT32_MAX - (int32_t)rng_below(&client->rng, 50);
     }

@@ -20,7 +20,8 @@ void replica_sets_init(struct run *run) {
         run->topics[i] = set;
         for (int32_t index = 0; index < topic->partition_count; index++, set++) {
             set->partition = model_add_partition(&run->model, topic->name.text, index);
-            set->budget.always_syncs = config->flush_messages == 1;
+            set->budget.unlimited =
+                config->flush_messages == 1 || scenario_count_producers(run->scenario, (int)i) == 0;
             set->budget.min_insync_replicas = config->min_insync_replicas;
             set->allows_loss = config->unclean_leader_election_enable;
             set->settled_end = NO_OFFSET;

@@ -374,3 +374,12 @@ bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenari
     check_whole(&words, scenario);
     return !words.failed;
 }
+
+size_t scenario_count_producers(const struct scenario *scenario, int topic) {
+    size_t count = 0;
+    for (size_t i = 0; i < scenario->workloads.count; i++) {
+        const struct workload *workload = &scenario->workloads.items[i];
+        count += workload->kind == CLIENT_PRODUCER && workload->topic == topic;
+    }
+    return count;
+}

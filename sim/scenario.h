@@ -193,6 +193,8 @@ struct scenario_error {
 /* Any bytes are safe. `text` must outlive the scenario. */
 bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenario_error *error);
 
+size_t scenario_count_producers(const struct scenario *scenario, int topic);
+
 /* The files of scenarios/, by their paths in it. The last entry has no name. */
 struct builtin_scenario {
     const char *name;
