@@ -136,8 +136,7 @@ static void server_run(const struct config *config) {
                                       .context = &server,
                                   });
     struct env *env = &server.runtime.env;
-    log_info(env,
-             "This is klamm " KLAMM_VERSION ". It keeps records until their topic is deleted.");
+    log_info(env, "Records are kept until their topic is deleted.");
     struct node_hooks hooks = {.context = &server, .stopped = server_on_stopped};
     server.node = node_start(env, config, &hooks);
     real_run(server.runtime.real);
@@ -215,6 +214,7 @@ static const struct command *find_command(const char *name) {
 }
 
 static void add_override(struct arguments *arguments, const char *text) {
+    assert(text != NULL); /* getopt has seen to it. */
     if (text[0] == '=' || strchr(text, '=') == NULL)
         exit_with_usage("--override needs KEY=VALUE, not \"%s\"", text);
     if (arguments->override_count == OVERRIDES_MAX) exit_with_usage("too many overrides");

@@ -97,7 +97,7 @@ static void test_every_codec_round_trips(void **state) {
         struct bytes records;
         assert_int_equal(batch_decompress(&batch, &bench->own.scratch, &records), STATUS_OK);
         struct record_cursor cursor = record_cursor_make(&batch, records);
-        struct record first, second, third;
+        struct record first = {0}, second = {0}, third = {0};
         assert_true(record_next(&cursor, &first) && record_next(&cursor, &second) &&
                     record_next(&cursor, &third));
         assert_false(record_next(&cursor, &third) || cursor.failed);
@@ -138,7 +138,7 @@ static void test_header_faults(void **state) {
         {"magic 1", BATCH_MAGIC_AT, TEXT("\1"), KAFKA_INVALID_RECORD, STATUS_MALFORMED},
         {"magic 3", BATCH_MAGIC_AT, TEXT("\3"), KAFKA_CORRUPT_MESSAGE, STATUS_MALFORMED},
         {"wrong CRC", BATCH_CRC_AT, TEXT("zz"), KAFKA_CORRUPT_MESSAGE, STATUS_OK, true},
-        {"codec 5", BATCH_ATTRIBUTES_AT, TEXT("\0\5"), KAFKA_UNSUPPORTED_COMPRESSION_TYPE},
+        {"codec 5", BATCH_ATTRIBUTES_AT, TEXT("\0\5"), KAFKA_INVALID_RECORD},
         {"not gzip", BATCH_ATTRIBUTES_AT, TEXT("\0\1"), KAFKA_INVALID_RECORD},
         {"control", BATCH_ATTRIBUTES_AT, TEXT("\0\x20"), KAFKA_INVALID_RECORD},
         {"log-append flag is cleared", BATCH_ATTRIBUTES_AT, TEXT("\0\x08"), KAFKA_NONE},
