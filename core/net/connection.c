@@ -79,7 +79,7 @@ static void exchange_free(struct exchange *exchange) {
 
 static void connection_on_range_revoked(void *holder) {
     struct connection *connection = holder;
-    PROBE(connection->env, "unsent range truncated");
+    PROBE(connection->env, "unsent-range-truncated");
     connection_close(connection);
 }
 

@@ -106,7 +106,7 @@ static void follower_on_diverged(struct partition *partition,
     struct epoch_end ours = log_epoch_end(log, theirs.epoch);
     int64_t offset =
         MIN(theirs.end_offset, ours.end_offset >= 0 ? ours.end_offset : log->assigned_end);
-    if (offset < log->assigned_end) PROBE(env, "follower truncated a diverged tail");
+    if (offset < log->assigned_end) PROBE(env, "follower-truncated-a-diverged-tail");
     if (offset < log->high_watermark) {
         log_warn(env,
                  PARTITION_FORMAT ": leader %d lacks committed offsets %" PRId64 " to %" PRId64

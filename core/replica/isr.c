@@ -190,7 +190,7 @@ static void proposal_withdraw(struct partition *partition) {
     if (partition->proposal.in_doubt) {
         /* An earlier copy could still arrive when the follower is eligible again. Asking for the
          * ISR as it stands ends the partition epoch, and with it that copy's chance. */
-        PROBE(partition->replicas->env, "ISR proposal refused while in doubt");
+        PROBE(partition->replicas->env, "isr-proposal-refused-while-in-doubt");
         isr_queue_proposal(partition);
         return;
     }

@@ -88,7 +88,7 @@ static void produce_reply(struct produce *produce) {
 static bool item_is_settled(const struct produce *produce, struct produce_item *item) {
     const struct partition *partition = item->partition;
     if (partition->role != ROLE_LEADER) {
-        PROBE(produce->replicas->env, "leader lost with a write in flight");
+        PROBE(produce->replicas->env, "leader-lost-with-a-write-in-flight");
         item_fail(item, KAFKA_NOT_LEADER_OR_FOLLOWER);
         return true;
     }

@@ -96,7 +96,7 @@ static void replicas_set_strays_aside(struct task *task, struct replicas *replic
         struct partition_key key = {log->topic_id, log->partition};
         const struct image_topic *topic = replicas_assigned(replicas, key);
         if (log->owner != NULL || (topic != NULL && strcmp(topic->name, log->topic) == 0)) continue;
-        PROBE(task->env, "stray log");
+        PROBE(task->env, "stray-log");
         log_warn(task->env,
                  "%s-%d (topic id %s) does not belong on this broker; most likely its topic was "
                  "deleted while the broker was away. Its directory gets the suffix -stray, and "
