@@ -307,14 +307,22 @@ static void test_snapshots_by_time_and_their_damage(void **state) {
     fixture_free(fixture);
 }
 
-/* Node 2, as a leader that talks nonsense. */
+/* Node 2, which votes for anyone, and as a leader talks nonsense. */
 
-static const struct api_schema *leader_find(void *context, int16_t key, int16_t version) {
+static const struct api_schema *peer_find(void *context, int16_t key, int16_t version) {
     (void)context, (void)version;
     return api_schema_find(key);
 }
 
-static void leader_handle(void *context, struct request *request) {
+static void peer_grant_vote(struct request *request) {
+    const struct vote_request *asked = request->body;
+    int32_t epoch = asked->topics.items[0].partitions.items[0].replica_epoch;
+    struct vote_response_partition grant = {0, KAFKA_NONE, -1, epoch, true};
+    struct vote_response_topic topic = {.partitions = {&grant, 1}};
+    request_reply(request, &(struct vote_response){.topics = {&topic, 1}});
+}
+
+static void peer_handle(void *context, struct request *request) {
     struct bench *bench = context;
     struct fetch_response_topic topic = {.partitions = {&bench->reply, 1}};
     struct fetch_snapshot_response_partition part = {
@@ -322,18 +330,75 @@ static void leader_handle(void *context, struct request *request) {
     struct fetch_snapshot_response_topic part_topic = {.partitions = {&part, 1}};
     if (request->api == &fetch_api) {
         request_reply(request, &(struct fetch_response){.responses = {&topic, 1}});
-    } else {
+    } else if (request->api == &fetch_snapshot_api) {
         request_reply(request, &(struct fetch_snapshot_response){.topics = {&part_topic, 1}});
+    } else if (request->api == &vote_api) {
+        peer_grant_vote(request);
+    } else {
+        request_refuse(request, "node 2 does not care who leads");
     }
 }
 
-static void leader_listen(struct task *task, void *argument) {
+static void peer_listen(struct task *task, void *argument) {
     struct bench *bench = argument;
-    bench->server =
-        (struct server){task->env, {bench, leader_find, leader_handle}, {MIB, MIB, 9000}};
+    bench->server = (struct server){task->env, {bench, peer_find, peer_handle}, {MIB, MIB, 9000}};
     uint16_t port = 9094;
     assert_int_equal(server_listen(task, &bench->server, "CONTROLLER", "", &port), STATUS_OK);
     server_accept(&bench->server);
+}
+
+static int64_t applied_after_fetch(struct bench *bench, struct log_end end) {
+    send_fetch(bench, 2, 2, end, 0);
+    receive_fetch(bench);
+    fixture_advance(bench->fixture, 90);
+    return bench->applied;
+}
+
+static void test_commit_needs_the_own_epoch_synced_on_a_majority(void **state) {
+    (void)state;
+    struct bench bench = {.fixture = fixture_create(1), .voters = ONE_OF_THREE};
+    for (int32_t epoch = 1; epoch <= 2; epoch++) {
+        if (epoch > 1) fixture_run(bench.fixture, bench_close, &bench);
+        fixture_run(bench.fixture, peer_listen, &bench);
+        fixture_run(bench.fixture, bench_open, &bench);
+        fixture_advance(bench.fixture, 1000);
+        assert_true(raft_leader(bench.raft) == 1 && raft_epoch(bench.raft) == epoch);
+    }
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){1, 1}), 0);
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){2, 1}), 0); /* Diverged. */
+    assert_int_equal(bench.leader_id, -1);
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){2, 2}), 2);
+    assert_int_equal(bench.leader_id, 1);
+
+    disk_settings(bench.fixture->host)->sync_latency = (struct latency){500000, 500000};
+    append_one(&bench);
+    fixture_advance(bench.fixture, 90);
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){3, 2}), 2);
+    fixture_advance(bench.fixture, 1000);
+    assert_int_equal(bench.applied, 3);
+    bench_finish(&bench);
+}
+
+/* As after a crash between receiving a snapshot and dropping the log that it replaces. */
+static void test_start_finishes_an_installation(void **state) {
+    (void)state;
+    struct bench bench;
+    bench_start(&bench, ALONE);
+    struct writer contents = {.env = bench.fixture->env};
+    snapshot_build(&contents, &(struct raft_listener){.snapshot_write = on_snapshot_write}, 6, 0);
+    const char *part = DIRECTORY "00000000000000000070-0000000006.checkpoint.part";
+    disk_write(bench.fixture->host, part, writer_bytes(&contents));
+    disk_write(bench.fixture->host, DIRECTORY "00000000000000000050-0000000006.checkpoint",
+               writer_bytes(&contents));
+    writer_free(&contents);
+
+    fixture_crash(bench.fixture);
+    fixture_run(bench.fixture, bench_open, &bench);
+    fixture_advance(bench.fixture, 90);
+    assert_int_equal(bench.applied, 51);
+    assert_int_equal(raft_epoch(bench.raft), 7);
+    assert_null(disk_read(bench.fixture->host, part).data);
+    bench_finish(&bench);
 }
 
 static void test_nonsense_from_the_leader_changes_nothing(void **state) {
@@ -366,7 +431,7 @@ static void test_nonsense_from_the_leader_changes_nothing(void **state) {
         fixture_run(bench.fixture, bench_open, &bench);
         fixture_run(bench.fixture, bench_close, &bench);
         disk_write(bench.fixture->host, DIRECTORY "quorum-state", bytes_of_string(following));
-        fixture_run(bench.fixture, leader_listen, &bench);
+        fixture_run(bench.fixture, peer_listen, &bench);
         fixture_run(bench.fixture, bench_open, &bench);
         fixture_advance(bench.fixture, 3000);
         if (!fixture_logged(bench.fixture, rows[i].complaint)) fail_msg("row %zu", i);
@@ -383,6 +448,8 @@ int main(void) {
         cmocka_unit_test(test_held_fetch_ends_on_news_and_on_close),
         cmocka_unit_test(test_describe_bounds_observers),
         cmocka_unit_test(test_snapshots_by_time_and_their_damage),
+        cmocka_unit_test(test_commit_needs_the_own_epoch_synced_on_a_majority),
+        cmocka_unit_test(test_start_finishes_an_installation),
         cmocka_unit_test(test_nonsense_from_the_leader_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
