@@ -1,5 +1,6 @@
 #include "base/map.h"
 
+#define XXH_INLINE_ALL /* Keys are short, so a call would cost as much as the hash. */
 #include <xxhash.h>
 
 enum { BUCKETS_MIN = 8 };
@@ -37,7 +38,7 @@ void *map_get(const struct map *map, struct bytes key) {
 
 void *map_put(struct map *map, struct bytes key, void *value) {
     assert(value != NULL);
-    if (map_count(map) >= map->bucket_count) map_grow(map);
+    if (2 * map_count(map) >= map->bucket_count) map_grow(map);
     uint64_t hash = map_hash(map, key);
     struct map_entry **at = map_locate(map, key, hash);
     if (*at == NULL) {
