@@ -53,8 +53,9 @@ bool log_read_recent(struct log *log, struct log_read *read) {
 static enum status read_find_end(struct scan *scan, int64_t end, uint64_t position_max,
                                  bool *more) {
     const struct segment *segment = scan->segment;
-    if (segment->end_offset <= end && segment->size <= position_max) {
+    if (segment->index_is_loaded && segment->end_offset <= end && segment->size <= position_max) {
         scan->position = segment->size;
+        scan->offset = segment->end_offset;
         *more = segment->end_offset < end;
         return STATUS_OK;
     }
@@ -70,11 +71,42 @@ static enum status read_find_end(struct scan *scan, int64_t end, uint64_t positi
     return status;
 }
 
-/* Two small reads of the file at most: one near each end of the range. */
-static enum status read_by_index(struct scan *scan, struct log_read *read, int64_t end) {
+/* The bookmark at `offset`, or else the oldest. */
+static size_t bookmark_number(const struct segment *segment, int64_t offset) {
+    size_t number = 0;
+    while (number + 1 < SEGMENT_BOOKMARKS && segment->bookmarks[number].offset != offset) number++;
+    return number;
+}
+
+/* When more readers are catching up than the cache has room for indexes, walking the batches that
+ * are about to be sent costs less than loading an index again for every read. */
+static enum status read_find_start(struct scan *scan, const struct log_read *read,
+                                   struct batch *first) {
+    const struct segment *segment = scan->segment;
+    struct bookmark bookmark = segment->bookmarks[bookmark_number(segment, read->offset)];
+    if (segment->index_is_loaded || bookmark.offset != read->offset || bookmark.position == 0) {
+        enum status status = scan_prepare(scan);
+        return status == STATUS_OK ? scan_seek(scan, read->offset, first) : status;
+    }
+    PROBE(segment->env, "log-read-from-bookmark");
+    scan->offset = bookmark.offset;
+    scan->position = bookmark.position;
+    scan->read_size = MAX(SCAN_WINDOW_SMALL, MIN(read->size_max, SCAN_WINDOW_LARGE) / 4);
+    enum status status = scan_open_file(scan);
+    return status == STATUS_OK ? scan_peek(scan, first) : status;
+}
+
+static void read_leave_bookmark(const struct scan *scan, const struct log_read *read) {
+    struct bookmark *bookmarks = scan->segment->bookmarks;
+    memmove(bookmarks + 1, bookmarks,
+            bookmark_number(scan->segment, read->offset) * sizeof *bookmarks);
+    bookmarks[0] = (struct bookmark){scan->offset, scan->position};
+}
+
+/* With the index at hand this takes two small reads of the file, one near each end of the range. */
+static enum status read_from_file(struct scan *scan, struct log_read *read, int64_t end) {
     struct batch first;
-    enum status status = scan_prepare(scan);
-    if (status == STATUS_OK) status = scan_seek(scan, read->offset, &first);
+    enum status status = read_find_start(scan, read, &first);
     if (status != STATUS_OK || first.last_offset >= end) return status;
 
     uint32_t start = scan->position;
@@ -82,10 +114,11 @@ static enum status read_by_index(struct scan *scan, struct log_read *read, int64
     if (read->at_least_one) position_max = MAX(position_max, start + first.size);
     status = read_find_end(scan, end, position_max, &read->more);
     if (status == STATUS_OK) status = scan_save_index(scan);
-    if (status == STATUS_OK && scan->position > start)
-        read->range = segment_range(scan->segment, start, scan->position,
-                                    scan->position - start > SCAN_WINDOW_SMALL);
-    return status;
+    if (status != STATUS_OK || scan->position == start) return status;
+    read_leave_bookmark(scan, read);
+    bool cold = scan->position - start > SCAN_WINDOW_SMALL;
+    read->range = segment_range(scan->segment, start, scan->position, cold);
+    return STATUS_OK;
 }
 
 enum status log_read(struct task *task, struct log *log, struct log_read *read) {
@@ -94,7 +127,7 @@ enum status log_read(struct task *task, struct log *log, struct log_read *read) 
     int64_t end = read_begin(log, read);
     struct scan scan =
         scan_begin(task, store, store_segment(store, read->offset), SCAN_WINDOW_SMALL);
-    enum status status = scan_require(&scan, read_by_index(&scan, read, end));
+    enum status status = scan_require(&scan, read_from_file(&scan, read, end));
     scan_end(&scan);
     if (status == STATUS_CANCELLED) PROBE(store->env, "log-read-overtaken");
     return status;

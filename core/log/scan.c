@@ -20,7 +20,12 @@ void scan_end(struct scan *scan) {
 
 enum status scan_require(struct scan *scan, enum status status) {
     if (status != STATUS_MALFORMED && status != STATUS_CLOSED) return status;
-    store_report_damage(scan->store, scan->segment->path, scan->position, scan->offset);
+    if (scan->offset < scan->store->log.synced_end) {
+        store_report_damage(scan->store, scan->segment->path, scan->position, scan->offset);
+    } else {
+        store_check(scan->store, STATUS_IO_ERROR, "read back unsynced data from",
+                    scan->segment->path);
+    }
     return STATUS_IO_ERROR;
 }
 

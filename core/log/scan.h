@@ -62,7 +62,8 @@ enum status scan_replay(struct scan *scan, struct replay *replay);
 
 /* Loads the index from its files alone: STATUS_MALFORMED if they do not match the segment. */
 enum status scan_load_index(struct scan *scan);
-/* Opens the file, and loads or rebuilds the index. The others need this first. */
+/* Opens the file, and loads or rebuilds the index. The others need this first, but for
+ * scan_jump, which stays put without an index. */
 enum status scan_prepare(struct scan *scan);
 /* Jumps ahead, if it can, to an indexed batch that ends below `end_offset` and starts at or before
  * `position_max`. */

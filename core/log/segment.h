@@ -9,6 +9,14 @@
 
 enum { SEGMENT_SIZE_MAX = INT32_MAX, SEGMENT_CACHE_INDEX_SIZE_MAX = 64 * MIB };
 
+enum { SEGMENT_BOOKMARKS = 4 };
+
+/* Where a read ended. With one, a reader that is catching up needs no index to go on. */
+struct bookmark {
+    int64_t offset;
+    uint32_t position; /* Zero if unused. */
+};
+
 struct segment_cache {
     struct list idle; /* Least recently used first. */
     size_t count_max;
@@ -30,6 +38,7 @@ struct segment {
     struct index index;
     bool index_is_loaded, index_is_dirty, peak_is_known;
     struct task_lock loading;
+    struct bookmark bookmarks[SEGMENT_BOOKMARKS]; /* Newest first. */
     struct writer snapshot; /* The producers as of end_offset, from the roll to the seal. */
 
     size_t pins;

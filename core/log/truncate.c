@@ -93,6 +93,7 @@ static struct segments cut_apply(struct store *store, const struct cut *cut) {
     active->size = active->written_size = cut->size;
     active->end_offset = cut->end_offset;
     active->sealed = false;
+    memset(active->bookmarks, 0, sizeof active->bookmarks);
     segment_revoke_ranges(active, cut->size);
     segment_unpin(active);
 
