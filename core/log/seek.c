@@ -69,16 +69,16 @@ static enum status scan_read_index(struct scan *scan, struct index *index) {
     enum status status = fs_read_file(scan->task, offsets_path.text, segment->size, &offsets);
     if (status == STATUS_OK)
         status = fs_read_file(scan->task, times_path.text, segment->size, &times);
-    if (scan->generation != store->generation) {
-        status = STATUS_CANCELLED;
-    } else if (status == STATUS_NOT_FOUND || status == STATUS_TOO_LARGE) {
+    if (status == STATUS_NOT_FOUND || status == STATUS_TOO_LARGE) {
         status = STATUS_MALFORMED;
     } else if (!store_check(store, status, "read the indexes of", segment->path)) {
         status = STATUS_IO_ERROR;
-    } else if (!index_decode(store->env, index, writer_bytes(&offsets), writer_bytes(&times),
-                             segment->end_offset, segment->size)) {
-        status = STATUS_MALFORMED;
     }
+    if (scan->generation != store->generation) status = STATUS_CANCELLED;
+    if (status == STATUS_OK &&
+        !index_decode(store->env, index, writer_bytes(&offsets), writer_bytes(&times),
+                      segment->end_offset, segment->size))
+        status = STATUS_MALFORMED;
     writer_free(&offsets);
     writer_free(&times);
     return status;

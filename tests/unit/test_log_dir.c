@@ -261,7 +261,7 @@ static void test_refused_batches_change_nothing(void **state) {
 enum harm { FLIP, SHORTEN, REMOVE };
 
 static void harm_file(struct rig *rig, const char *path, enum harm harm, size_t at) {
-    uint8_t copy[SEGMENT_SIZE];
+    uint8_t copy[SEGMENT_SIZE] = {0};
     struct bytes old = disk_read(rig->fixture->host, path);
     assert_true(at < old.size && old.size <= sizeof copy);
     memcpy(copy, old.data, old.size);

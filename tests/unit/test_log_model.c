@@ -66,7 +66,8 @@ static void expect_at(struct task *task, struct model *model, bool holds, const 
     if (holds) return;
     snprintf(model->failure, sizeof model->failure, "line %d: %s", line, what);
     process_crash(model->fixture->process);
-    stop_if_halted(task, model);
+    task_yield(task);
+    abort();
 }
 #define EXPECT(condition) expect_at(task, model, condition, #condition, __LINE__)
 
