@@ -1,17 +1,17 @@
 #include "sim/bugs.h"
 
 const struct bug bugs[] = {
-    {"truncate-to-watermark", NULL, 0,
+    {"truncate-to-watermark", "combined-nodes", 20,
      "A follower truncates to its own high watermark, not to where its epoch ended (KIP-101)."},
     {"stale-broker-epoch", NULL, 0,
      "A restarted broker joins the ISR on its predecessor's progress (KIP-903)."},
-    {"last-replica-standing", NULL, 0,
+    {"last-replica-standing", "shrinking-isr", 200,
      "The last member of an ISR leads again after losing unsynced data (KIP-966)."},
-    {"retry-failed-sync", NULL, 0,
+    {"retry-failed-sync", "single-node-crash", 30,
      "A failed fsync is tried again, and the second answer is trusted."},
-    {"no-directory-sync", NULL, 0,
+    {"no-directory-sync", "single-node-crash", 20,
      "A new segment counts as durable before its directory is synced (KAFKA-3968)."},
-    {"forget-recent-batches", NULL, 0,
+    {"forget-recent-batches", "single-node-crash", 10,
      "A producer's retry is refused as out of order instead of being recognised."},
     {0},
 };

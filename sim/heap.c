@@ -1,5 +1,6 @@
 #include "sim/heap.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static int64_t heap_now_ms(struct io *io) {
@@ -26,7 +27,9 @@ static void heap_free(struct io *io, void *memory) {
 }
 
 static void heap_log(struct io *io, enum log_level level, const char *line) {
-    (void)io, (void)level, (void)line;
+    (void)level;
+    struct heap *heap = CONTAINER_OF(io, struct heap, io);
+    if (heap->warning[0] == '\0') snprintf(heap->warning, sizeof heap->warning, "%s", line);
 }
 
 struct env *heap_init(struct heap *heap) {
@@ -36,7 +39,8 @@ struct env *heap_init(struct heap *heap) {
                            .reallocate = heap_reallocate,
                            .free = heap_free,
                            .log = heap_log,
-                           .log_level = LOG_ERROR};
+                           .log_level = LOG_WARN};
+    heap->warning[0] = '\0';
     env_init(&heap->env, &heap->io);
     return &heap->env;
 }

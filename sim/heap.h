@@ -7,6 +7,7 @@
 struct heap {
     struct io io;
     struct env env;
+    char warning[LOG_LINE_MAX]; /* The first that was logged. */
 };
 
 /* The heap must not move afterwards. It holds nothing that needs freeing. */

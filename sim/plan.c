@@ -107,38 +107,49 @@ void plan_write_properties(const struct plan *plan, int32_t id, struct writer *w
     write_identity(plan->scenario, id, writer);
 }
 
-static bool refuse(struct scenario_error *error, int line, const struct config_error *cause) {
+static bool refuse(struct scenario_error *error, int line, const char *cause) {
     error->line = line;
-    snprintf(error->text, sizeof error->text, "%s", cause->text);
+    snprintf(error->text, sizeof error->text, "%s", cause);
     return false;
 }
 
-bool plan_resolve(const struct plan *plan, struct env *env, struct topic_config *topics,
+/* Takes the line from a complaint of the form "FILE:LINE: cause". */
+static bool refuse_as_node(struct scenario_error *error, const char *complaint) {
+    struct bytes place, cause, file, number;
+    int64_t line;
+    if (text_split(bytes_of_string(complaint), ": ", &place, &cause) &&
+        text_split(place, ":", &file, &number) && bytes_parse_int64(number, &line))
+        return refuse(error, (int)line, (const char *)cause.data);
+    return refuse(error, 0, complaint);
+}
+
+/* A node only warns of a key that it does not know. Here that would test something unmeant. */
+bool plan_resolve(const struct plan *plan, struct topic_config *topics,
                   struct scenario_error *error) {
     const struct scenario *scenario = plan->scenario;
-    struct writer text = {.env = env};
+    struct heap heap;
+    struct writer text = {.env = heap_init(&heap)};
     plan_write_properties(plan, 1, &text);
     struct config_error cause;
-    struct config_source source = {.file_name = scenario->name.text, .text = writer_bytes(&text)};
-    struct config *config = config_load(env, &source, &cause);
+    struct config_source source = {.file_name = "set", .text = writer_bytes(&text)};
+    struct config *config = config_load(&heap.env, &source, &cause);
     writer_free(&text);
-    if (config == NULL) return refuse(error, 0, &cause);
+    if (config == NULL) return refuse_as_node(error, cause.text);
     for (size_t i = 0; i < scenario->topics.count; i++) topics[i] = config->topic_defaults;
     config_free(config);
+    if (strncmp(heap.warning, "set:", 4) == 0) return refuse_as_node(error, heap.warning);
 
     for (size_t i = 0; i < scenario->settings.count; i++) {
         const struct setting *setting = &scenario->settings.items[i];
         struct bytes value = bytes_of_string(plan->values[i].text);
         if (setting->topic != EVERY_NODE &&
             !topic_config_set(&topics[setting->topic], setting->key, value, &cause))
-            return refuse(error, setting->line, &cause);
+            return refuse(error, setting->line, cause.text);
     }
     return true;
 }
 
 bool scenario_check_settings(const struct scenario *scenario, struct scenario_error *error) {
-    struct heap heap;
-    struct env *env = heap_init(&heap);
     struct plan plan = {.scenario = scenario};
     struct topic_config topics[TOPICS_MAX];
     for (size_t round = 0; round < CHOICES_MAX; round++) {
@@ -147,7 +158,7 @@ bool scenario_check_settings(const struct scenario *scenario, struct scenario_er
             plan.values[i] = setting_value(setting, round % MAX(setting->choice_count, 1),
                                            round == 0 ? setting->range.low : setting->range.high);
         }
-        if (!plan_resolve(&plan, env, topics, error)) return false;
+        if (!plan_resolve(&plan, topics, error)) return false;
     }
     return true;
 }

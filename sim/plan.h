@@ -22,7 +22,7 @@ struct name node_host_name(int32_t id);
 /* Appends the node's server.properties. */
 void plan_write_properties(const struct plan *plan, int32_t id, struct writer *writer);
 /* Gives each topic's settings. False if a node or a topic would refuse one. */
-bool plan_resolve(const struct plan *plan, struct env *env, struct topic_config *topics,
+bool plan_resolve(const struct plan *plan, struct topic_config *topics,
                   struct scenario_error *error);
 
 /* Tries every choice and the ends of every range on the node's own reader of settings. */

@@ -72,7 +72,7 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
               BYTES_ARG(setting->key), run->plan.values[i].text);
     }
     struct scenario_error error;
-    if (!plan_resolve(&run->plan, env, run->topic_configs, &error))
+    if (!plan_resolve(&run->plan, run->topic_configs, &error))
         verdict_fail(run->verdict, "bad-setting", "%s", error.text);
     replica_sets_init(run);
     return run;
@@ -96,6 +96,8 @@ void run_workload(struct run *run) {
     clients_start(run);
     faults_start(run);
     run_until(run, run->scenario->duration_ms);
+    if (run->model.acked_count == 0)
+        verdict_fail(run->verdict, "nothing-achieved", "no write was acknowledged");
 }
 
 /* Says in `verdict` what the run is still waiting for, if anything. */
@@ -183,8 +185,6 @@ void run_audit(struct run *run) {
     /* A clean stop leaves nothing for this to take. */
     for (int32_t id = 1; id <= run->node_count; id++) host_lose_power(run->members[id].host);
     replica_sets_audit(run);
-    if (run->model.acked_count == 0)
-        verdict_fail(run->verdict, "nothing-achieved", "no write was acknowledged");
     for (size_t i = 0; i < run->scenario->expectations.count; i++) run_check_expectation(run, i);
 }
 

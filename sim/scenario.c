@@ -229,10 +229,9 @@ static struct fault_rate parse_fault_words(struct words *words, const struct sce
                                            bool is_random) {
     enum { FOR, FROM, BY, WAIT, EVERY, CHANCE };
     static const char *const options[] = {"for", "from", "by", "wait", "every", "chance"};
-    struct fault_rate rate = {.model.waits = is_random,
-                              .for_ms = {1000, 5000},
-                              .delay_ms = {10, 1000},
-                              .chance = CERTAIN};
+    struct fault_rate rate = {.model.waits = is_random, .chance = CERTAIN};
+    rate.for_ms = (struct range){1000, is_random ? 5000 : 1000};
+    rate.delay_ms = (struct range){100, is_random ? 1000 : 100};
     struct bytes key, value, kind = words_need(words, "the kind of fault");
     rate.model.kind =
         (enum fault_kind)word_among(words, kind, "a fault", fault_names, FAULT_KIND_COUNT);
@@ -265,10 +264,12 @@ static void parse_at(struct words *words, struct scenario *scenario) {
     if (at_ms >= scenario->duration_ms)
         words_fail(words, "faults end at the duration given above, %" PRId64 "ms",
                    scenario->duration_ms);
+    if (rate.for_ms.low != rate.for_ms.high || rate.delay_ms.low != rate.delay_ms.high)
+        words_fail(words, "a scripted fault takes a time, not a range");
     struct fault fault = rate.model;
     fault.at_ms = at_ms;
-    fault.for_ms = (rate.for_ms.low + rate.for_ms.high) / 2;
-    fault.delay_ms = (rate.delay_ms.low + rate.delay_ms.high) / 2;
+    fault.for_ms = rate.for_ms.low;
+    fault.delay_ms = rate.delay_ms.low;
     *APPEND(words, scenario->script, "scripted faults") = fault;
 }
 
