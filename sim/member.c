@@ -64,7 +64,9 @@ static void member_go_down(struct member *member, bool clean) {
 static void member_on_halt(void *context, int exit_code) {
     struct member *member = context;
     TRACE(member->run, member->name.text, "halted with exit code %d", exit_code);
-    if (!member->disk_failed)
+    /* A failing sync drops its pages before it returns, and a read may come upon the hole first. */
+    bool dropped_pages = disk_losses(member->host) != member->losses_seen;
+    if (!member->disk_failed && !dropped_pages)
         verdict_fail(member->run->verdict, "halt", "node %d halted though its disk is sound: %s",
                      member->id, member->last_error);
     member_go_down(member, false);

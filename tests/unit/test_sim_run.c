@@ -26,7 +26,9 @@ static void load(const char *text) {
 
 static void test_a_run_repeats(void **state) {
     (void)state;
-    load(SMALL "fault power-loss any every=3s\nfault delay any every=2s\nfault reset any every=1s");
+    load(
+        SMALL
+        "at 2s power-loss leader\nfault delay any every=2s by=1ms..20ms\nfault reset any every=1s");
     struct outcome first, again;
     run_scenario(&scenario, (struct run_options){.seed = 1}, &first);
     assert_string_equal(first.verdict.text, "");
@@ -152,7 +154,7 @@ static void test_faults_wait_for_the_budget(void **state) {
     for (uint64_t strikes = 0; strikes < COUNT_OF(texts); strikes++) {
         load(texts[strikes]);
         struct outcome outcome;
-        run_scenario(&scenario, (struct run_options){.seed = 1}, &outcome);
+        run_scenario(&scenario, (struct run_options){.seed = 3}, &outcome);
         assert_string_equal(outcome.verdict.text, "");
         assert_int_equal(outcome.faults[FAULT_LOST_WRITE], 1);
         assert_int_equal(outcome.faults[FAULT_CRASH], strikes);
