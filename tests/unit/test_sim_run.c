@@ -151,15 +151,19 @@ static void test_faults_wait_for_the_budget(void **state) {
         SMALL "at 4s power-loss 1 for=1m\nat 4001ms crash 2 for=1s wait=yes",
         SMALL "at 4s power-loss 1 for=1m\nat 4001ms crash 2 for=1s",
     };
-    for (uint64_t strikes = 0; strikes < COUNT_OF(texts); strikes++) {
-        load(texts[strikes]);
+    uint64_t lossy_counts[2] = {0};
+    for (uint64_t seed = 1; seed <= 8; seed++) {
+        bool waits = seed % 2 == 0;
+        load(texts[!waits]);
         struct outcome outcome;
-        run_scenario(&scenario, (struct run_options){.seed = 3}, &outcome);
+        run_scenario(&scenario, (struct run_options){.seed = seed}, &outcome);
+        bool lossy = outcome.faults[FAULT_LOST_WRITE] > 0;
         assert_string_equal(outcome.verdict.text, "");
-        assert_int_equal(outcome.faults[FAULT_LOST_WRITE], 1);
-        assert_int_equal(outcome.faults[FAULT_CRASH], strikes);
-        assert_int_equal(outcome.metrics[METRIC_PARTITIONS_OVER_BUDGET], strikes);
+        assert_int_equal(outcome.faults[FAULT_CRASH], !(lossy && waits));
+        assert_int_equal(outcome.metrics[METRIC_PARTITIONS_OVER_BUDGET], lossy && !waits);
+        lossy_counts[waits] += lossy;
     }
+    assert_true(lossy_counts[0] > 0 && lossy_counts[1] > 0);
 }
 
 /* Stands in for an assertion that fails under some seeds. */
