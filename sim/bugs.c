@@ -13,6 +13,9 @@ const struct bug bugs[] = {
      "A new segment counts as durable before its directory is synced (KAFKA-3968)."},
     {"forget-recent-batches", "single-node-crash", 10,
      "A producer's retry is refused as out of order instead of being recognised."},
+    {"raft-acknowledge-unsynced", NULL, 0,
+     "A voter acknowledges metadata records that it has not synced."},
+    {"raft-vote-unsynced", NULL, 0, "A voter grants a vote that it has not stored."},
     {0},
 };
 
