@@ -99,7 +99,8 @@ static struct io_result path_size(const char *path) {
 static struct io_result path_free_space(const char *path) {
     struct statvfs information;
     if (statvfs(path, &information) != 0) return failure(errno);
-    return (struct io_result){.size = (uint64_t)information.f_bavail * information.f_frsize};
+    return (struct io_result){.size = (uint64_t)information.f_bavail * information.f_frsize,
+                              .capacity = (uint64_t)information.f_blocks * information.f_frsize};
 }
 
 /* POSIX lets rename and rmdir say either. */

@@ -167,7 +167,10 @@ static enum status path_perform(struct flight *flight) {
     if (place.inode == NULL) return STATUS_NOT_FOUND;
     switch (flight->kind) {
     case IO_STAT: flight->result.size = place.inode->contents.written.size; return STATUS_OK;
-    case IO_FREE_SPACE: flight->result.size = disk_free_space(disk); return STATUS_OK;
+    case IO_FREE_SPACE:
+        flight->result.size = disk_free_space(disk);
+        flight->result.capacity = disk->settings.capacity;
+        return STATUS_OK;
     case IO_RENAME: return path_rename(place.inode, flight->op->path.target);
     case IO_UNLINK:
         if (place.inode->is_directory) return STATUS_IO_ERROR;

@@ -46,7 +46,7 @@ enum io_kind {
     IO_LIST_DIRECTORY,   /* `path` -> listing */
     IO_SYNC_DIRECTORY,   /* `path` */
     IO_LOCK,       /* `path`, created if missing -> handle, held until closed; or STATUS_IN_USE */
-    IO_FREE_SPACE, /* `path` -> size */
+    IO_FREE_SPACE, /* `path` -> size, and the capacity of its file system */
 };
 
 enum io_open_flags {
@@ -95,6 +95,7 @@ struct io_result {
     io_handle handle;
     uint64_t size;
     struct io_listing *listing;
+    uint64_t capacity;
 };
 
 struct io_op;

@@ -209,6 +209,15 @@ static bool read_rack(struct loader *loader) {
     return true;
 }
 
+static bool read_selector(struct loader *loader) {
+    static const char by_rack[] = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+    struct bytes name = loader_text(loader, "replica.selector.class");
+    loader->config->selects_replica_by_rack = name.size > 0;
+    return name.size == 0 || bytes_equal_string(name, by_rack) ||
+           loader_fail(loader, "replica.selector.class",
+                       "klamm cannot load Java classes, so it must be empty or %s", by_rack);
+}
+
 /* Blames whichever of the two keys the operator wrote. */
 static bool check_order(struct loader *loader, const char *low_key, int64_t low,
                         const char *high_key, int64_t high) {
@@ -238,14 +247,31 @@ static bool check_limits(struct loader *loader) {
                        "queued.max.request.bytes", queued_max > 0 ? queued_max : INT64_MAX);
 }
 
+static void keep_given(struct loader *loader) {
+    struct config *config = loader->config;
+    config->given = arena_allocate(&config->arena, setting_count * sizeof(const char *));
+    for (size_t i = 0; i < setting_count; i++) {
+        const char *key = settings[i].key;
+        if (key == NULL) continue;
+        const struct property *given = properties_find(&loader->given, key);
+        /* A node's id may follow from the voters. */
+        if (strcmp(setting_principal(&settings[i])->key, "node.id") == 0)
+            config->given[i] =
+                (const char *)arena_format(&config->arena, "%" PRId32, config->node_id).data;
+        else if (given != NULL)
+            config->given[i] = loader_keep(loader, text_trim(bytes_of_string(given->value)));
+    }
+}
+
 struct config *config_load(struct env *env, const struct config_source *source,
                            struct config_error *error) {
     struct config *config = MEMORY_NEW(env, struct config);
     config->arena.env = env;
     struct loader loader = {.config = config, .source = source, .error = error, .arena.env = env};
     bool loaded = read_source(&loader) && review_keys(&loader) && read_settings(&loader) &&
-                  read_directories(&loader) && read_rack(&loader) && loader_read_cluster(&loader) &&
-                  check_limits(&loader);
+                  read_directories(&loader) && read_rack(&loader) && read_selector(&loader) &&
+                  loader_read_cluster(&loader) && check_limits(&loader);
+    if (loaded) keep_given(&loader);
     arena_free(&loader.arena);
     if (loaded) return config;
     config_free(config);

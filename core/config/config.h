@@ -1,5 +1,6 @@
 /* config.h: the settings of a node, checked and complete. A field has the name of Kafka's key, with
- * underscores for dots. Nothing changes after config_load. */
+ * underscores for dots. Nothing changes after config_load, except in the copy to which a node
+ * applies dynamic settings (dynamic.h). */
 #pragma once
 
 #include "base/arena.h"
@@ -57,17 +58,22 @@ struct config {
 
     bool auto_create_topics_enable, delete_topic_enable;
     int64_t num_partitions, default_replication_factor;
+    bool auto_leader_rebalance_enable;
+    int64_t leader_imbalance_check_interval_seconds;
 
     int64_t replica_lag_time_max_ms;
     int64_t replica_fetch_wait_max_ms, replica_fetch_backoff_ms, replica_socket_timeout_ms;
     int64_t replica_fetch_min_bytes, replica_fetch_max_bytes, replica_fetch_response_max_bytes;
     int64_t replica_high_watermark_checkpoint_interval_ms;
+    int64_t leader_replication_throttled_rate, follower_replication_throttled_rate;
+    bool selects_replica_by_rack; /* replica.selector.class */
 
     int64_t request_timeout_ms;
     int64_t connections_max_idle_ms; /* Negative: no limit. */
     int64_t socket_request_max_bytes;
     int64_t queued_max_request_bytes; /* Not positive: the node chooses. */
     int64_t fetch_max_bytes, max_incremental_fetch_session_cache_slots;
+    int64_t max_request_partition_size_limit;
     int64_t num_io_threads; /* 0 when not set: the backend chooses. */
 
     int64_t log_flush_offset_checkpoint_interval_ms;
@@ -78,7 +84,9 @@ struct config {
     int64_t klamm_open_files_max; /* Segment and index files kept open at once. */
     bool klamm_allow_small_segments;
 
-    struct arena arena; /* Private. */
+    /* Private. */
+    const char **given; /* For each row of the table, the value that the node was given, or NULL. */
+    struct arena arena;
 };
 
 /* Zeroed memory is no file and no overrides: a lone node on 127.0.0.1:9092. */

@@ -50,9 +50,7 @@ static const struct key_group {
     {KEY_REFUSED, "klamm cannot load Java classes",
      "alter.config.policy.class.name config.providers create.topic.policy.class.name "},
     {KEY_REFUSED, "klamm enforces no quotas",
-     "client.quota.callback.class follower.replication.throttled.rate "
-     "leader.replication.throttled.rate quota.consumer.default quota.producer.default "
-     "replica.alter.log.dirs.io.max.bytes.per.second "},
+     "client.quota.callback.class quota.consumer.default quota.producer.default "},
     {KEY_REFUSED, "klamm keeps its metadata in a KRaft quorum", "zookeeper.connect "},
     {KEY_IGNORED, "klamm has no group coordinator",
      "group.consumer.assignors group.consumer.heartbeat.interval.ms "
@@ -127,15 +125,15 @@ static const struct key_group {
      "quota.window.size.seconds replication.quota.window.num "
      "replication.quota.window.size.seconds telemetry.max.bytes "},
     {KEY_IGNORED, "klamm has no counterpart to it",
-     "auto.leader.rebalance.enable background.threads controller.quorum.append.linger.ms "
+     "background.threads controller.quorum.append.linger.ms "
      "controller.socket.timeout.ms early.start.listeners "
      "fetch.purgatory.purge.interval.requests internal.metadata.delete.delay.millis "
      "internal.metadata.log.segment.bytes internal.metadata.max.batch.size.in.bytes "
-     "internal.metadata.max.fetch.size.in.bytes leader.imbalance.check.interval.seconds "
+     "internal.metadata.max.fetch.size.in.bytes "
      "log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms "
-     "log.initial.task.delay.ms max.request.partition.size.limit num.network.threads "
+     "log.initial.task.delay.ms num.network.threads "
      "num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers "
-     "producer.purgatory.purge.interval.requests queued.max.requests replica.selector.class "
+     "producer.purgatory.purge.interval.requests queued.max.requests "
      "replica.socket.receive.buffer.bytes server.max.startup.time.ms "
      "socket.connection.setup.timeout.max.ms socket.connection.setup.timeout.ms "
      "socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes "
@@ -143,19 +141,35 @@ static const struct key_group {
      "unstable.feature.versions.enable "},
 };
 
+/* Those of the ignored keys that Kafka lets change while it runs. */
+static const char dynamic_keys[] =
+    "background.threads log.cleaner.backoff.ms log.cleaner.dedupe.buffer.size "
+    "log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
+    "log.cleaner.io.max.bytes.per.second log.cleaner.threads metric.reporters num.network.threads "
+    "num.recovery.threads.per.data.dir num.replica.fetchers "
+    "transaction.partition.verification.enable ";
+
 enum { KEY_SIZE_MAX = 100 }; /* Longer than any real one. */
 
 static bool next_key(struct bytes *rest, struct bytes *key) {
     return text_split(rest, ' ', key) && key->size > 0;
 }
 
+static bool keys_contain(const char *keys, struct bytes key) {
+    for (struct bytes rest = bytes_of_string(keys), listed; next_key(&rest, &listed);)
+        if (bytes_equal(key, listed)) return true;
+    return false;
+}
+
+bool key_is_dynamic(struct bytes key) {
+    return keys_contain(dynamic_keys, key);
+}
+
 static enum key_verdict judge_listed(struct bytes key, const char **reason) {
     for (const struct key_group *group = groups; group < groups + COUNT_OF(groups); group++) {
-        for (struct bytes rest = bytes_of_string(group->keys), listed; next_key(&rest, &listed);) {
-            if (!bytes_equal(key, listed)) continue;
-            *reason = group->reason;
-            return group->verdict;
-        }
+        if (!keys_contain(group->keys, key)) continue;
+        *reason = group->reason;
+        return group->verdict;
     }
     return KEY_UNKNOWN;
 }

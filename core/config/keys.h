@@ -12,6 +12,8 @@ enum key_verdict {
 
 /* Unless the key is unknown, `reason` is a clause that starts with "klamm". */
 enum key_verdict key_judge(struct bytes key, const char **reason);
+/* For an ignored key: whether Kafka lets it change while a node runs. */
+bool key_is_dynamic(struct bytes key);
 
 /* The broker setting, or the topic setting, that was probably meant. Null if none is close. */
 struct bytes key_nearest(struct bytes key);

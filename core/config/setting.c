@@ -33,6 +33,22 @@ const struct setting *setting_principal(const struct setting *setting) {
     return setting_find(bytes_of_string(setting->synonym_of));
 }
 
+bool setting_is_dynamic(const struct setting *setting) {
+    return setting->is_dynamic || setting->topic_key != NULL;
+}
+
+enum config_type setting_config_type(const struct setting *setting) {
+    if (setting->config_type != CONFIG_UNKNOWN) return setting->config_type;
+    switch (setting->type) {
+    case SETTING_INTEGER: return setting->max > INT32_MAX ? CONFIG_LONG : CONFIG_INT;
+    case SETTING_BOOLEAN: return CONFIG_BOOLEAN;
+    case SETTING_CHOICES:
+    case SETTING_REPLICAS: return CONFIG_LIST;
+    case SETTING_RATIO: return CONFIG_DOUBLE;
+    default: return CONFIG_STRING;
+    }
+}
+
 static bool parse_integer(const struct setting *setting, struct bytes value,
                           bool allow_small_segments, int64_t *number, struct config_error *error) {
     bool lifted = setting->is_segment_size && allow_small_segments;
@@ -46,18 +62,20 @@ static bool parse_integer(const struct setting *setting, struct bytes value,
     return true;
 }
 
-static bool parse_choice(const char *choices, struct bytes value, int64_t *number) {
-    struct bytes rest = bytes_of_string(choices), choice;
+static bool parse_choice(const struct setting *setting, struct bytes value, int64_t *number) {
+    /* Kafka would fail on a topic's value in the wrong case, so none may get into the metadata. */
+    bool any_case = setting->topic_key == NULL || setting->type == SETTING_BOOLEAN;
+    struct bytes rest = bytes_of_string(setting->choices), choice;
     for (*number = 0; text_next_item(&rest, &choice); ++*number)
-        if (text_equal_any_case(choice, value)) return true;
+        if (any_case ? text_equal_any_case(choice, value) : bytes_equal(choice, value)) return true;
     return false;
 }
 
-static bool parse_choices(const char *choices, struct bytes value, int64_t *number) {
+static bool parse_choices(const struct setting *setting, struct bytes value, int64_t *number) {
     *number = 0;
     for (struct bytes item; text_next_item(&value, &item);) {
         int64_t place;
-        if (!parse_choice(choices, item, &place)) return false;
+        if (!parse_choice(setting, item, &place)) return false;
         *number |= INT64_C(1) << place;
     }
     return true;
@@ -72,6 +90,21 @@ static bool is_ratio(struct bytes value) {
     return is_one || bytes_equal_string(whole, "0") || (whole.size == 0 && fraction.size > 0);
 }
 
+bool setting_parse_replica(struct bytes item, int64_t *partition, int64_t *broker_id) {
+    struct bytes first = {0};
+    text_split(&item, ':', &first);
+    return bytes_parse_int64(first, partition) && bytes_parse_int64(item, broker_id) &&
+           *partition >= 0 && *broker_id >= 0;
+}
+
+static bool is_replica_list(struct bytes value) {
+    if (bytes_equal_string(value, "*")) return true;
+    int64_t partition, broker_id;
+    for (struct bytes item; text_next_item(&value, &item);)
+        if (!setting_parse_replica(item, &partition, &broker_id)) return false;
+    return true;
+}
+
 bool setting_parse(const struct setting *setting, struct bytes value, bool allow_small_segments,
                    int64_t *number, struct config_error *error) {
     value = text_trim(value);
@@ -79,16 +112,19 @@ bool setting_parse(const struct setting *setting, struct bytes value, bool allow
     switch (setting->type) {
     case SETTING_INTEGER: return parse_integer(setting, value, allow_small_segments, number, error);
     case SETTING_BOOLEAN:
-        return parse_choice(setting->choices, value, number) ||
+        return parse_choice(setting, value, number) ||
                config_error_set(error, "it must be true or false");
     case SETTING_CHOICE:
-        return parse_choice(setting->choices, value, number) ||
+        return parse_choice(setting, value, number) ||
                config_error_set(error, "it must be one of %s", setting->choices);
     case SETTING_CHOICES:
-        return parse_choices(setting->choices, value, number) ||
+        return parse_choices(setting, value, number) ||
                config_error_set(error, "it must be a list drawn from %s", setting->choices);
     case SETTING_RATIO:
         return is_ratio(value) || config_error_set(error, "it must be a decimal from 0 to 1");
+    case SETTING_REPLICAS:
+        return is_replica_list(value) ||
+               config_error_set(error, "it must be * or a list of PARTITION:BROKER");
     case SETTING_TEXT: break;
     }
     return true;
@@ -126,16 +162,31 @@ bool setting_apply(const struct setting *setting, int64_t number, void *fields,
     return true;
 }
 
-void setting_format(const struct setting *setting, const void *fields, char *text, size_t size) {
-    const void *field = (const char *)fields + setting->field.offset;
-    if (setting->field.size == sizeof(int64_t)) {
-        snprintf(text, size, "%" PRId64, *(const int64_t *)field);
-    } else if (setting->field.size == sizeof(bool)) {
-        struct bytes rest = bytes_of_string(setting->choices), choice = rest;
-        text_next_item(&rest, &choice);
-        if (*(const bool *)field) text_next_item(&rest, &choice);
-        snprintf(text, size, "%.*s", BYTES_ARG(choice));
-    } else {
-        snprintf(text, size, "%s", setting->fallback);
+bool setting_set(const struct setting *setting, struct bytes key, struct bytes value,
+                 bool allow_small_segments, void *fields, struct config_error *error) {
+    if (value.data == NULL)
+        return config_error_set(error, "%.*s has a null value.", QUOTE_ARG(key));
+
+    int64_t number;
+    struct config_error why;
+    if (setting_parse(setting, value, allow_small_segments, &number, &why) &&
+        setting_apply(setting_principal(setting), number, fields, &why))
+        return true;
+    return config_error_set(error, "%.*s=%.*s is not allowed: %s.", QUOTE_ARG(key),
+                            QUOTE_ARG(value), why.text);
+}
+
+struct bytes setting_tidy_list(struct bytes list, struct bytes unwanted, struct arena *arena) {
+    uint8_t *text = arena_allocate(arena, list.size + 1);
+    size_t size = 0;
+    struct map seen = {.env = arena->env};
+    for (struct bytes item; text_next_item(&unwanted, &item);) map_put(&seen, item, text);
+    for (struct bytes item; text_next_item(&list, &item);) {
+        if (map_put(&seen, item, text) != NULL) continue;
+        if (size > 0) text[size++] = ',';
+        memcpy(text + size, item.data, item.size);
+        size += item.size;
     }
+    map_free(&seen);
+    return bytes_make(text, size);
 }

@@ -2,7 +2,7 @@
  * row. Private to config/ and its tests. */
 #pragma once
 
-#include "config/topic_config.h"
+#include "config/describe.h"
 
 enum setting_type {
     SETTING_INTEGER,
@@ -10,7 +10,8 @@ enum setting_type {
     SETTING_CHOICE,  /* Its number is its place among the choices. */
     SETTING_CHOICES, /* A list of them; its number has a bit for each. */
     SETTING_RATIO,
-    SETTING_TEXT, /* Its number is whether it is empty. Whoever wants more reads it by name. */
+    SETTING_REPLICAS, /* "*", or a list of PARTITION:BROKER. */
+    SETTING_TEXT,     /* Its number is whether it is empty. Whoever wants more reads it by name. */
 };
 
 struct setting {
@@ -21,6 +22,9 @@ struct setting {
     enum setting_type type;
     bool is_segment_size; /* klamm.allow.small.segments lifts its minimum. */
     bool is_limit;        /* Any negative number, and the largest, mean what -1 does. */
+    bool is_dynamic;      /* It may change while the node runs, as every default for topics may. */
+    bool is_quota;        /* Kafka describes it only once it is set, and then as read-only. */
+    enum config_type config_type; /* Kafka's, where it does not follow from the above. */
     int64_t min, max;
     const char *choices;
 
@@ -45,6 +49,9 @@ const struct setting *setting_find_for_topic(struct bytes topic_key);
 /* The setting that `setting` is a synonym of, or itself. */
 const struct setting *setting_principal(const struct setting *setting);
 
+bool setting_is_dynamic(const struct setting *setting);
+enum config_type setting_config_type(const struct setting *setting);
+
 /* Gives the value's number, in the unit of the principal. Errors are the end of a sentence that
  * began with the key and the value. */
 bool setting_parse(const struct setting *setting, struct bytes value, bool allow_small_segments,
@@ -55,8 +62,15 @@ int64_t setting_default(const struct setting *setting);
  * what it asks for. */
 bool setting_apply(const struct setting *setting, int64_t number, void *fields,
                    struct config_error *error);
-/* The value in force. */
-void setting_format(const struct setting *setting, const void *fields, char *text, size_t size);
+
+/* Parses and applies. The error is a whole sentence, which calls the setting `key`. */
+bool setting_set(const struct setting *setting, struct bytes key, struct bytes value,
+                 bool allow_small_segments, void *fields, struct config_error *error);
+
+/* One item of a SETTING_REPLICAS list. */
+bool setting_parse_replica(struct bytes item, int64_t *partition, int64_t *broker_id);
+/* The list without spaces, repeats, or the items of the list `unwanted`. */
+struct bytes setting_tidy_list(struct bytes list, struct bytes unwanted, struct arena *arena);
 
 /* Always false. */
 bool config_error_set(struct config_error *error, const char *format, ...) PRINTF_LIKE(2, 3);

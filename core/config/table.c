@@ -12,6 +12,8 @@
 #define BOOLEAN SETTING_BOOLEAN, .choices = "false, true"
 #define ONE_OF(list) SETTING_CHOICE, .choices = (list)
 #define ANY_OF(list) SETTING_CHOICES, .choices = (list)
+#define LIST SETTING_TEXT, .config_type = CONFIG_LIST
+#define QUOTA LONG_FROM(0), .is_dynamic = true, .is_quota = true
 
 #define INT_LARGEST "2147483647"
 #define LONG_LARGEST "9223372036854775807"
@@ -21,7 +23,6 @@ static const char no_compaction[] = "klamm does not compact topics";
 static const char no_retention[] = "klamm keeps records for ever";
 static const char no_recompression[] = "klamm stores batches as their producer compressed them";
 static const char no_tiers[] = "klamm has no tiered storage";
-static const char no_throttles[] = "klamm does not throttle replication";
 static const char no_caps[] = "klamm does not limit connections";
 
 const struct setting settings[] = {
@@ -42,10 +43,10 @@ const struct setting settings[] = {
     {"log.flush.interval.messages", "flush.messages", LONG_LARGEST, LONG_FROM(1),
      TOPIC(flush_messages)},
     {"log.flush.interval.ms", "flush.ms", LONG_LARGEST, LONG_FROM(0), TOPIC(flush_ms)},
-    {NULL, "follower.replication.throttled.replicas", "", SETTING_TEXT, .lack = no_throttles},
+    {NULL, "follower.replication.throttled.replicas", "", SETTING_REPLICAS},
     {"log.index.interval.bytes", "index.interval.bytes", "4096", INT_FROM(0),
      TOPIC(index_interval_bytes)},
-    {NULL, "leader.replication.throttled.replicas", "", SETTING_TEXT, .lack = no_throttles},
+    {NULL, "leader.replication.throttled.replicas", "", SETTING_REPLICAS},
     {"log.local.retention.bytes", "local.retention.bytes", "-2", LONG_FROM(-2), .idle = no_tiers},
     {"log.local.retention.ms", "local.retention.ms", "-2", LONG_FROM(-2), .idle = no_tiers},
     {"log.cleaner.max.compaction.lag.ms", "max.compaction.lag.ms", LONG_LARGEST, LONG_FROM(1),
@@ -89,15 +90,15 @@ const struct setting settings[] = {
     {"node.id", NULL, "1", INT_FROM(0), NODE(node_id)},
     {"process.roles", NULL, "broker,controller", ANY_OF("broker, controller")},
     {"broker.rack", NULL, NULL, SETTING_TEXT},
-    {"log.dirs", NULL, "./klamm-data", SETTING_TEXT},
+    {"log.dirs", NULL, "./klamm-data", LIST},
     {"metadata.log.dir", NULL, NULL, SETTING_TEXT},
-    {"listeners", NULL, NULL, SETTING_TEXT},
-    {"advertised.listeners", NULL, NULL, SETTING_TEXT},
-    {"controller.listener.names", NULL, "CONTROLLER", SETTING_TEXT},
+    {"listeners", NULL, NULL, LIST},
+    {"advertised.listeners", NULL, NULL, LIST},
+    {"controller.listener.names", NULL, "CONTROLLER", LIST},
     {"inter.broker.listener.name", NULL, NULL, SETTING_TEXT},
     {"listener.security.protocol.map", NULL, NULL, SETTING_TEXT},
-    {"controller.quorum.voters", NULL, NULL, SETTING_TEXT},
-    {"controller.quorum.bootstrap.servers", NULL, NULL, SETTING_TEXT},
+    {"controller.quorum.voters", NULL, NULL, LIST},
+    {"controller.quorum.bootstrap.servers", NULL, NULL, LIST},
 
     /* The quorum and its log. */
     {"controller.quorum.election.timeout.ms", NULL, "1000", INT_FROM(1),
@@ -138,6 +139,11 @@ const struct setting settings[] = {
     {"default.replication.factor", NULL, "1", RANGE(1, INT16_MAX),
      NODE(default_replication_factor)},
 
+    /* Leadership. */
+    {"auto.leader.rebalance.enable", NULL, "true", BOOLEAN, NODE(auto_leader_rebalance_enable)},
+    {"leader.imbalance.check.interval.seconds", NULL, "300", INT_FROM(1),
+     .config_type = CONFIG_LONG, NODE(leader_imbalance_check_interval_seconds)},
+
     /* Replication. */
     {"replica.lag.time.max.ms", NULL, "30000", LONG_FROM(1), NODE(replica_lag_time_max_ms)},
     {"replica.fetch.wait.max.ms", NULL, "500", INT_FROM(0), NODE(replica_fetch_wait_max_ms)},
@@ -149,6 +155,13 @@ const struct setting settings[] = {
     {"replica.socket.timeout.ms", NULL, "30000", INT_FROM(1), NODE(replica_socket_timeout_ms)},
     {"replica.high.watermark.checkpoint.interval.ms", NULL, "5000", LONG_FROM(1),
      NODE(replica_high_watermark_checkpoint_interval_ms)},
+    {"leader.replication.throttled.rate", NULL, LONG_LARGEST, QUOTA,
+     NODE(leader_replication_throttled_rate)},
+    {"follower.replication.throttled.rate", NULL, LONG_LARGEST, QUOTA,
+     NODE(follower_replication_throttled_rate)},
+    {"replica.alter.log.dirs.io.max.bytes.per.second", NULL, LONG_LARGEST, QUOTA,
+     .idle = "klamm keeps its logs in one directory"},
+    {"replica.selector.class", NULL, NULL, SETTING_TEXT},
 
     /* Requests. */
     {"request.timeout.ms", NULL, "30000", INT_FROM(1), NODE(request_timeout_ms)},
@@ -158,12 +171,15 @@ const struct setting settings[] = {
     {"fetch.max.bytes", NULL, "57671680", INT_FROM(KIB), NODE(fetch_max_bytes)},
     {"max.incremental.fetch.session.cache.slots", NULL, "1000", INT_FROM(0),
      NODE(max_incremental_fetch_session_cache_slots)},
+    {"max.request.partition.size.limit", NULL, "2000", INT_FROM(1),
+     NODE(max_request_partition_size_limit)},
     {"num.io.threads", NULL, NULL, RANGE(1, 1024), NODE(num_io_threads)},
 
     /* Logs. */
     {"log.flush.offset.checkpoint.interval.ms", NULL, "60000", INT_FROM(1),
      NODE(log_flush_offset_checkpoint_interval_ms)},
-    {"producer.id.expiration.ms", NULL, "86400000", INT_FROM(1), NODE(producer_id_expiration_ms)},
+    {"producer.id.expiration.ms", NULL, "86400000", INT_FROM(1), .is_dynamic = true,
+     NODE(producer_id_expiration_ms)},
     {"producer.id.expiration.check.interval.ms", NULL, "600000", INT_FROM(1),
      NODE(producer_id_expiration_check_interval_ms)},
 
@@ -180,7 +196,7 @@ const struct setting settings[] = {
 
     /* Synonyms, the stronger first. */
     {"broker.id", NULL, NULL, INT_FROM(0), .synonym_of = "node.id"},
-    {"log.dir", NULL, NULL, SETTING_TEXT, .synonym_of = "log.dirs"},
+    {"log.dir", NULL, NULL, LIST, .synonym_of = "log.dirs"},
     {"log.flush.scheduler.interval.ms", NULL, NULL, LONG_FROM(0),
      .synonym_of = "log.flush.interval.ms"},
     {"log.retention.minutes", NULL, NULL, INT_FROM(-1), .synonym_of = "log.retention.ms",

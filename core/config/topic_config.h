@@ -32,14 +32,3 @@ bool topic_config_set(struct topic_config *config, struct bytes key, struct byte
 /* The same for a cluster-wide default, which has a broker's name, such as log.segment.bytes. */
 bool topic_config_set_default(struct topic_config *config, struct bytes key, struct bytes value,
                               struct config_error *error);
-
-struct topic_setting {
-    const char *key;
-    char value[32];
-    bool is_default; /* The value is the built-in one. */
-};
-
-/* Every topic setting that Kafka has, in order of name, as in force under `config`. False once
- * `index` is past the last. */
-bool topic_config_describe(const struct topic_config *config, size_t index,
-                           struct topic_setting *setting);

@@ -64,16 +64,6 @@ static enum kafka_error check(const struct alteration *alteration,
     return KAFKA_NONE;
 }
 
-/* A partition that a request names twice must be judged, the second time, by its new state. */
-static void flush_if_repeated(struct alteration *alteration, struct uuid topic_id, int32_t index) {
-    const struct {
-        struct uuid topic_id;
-        int32_t index;
-    } key = {topic_id, index};
-    if (map_put(&alteration->seen, BYTES_OF(key), alteration) != NULL)
-        journal_flush(alteration->controller);
-}
-
 static const char *cause_of(const struct int32_array *isr, const struct int32_array *current) {
     if (!ids_are_valid(isr, current)) return "the leader reports that a follower has caught up";
     return isr->count < current->count ? "the leader reports that a follower has fallen behind"
@@ -86,7 +76,7 @@ static enum kafka_error alter(struct alteration *alteration, const struct electi
                               struct alter_partition_response_partition *result) {
     struct controller *controller = alteration->controller;
     int32_t index = proposal->partition_index;
-    flush_if_repeated(alteration, topic->id, index);
+    journal_flush_if_repeated(controller, &alteration->seen, topic->id, index);
     const struct image_partition *partition = image_partition(topic, index);
     const struct int32_array isr = proposed_isr(proposal, alteration->arena);
     enum kafka_error error = check(alteration, proposal, partition, &isr);
@@ -100,7 +90,8 @@ static enum kafka_error alter(struct alteration *alteration, const struct electi
     struct election election = election_hold(rules, partition, &isr, alteration->arena);
     election.leader_recovery_state = proposal->leader_recovery_state;
     result->leader_id = election.leader;
-    result->leader_epoch = partition->leader_epoch;
+    result->leader_epoch =
+        (int32_t)((int64_t)partition->leader_epoch + election_starts_epoch(&election, partition));
     result->isr = election.isr;
     result->leader_recovery_state = election.leader_recovery_state;
     result->partition_epoch = partition->partition_epoch + 1;
@@ -112,7 +103,8 @@ static enum kafka_error alter(struct alteration *alteration, const struct electi
         election_log(controller->env, &election, topic, index, cause_of(&isr, &partition->isr));
     journal_write(controller, &partition_change_record_schema, &record);
     journal_flush_if_full(controller);
-    return KAFKA_NONE;
+    /* The proposal has ended a reassignment that takes the partition from its leader. */
+    return election.leader == alteration->leader ? KAFKA_NONE : KAFKA_NEW_LEADER_ELECTED;
 }
 
 static void alter_topic(struct alteration *alteration,

@@ -79,7 +79,7 @@ void controller_run(struct controller *controller) {
                 timer_start(controller->env, &controller->sweep_timer, 1, on_sweep_timer);
         } else if (call != NULL) {
             call_decide(controller, call);
-        } else if (!sessions_expire_one(controller)) {
+        } else if (!sessions_expire_one(controller) && !sweep_start_balancing(controller)) {
             break;
         }
     }
@@ -139,6 +139,7 @@ void controller_activate(struct controller *controller, const struct image *comm
     if (image_feature_level(committed, FEATURE_METADATA_VERSION) == 0) bootstrap(controller);
     journal_start_idling(controller);
     sessions_inherit(controller);
+    sweep_schedule_balancing(controller);
     sweep_start(controller, -1, "the last controller left this undone");
     controller_run(controller);
 }
@@ -160,6 +161,7 @@ void controller_deactivate(struct controller *controller) {
     controller->sweep = (struct sweep){0};
     timer_stop(&controller->idle_timer);
     timer_stop(&controller->sweep_timer);
+    timer_stop(&controller->balance_timer);
     sessions_free(controller);
     fail_all(&controller->held);
     fail_all(&controller->queued);

@@ -10,6 +10,7 @@
 
 #include "metadata/image.h"
 #include "net/request.h"
+#include "protocol/errors.h"
 
 struct raft;
 
@@ -37,3 +38,22 @@ void controller_handle_allocate_producer_ids(struct controller *controller,
                                              struct request *request);
 void controller_handle_create_topics(struct controller *controller, struct request *request);
 void controller_handle_delete_topics(struct controller *controller, struct request *request);
+void controller_handle_create_partitions(struct controller *controller, struct request *request);
+void controller_handle_alter_configs(struct controller *controller,
+                                     struct request *request); /* Or incremental. */
+void controller_handle_elect_leaders(struct controller *controller, struct request *request);
+void controller_handle_alter_reassignments(struct controller *controller, struct request *request);
+void controller_handle_list_reassignments(struct controller *controller, struct request *request);
+void controller_handle_unregister_broker(struct controller *controller, struct request *request);
+void controller_handle_update_features(struct controller *controller, struct request *request);
+
+/* Each builds, in the request's arena, the response that fails all of the request. */
+const void *controller_fail_create_topics(struct request *request, enum kafka_error error);
+const void *controller_fail_delete_topics(struct request *request, enum kafka_error error);
+const void *controller_fail_create_partitions(struct request *request, enum kafka_error error);
+const void *controller_fail_alter_configs(struct request *request, enum kafka_error error);
+const void *controller_fail_elect_leaders(struct request *request, enum kafka_error error);
+const void *controller_fail_alter_reassignments(struct request *request, enum kafka_error error);
+const void *controller_fail_list_reassignments(struct request *request, enum kafka_error error);
+const void *controller_fail_unregister_broker(struct request *request, enum kafka_error error);
+const void *controller_fail_update_features(struct request *request, enum kafka_error error);

@@ -1,22 +1,9 @@
 /* create_topics.c: checks each new topic, places it, and writes it as one batch. */
 #include "controller/state.h"
 
-#include "controller/placement.h"
 #include "protocol/messages/create_topics.h"
 
-enum {
-    REQUEST_PARTITIONS_MAX = 10000, /* As in Kafka. */
-    REQUEST_REPLICAS_MAX = 160000,  /* So a topic and all its settings fit in a batch. */
-    CLUSTER_PARTITIONS_MAX = 1000000,
-    USE_DEFAULT = -1,
-};
-
-enum config_source_code {
-    SOURCE_TOPIC = 1,
-    SOURCE_CLUSTER = 3,
-    SOURCE_STATIC = 4,
-    SOURCE_DEFAULT = 5,
-};
+enum { USE_DEFAULT = -1 };
 
 /* One topic on its way through the checks. */
 struct creation {
@@ -26,7 +13,7 @@ struct creation {
     struct arena *reply_arena;
 
     struct arena arena;
-    struct map overrides; /* struct create_topics_request_config, by name. The last one wins. */
+    struct map overrides; /* struct override, by name. The last one wins. */
     struct topic_config config;
     size_t partition_count, replica_count;
     struct int32_array *replicas; /* Of each partition. */
@@ -80,7 +67,9 @@ static bool check_configs(struct creation *creation) {
         struct config_error error;
         if (!topic_config_set(&creation->config, setting->name, setting->value, &error))
             return refuse(creation, KAFKA_INVALID_CONFIG, error.text);
-        map_put(&creation->overrides, setting->name, setting);
+        struct override *override = ARENA_NEW(&creation->arena, struct override);
+        *override = (struct override){setting->name, setting->value};
+        map_put(&creation->overrides, setting->name, override);
     }
     return true;
 }
@@ -94,19 +83,7 @@ static const char *assignment_problem(struct creation *creation,
     if (index < 0 || (size_t)index >= creation->partition_count)
         return "partitions must be numbered from 0 without gaps";
     if (creation->replicas[index].count > 0) return "it is assigned twice";
-    if (ids->count == 0) return "it has no replicas";
-    if (ids->count > REPLICAS_MAX) return "it has too many replicas";
-    if (ids->count != creation->replica_count)
-        return "all partitions must have the same number of replicas";
-
-    bool any_active = false;
-    FOR_EACH (id, *ids) {
-        if (image_broker(image, *id) == NULL)
-            return MESSAGE(creation, "broker %" PRId32 " is not registered", *id);
-        any_active |= image_broker_is_active(image, *id);
-    }
-    if (!ids_are_valid(ids, NULL)) return "it names a broker twice";
-    return any_active ? NULL : "all of its brokers are fenced or shutting down";
+    return new_replicas_problem(image, ids, creation->replica_count, &creation->arena);
 }
 
 static bool assign_as_asked(struct creation *creation) {
@@ -136,19 +113,10 @@ static bool assign_by_placement(struct creation *creation) {
         return refuse(creation, KAFKA_INVALID_PARTITIONS,
                       "The number of partitions must be at least 1, or -1 for the default.");
 
-    struct placement placement = placement_make(creation->controller->image, &creation->arena);
-    if (placement.active_count == 0)
-        return refuse(creation, KAFKA_INVALID_REPLICATION_FACTOR,
-                      "No broker can take a replica: all are fenced or shutting down.");
-    if (creation->replica_count > placement.brokers.count)
-        return refuse(creation, KAFKA_INVALID_REPLICATION_FACTOR,
-                      MESSAGE(creation,
-                              "A replication factor of %zu needs as many brokers, and the cluster "
-                              "has %zu.",
-                              creation->replica_count, placement.brokers.count));
-    for (size_t i = 0; i < creation->partition_count; i++)
-        creation->replicas[i] = placement_next(&placement, creation->replica_count);
-    return true;
+    struct refusal refusal =
+        new_partitions_place(creation->controller->image, creation->partition_count,
+                             creation->replica_count, creation->replicas, &creation->arena);
+    return refusal.error == KAFKA_NONE || refuse(creation, refusal.error, refusal.reason);
 }
 
 static bool assign(struct creation *creation) {
@@ -156,78 +124,46 @@ static bool assign(struct creation *creation) {
     creation->partition_count =
         (size_t)MAX(partitions_wanted(creation->wish, controller->config), 0);
     creation->replica_count = (size_t)MAX(replicas_wanted(creation->wish, controller->config), 0);
-    if (controller->image->partition_count + creation->partition_count > CLUSTER_PARTITIONS_MAX)
-        return refuse(
-            creation, KAFKA_POLICY_VIOLATION,
-            MESSAGE(creation, "A cluster can hold at most %d partitions.", CLUSTER_PARTITIONS_MAX));
+    struct refusal refusal =
+        new_partitions_check_room(controller->image, creation->partition_count, &creation->arena);
+    if (refusal.error != KAFKA_NONE) return refuse(creation, refusal.error, refusal.reason);
     creation->replicas =
         arena_allocate(&creation->arena, creation->partition_count * sizeof(struct int32_array));
     return creation->wish->assignments.count > 0 ? assign_as_asked(creation)
                                                  : assign_by_placement(creation);
 }
 
-/* A broker with several directories picks one itself, and says so later (KIP-858). */
-static struct uuid directory_on(const struct image_broker *broker) {
-    const struct uuid unassigned = {.bytes[15] = 1};
-    return broker->directories.count == 1 ? broker->directories.items[0] : unassigned;
-}
-
-static void write_partition(struct creation *creation, size_t index) {
-    const struct image *image = creation->controller->image;
-    struct partition_record record = partition_record_default();
-    record.topic_id = creation->result->topic_id;
-    record.partition_id = (int32_t)index;
-    record.replicas = creation->replicas[index];
-    record.leader_epoch = record.partition_epoch = 0;
-    FOR_EACH (id, record.replicas) {
-        *ARENA_PUSH(&creation->arena, record.directories) = directory_on(image_broker(image, *id));
-        if (!image_broker_is_active(image, *id)) continue;
-        *ARENA_PUSH(&creation->arena, record.isr) = *id;
-        if (record.leader == NO_LEADER) record.leader = *id;
-    }
-    journal_write(creation->controller, &partition_record_schema, &record);
-}
-
 static void write_topic(struct creation *creation) {
     struct controller *controller = creation->controller;
     const struct topic_record topic = {creation->wish->name, creation->result->topic_id};
     journal_write(controller, &topic_record_schema, &topic);
-    MAP_FOR_EACH (const struct create_topics_request_config, setting, &creation->overrides) {
+    MAP_FOR_EACH (const struct override, setting, &creation->overrides) {
         const struct config_record record = {.resource_type = RESOURCE_TOPIC,
                                              .resource_name = topic.name,
                                              .name = setting->name,
                                              .value = setting->value};
         journal_write(controller, &config_record_schema, &record);
     }
-    for (size_t i = 0; i < creation->partition_count; i++) write_partition(creation, i);
+    for (size_t i = 0; i < creation->partition_count; i++)
+        new_partition_write(controller, topic.topic_id, i, &creation->replicas[i],
+                            &creation->arena);
     journal_flush(controller);
     log_info(controller->env, "Creating topic %.*s with id %s: partitions %zu, replicas %zu.",
              BYTES_ARG(topic.name), uuid_format(topic.topic_id).text, creation->partition_count,
              creation->replica_count);
 }
 
-static enum config_source_code inherited_source(const struct creation *creation,
-                                                const struct topic_setting *setting) {
-    if (strcmp(setting->key, MIN_INSYNC_REPLICAS) == 0 &&
-        creation->config.min_insync_replicas ==
-            image_min_insync_replicas(creation->controller->image, NULL))
-        return SOURCE_CLUSTER;
-    return setting->is_default ? SOURCE_DEFAULT : SOURCE_STATIC;
-}
-
 static void describe_configs(struct creation *creation) {
-    struct topic_setting setting;
-    for (size_t i = 0; topic_config_describe(&creation->config, i, &setting); i++) {
+    const struct controller *controller = creation->controller;
+    struct config_layers layers = image_config_layers(controller->image, NULL, controller->config);
+    layers.topic = &creation->overrides;
+    const struct config_entries entries = config_describe_topic(&layers, &creation->arena);
+    FOR_EACH (entry, entries) {
         struct create_topics_response_config *described =
             create_topics_response_config_add(creation->reply_arena, &creation->result->configs);
-        described->name = bytes_of_string(setting.key);
-        const struct create_topics_request_config *own =
-            map_get(&creation->overrides, described->name);
-        described->value = own != NULL
-                               ? own->value
-                               : arena_copy(creation->reply_arena, bytes_of_string(setting.value));
-        described->config_source =
-            (int8_t)(own != NULL ? SOURCE_TOPIC : inherited_source(creation, &setting));
+        described->name = entry->name;
+        described->value = arena_copy(creation->reply_arena, entry->value);
+        described->config_source = (int8_t)entry->origin;
     }
 }
 
@@ -263,7 +199,7 @@ static bool is_too_large(const struct controller *controller,
         int64_t factor = replicas_wanted(wish, controller->config);
         partitions += count;
         if (factor > 0 && factor <= replicas_max) replicas += count * factor;
-        if (partitions > REQUEST_PARTITIONS_MAX || replicas > REQUEST_REPLICAS_MAX) return true;
+        if (partitions > NEW_PARTITIONS_MAX || replicas > NEW_REPLICAS_MAX) return true;
     }
     return false;
 }
@@ -289,7 +225,7 @@ static const void *fail_with(struct request *request, enum kafka_error error, co
     return response;
 }
 
-static const void *fail(struct request *request, enum kafka_error error) {
+const void *controller_fail_create_topics(struct request *request, enum kafka_error error) {
     return fail_with(request, error, NULL);
 }
 
@@ -321,7 +257,7 @@ static const void *decide(struct controller *controller, struct call *call) {
 }
 
 void controller_handle_create_topics(struct controller *controller, struct request *request) {
-    static const struct handler handler = {decide, fail};
+    static const struct handler handler = {decide, controller_fail_create_topics};
     const struct create_topics_request *body = request->body;
     controller_submit(controller, request, &handler, body->timeout_ms);
 }

@@ -17,7 +17,7 @@ static struct delete_topics_response *respond(struct request *request) {
     return response;
 }
 
-static const void *fail(struct request *request, enum kafka_error error) {
+const void *controller_fail_delete_topics(struct request *request, enum kafka_error error) {
     struct delete_topics_response *response = respond(request);
     FOR_EACH (result, response->responses) result->error_code = (int16_t)error;
     return response;
@@ -76,8 +76,8 @@ static void merge_repeats(struct env *env, struct delete_topics_response *respon
 static const void *decide(struct controller *controller, struct call *call) {
     struct request *request = call->request;
     if (!controller->config->delete_topic_enable)
-        return fail(request,
-                    request->version >= 3 ? KAFKA_TOPIC_DELETION_DISABLED : KAFKA_INVALID_REQUEST);
+        return controller_fail_delete_topics(
+            request, request->version >= 3 ? KAFKA_TOPIC_DELETION_DISABLED : KAFKA_INVALID_REQUEST);
 
     struct delete_topics_response *response = respond(request);
     FOR_EACH (result, response->responses) resolve(controller->image, result, &request->arena);
@@ -94,7 +94,7 @@ static const void *decide(struct controller *controller, struct call *call) {
 }
 
 void controller_handle_delete_topics(struct controller *controller, struct request *request) {
-    static const struct handler handler = {decide, fail};
+    static const struct handler handler = {decide, controller_fail_delete_topics};
     const struct delete_topics_request *body = request->body;
     controller_submit(controller, request, &handler, body->timeout_ms);
 }

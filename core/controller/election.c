@@ -1,6 +1,7 @@
 #include "controller/election.h"
 
 #include "base/probe.h"
+#include "controller/reassignment.h"
 #include "metadata/features.h"
 
 struct election_rules election_rules_make(const struct image *image,
@@ -56,6 +57,9 @@ static enum leader_source elect(const struct election_rules *rules,
                                 const struct image_partition *partition,
                                 const struct int32_array *isr, struct arena *arena,
                                 int32_t *leader) {
+    *leader = partition->replicas.items[0];
+    if (rules->prefers_first && *leader != partition->leader && ids_contain(isr, *leader))
+        return LEADER_PREFERRED;
     *leader = partition->leader;
     if (ids_contain(isr, partition->leader)) return LEADER_KEPT;
     if (elect_from(rules, partition, isr, leader)) return LEADER_FROM_ISR;
@@ -77,11 +81,15 @@ static bool may_lose_records(enum leader_source source) {
     return source == LEADER_LAST_KNOWN || source == LEADER_UNCLEAN;
 }
 
-struct election election_hold(const struct election_rules *rules,
+static struct election settle(const struct election_rules *rules,
                               const struct image_partition *partition,
                               const struct int32_array *isr, struct arena *arena) {
-    struct election next = {.isr = only_active(rules->image, isr, arena),
-                            .leader_recovery_state = partition->leader_recovery_state};
+    struct election next = {.isr = *isr,
+                            .leader_recovery_state = partition->leader_recovery_state,
+                            .replicas = partition->replicas,
+                            .adding_replicas = partition->adding_replicas,
+                            .removing_replicas = partition->removing_replicas,
+                            .directories = partition->directories};
     next.source = elect(rules, partition, &next.isr, arena, &next.leader);
     if (next.leader != NO_LEADER && next.isr.count == 0) next.isr = only(arena, next.leader);
 
@@ -101,12 +109,43 @@ struct election election_hold(const struct election_rules *rules,
     return next;
 }
 
+struct election election_hold(const struct election_rules *rules,
+                              const struct image_partition *partition,
+                              const struct int32_array *isr, struct arena *arena) {
+    struct image_partition state = *partition;
+    if (!rules->elr_enabled && partition->isr.count == 0) {
+        /* The ELR was turned off while the partition had no leader. */
+        const struct int32_array *claims = state.elr.count > 0 ? &state.elr : &state.last_known_elr;
+        state.isr = ids_within(claims, &state.replicas, arena);
+        isr = &state.isr;
+    }
+    struct int32_array active = only_active(rules->image, isr, arena);
+    if (reassignment_can_end(&state, &active, rules->min_isr)) {
+        state = reassignment_end(rules->image, &state, arena);
+        active = ids_within(&active, &state.replicas, arena);
+    }
+    return settle(rules, &state, &active, arena);
+}
+
 /* Null, which means unchanged, if `next` has the members of `current`. */
 static struct int32_array difference(const struct int32_array *current,
                                      const struct int32_array *next) {
     if (next->count == current->count && ids_are_valid(next, current))
         return (struct int32_array){.is_null = true};
     return (struct int32_array){.items = next->items, .count = next->count};
+}
+
+static bool replicas_differ(const struct election *election,
+                            const struct image_partition *partition) {
+    return election->replicas.count != partition->replicas.count ||
+           memcmp(election->replicas.items, partition->replicas.items,
+                  partition->replicas.count * sizeof(int32_t)) != 0;
+}
+
+bool election_starts_epoch(const struct election *election,
+                           const struct image_partition *partition) {
+    return election->leader != partition->leader ||
+           !ids_are_valid(&partition->replicas, &election->replicas);
 }
 
 bool election_record(const struct election *election, const struct image_topic *topic,
@@ -118,16 +157,26 @@ bool election_record(const struct election *election, const struct image_topic *
     record->isr = difference(&partition->isr, &election->isr);
     record->eligible_leader_replicas = difference(&partition->elr, &election->elr);
     record->last_known_elr = difference(&partition->last_known_elr, &election->last_known_elr);
-    if (election->leader != partition->leader) record->leader = election->leader;
+    record->adding_replicas = difference(&partition->adding_replicas, &election->adding_replicas);
+    record->removing_replicas =
+        difference(&partition->removing_replicas, &election->removing_replicas);
+    if (replicas_differ(election, partition)) {
+        record->replicas = election->replicas;
+        record->directories = election->directories;
+    }
+    if (election_starts_epoch(election, partition)) record->leader = election->leader;
     bool recovery_changed = election->leader_recovery_state != partition->leader_recovery_state;
     if (recovery_changed) record->leader_recovery_state = election->leader_recovery_state;
     return record->leader != LEADER_UNCHANGED || recovery_changed || !record->isr.is_null ||
-           !record->eligible_leader_replicas.is_null || !record->last_known_elr.is_null;
+           !record->eligible_leader_replicas.is_null || !record->last_known_elr.is_null ||
+           !record->replicas.is_null || !record->adding_replicas.is_null ||
+           !record->removing_replicas.is_null;
 }
 
 static void describe_leader(struct writer *line, const struct election *election,
                             const struct image_partition *partition) {
     static const char *const reasons[] = {
+        [LEADER_PREFERRED] = "the preferred leader",
         [LEADER_FROM_ISR] = "from the ISR",
         [LEADER_FROM_ELR] = "from the ELR",
         [LEADER_LAST_KNOWN] = "the last known leader; what it did not sync may be lost",
@@ -146,18 +195,35 @@ static void describe_ids(struct writer *line, const char *name, const struct int
         write_text(line, ", %s %s -> %s", name, ids_format(current).text, ids_format(next).text);
 }
 
+/* Only brokers know offsets, so each of these names the lost ones itself if it returns. */
+static void describe_sacrifice(struct writer *line, const struct image_partition *partition) {
+    const struct int32_array *complete = partition->isr.count > 0   ? &partition->isr
+                                         : partition->elr.count > 0 ? &partition->elr
+                                                                    : &partition->last_known_elr;
+    write_text(line, ", giving up all that only brokers %s hold", ids_format(complete).text);
+}
+
 void election_log(struct env *env, const struct election *election, const struct image_topic *topic,
                   int32_t index, const char *cause) {
     if (election->source == LEADER_FROM_ELR) PROBE(env, "elected-from-elr");
     if (election->source == LEADER_LAST_KNOWN) PROBE(env, "elected-last-known-leader");
 
     const struct image_partition *partition = image_partition(topic, index);
+    if (reassignment_is_running(partition) && election->adding_replicas.count == 0 &&
+        election->removing_replicas.count == 0)
+        PROBE(env, "reassignment-ended");
     bool alarming = may_lose_records(election->source) && partition->replicas.count > 1;
     enum log_level level = alarming ? LOG_WARN : LOG_INFO;
     if (level < env->io->log_level) return;
 
     struct writer line = {.env = env};
     describe_leader(&line, election, partition);
+    if (election->source == LEADER_UNCLEAN) describe_sacrifice(&line, partition);
+    if (replicas_differ(election, partition))
+        write_text(&line, ", replicas %s -> %s", ids_format(&partition->replicas).text,
+                   ids_format(&election->replicas).text);
+    describe_ids(&line, "adding", &partition->adding_replicas, &election->adding_replicas);
+    describe_ids(&line, "removing", &partition->removing_replicas, &election->removing_replicas);
     describe_ids(&line, "ISR", &partition->isr, &election->isr);
     describe_ids(&line, "ELR", &partition->elr, &election->elr);
     env_log(env, level, "%s-%" PRId32 ": %.*s, because %s.", topic->name, index,

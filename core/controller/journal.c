@@ -50,6 +50,25 @@ void journal_flush_if_full(struct controller *controller) {
     if (controller->journal.bytes.size >= JOURNAL_FULL_SIZE) journal_flush(controller);
 }
 
+void journal_flush_if_repeated(struct controller *controller, struct map *seen,
+                               struct uuid topic_id, int32_t index) {
+    const struct {
+        struct uuid topic_id;
+        int32_t index;
+    } key = {topic_id, index};
+    if (map_put(seen, BYTES_OF(key), controller) != NULL) journal_flush(controller);
+}
+
+bool journal_write_election(struct controller *controller, const struct election *election,
+                            const struct image_topic *topic, int32_t index, const char *cause) {
+    struct partition_change_record record;
+    if (!election_record(election, topic, index, &record)) return false;
+    election_log(controller->env, election, topic, index, cause);
+    journal_write(controller, &partition_change_record_schema, &record);
+    journal_flush_if_full(controller);
+    return true;
+}
+
 /* A log that always moves lets anyone tell a quiet quorum from a stuck one (KIP-835). */
 static void on_idle(struct timer *timer) {
     struct controller *controller = CONTAINER_OF(timer, struct controller, idle_timer);

@@ -83,3 +83,9 @@ struct int32_array placement_next(struct placement *placement, size_t replica_co
     }
     return replicas;
 }
+
+/* A broker with several directories picks one itself, and says so later (KIP-858). */
+struct uuid placement_directory(const struct image_broker *broker) {
+    const struct uuid unassigned = {.bytes[15] = 1};
+    return broker->directories.count == 1 ? broker->directories.items[0] : unassigned;
+}

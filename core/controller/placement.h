@@ -19,6 +19,9 @@ struct placement {
 /* Its memory, and that of the lists it gives, is the arena's. */
 struct placement placement_make(const struct image *image, struct arena *arena);
 
+/* Where a new replica goes on a registered broker. */
+struct uuid placement_directory(const struct image_broker *broker);
+
 /* The next partition's replicas, leader first. Needs an active broker, and at least
  * `replica_count` brokers in all. */
 struct int32_array placement_next(struct placement *placement, size_t replica_count);

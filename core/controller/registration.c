@@ -14,11 +14,6 @@ enum {
     RESERVED_DIRECTORY_IDS = 100,
 };
 
-struct refusal {
-    enum kafka_error error;
-    const char *reason;
-};
-
 static bool supports(const struct broker_registration_request *registration,
                      struct bytes feature_name, int16_t level) {
     FOR_EACH (feature, registration->features)

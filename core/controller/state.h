@@ -19,6 +19,7 @@ struct sweep {
     const void *topic_cursor; /* NULL when no sweep is running. */
     size_t partition;
     int32_t unclean_broker;
+    bool prefers_first; /* Set after sweep_start, to move leaders to their preferred replicas. */
     size_t leaders_changed; /* Still valid after the sweep. */
     char cause[96];
 };
@@ -49,7 +50,8 @@ struct controller {
     struct list queued, held; /* struct call */
     struct map sessions;      /* struct session, by broker id. */
     struct list expired;      /* Sessions whose brokers are yet to be fenced. */
-    struct timer idle_timer, sweep_timer;
+    struct timer idle_timer, sweep_timer, balance_timer;
+    bool balance_is_due;
 };
 
 /* A request in the controller's hands. It lives in the request's arena. */
@@ -65,11 +67,21 @@ struct call {
 
 struct handler {
     /* Writes records and returns the response, built in the request's arena. Or it starts a sweep
-     * and returns NULL, and is called again after the sweep, before anything else is decided. */
+     * and returns NULL, and is called again after the sweep, before anything else is decided. With
+     * both a sweep and a response, the reply does not wait for the sweep. */
     const void *(*decide)(struct controller *controller, struct call *call);
     /* The response that fails the whole request. */
     const void *(*fail)(struct request *request, enum kafka_error error);
 };
+
+/* `{KAFKA_NONE}` refuses nothing. */
+struct refusal {
+    enum kafka_error error;
+    const char *reason;
+};
+
+#define REFUSAL(error, arena, ...)                                                                 \
+    ((struct refusal){error, (const char *)arena_format(arena, __VA_ARGS__).data})
 
 /* controller.c */
 
@@ -88,6 +100,13 @@ void journal_write(struct controller *controller, const struct schema *schema, c
 void journal_flush(struct controller *controller);
 /* For records that need not be atomic: flushes if there are enough for a batch. */
 void journal_flush_if_full(struct controller *controller);
+/* A partition that a request names twice must be judged, the second time, by its new state. `seen`
+ * starts empty, and collects the partitions. */
+void journal_flush_if_repeated(struct controller *controller, struct map *seen,
+                               struct uuid topic_id, int32_t index);
+/* Logs and writes what the election changes, and flushes if full. False if that is nothing. */
+bool journal_write_election(struct controller *controller, const struct election *election,
+                            const struct image_topic *topic, int32_t index, const char *cause);
 void journal_start_idling(struct controller *controller);
 
 /* sweep.c */
@@ -98,9 +117,35 @@ void sweep_start(struct controller *controller, int32_t unclean_broker, const ch
 /* Does a bounded part of the sweep. */
 void sweep_continue(struct controller *controller);
 
+/* Has a sweep for preferred leaders come due every leader.imbalance.check.interval.seconds. */
+void sweep_schedule_balancing(struct controller *controller);
+/* Starts that sweep if it is due. */
+bool sweep_start_balancing(struct controller *controller);
+
 static inline bool sweep_is_running(const struct controller *controller) {
     return controller->sweep.topic_cursor != NULL;
 }
+
+/* new_partitions.c */
+
+enum {
+    NEW_PARTITIONS_MAX = 10000, /* In one request, as in Kafka. */
+    NEW_REPLICAS_MAX = 160000,  /* So a topic and all its settings fit in a batch. */
+};
+
+/* NULL if these can be a partition's replicas, or else a clause that says why not. */
+const char *replicas_problem(const struct image *image, const struct int32_array *ids,
+                             struct arena *arena);
+/* The same for a new partition, which needs `replica_count` of them and a leader. */
+const char *new_replicas_problem(const struct image *image, const struct int32_array *ids,
+                                 size_t replica_count, struct arena *arena);
+struct refusal new_partitions_check_room(const struct image *image, size_t count,
+                                         struct arena *arena);
+/* Fills in `count` lists of replicas. */
+struct refusal new_partitions_place(const struct image *image, size_t count, size_t replica_count,
+                                    struct int32_array *replicas, struct arena *arena);
+void new_partition_write(struct controller *controller, struct uuid topic_id, size_t index,
+                         const struct int32_array *replicas, struct arena *arena);
 
 /* session.c */
 

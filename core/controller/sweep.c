@@ -28,12 +28,8 @@ static void visit(struct controller *controller, const struct election_rules *ru
                   const struct image_topic *topic, int32_t index, struct arena *arena) {
     const struct image_partition *partition = image_partition(topic, index);
     const struct election election = election_hold(rules, partition, &partition->isr, arena);
-    struct partition_change_record record;
-    if (!election_record(&election, topic, index, &record)) return;
-    if (record.leader != LEADER_UNCHANGED) controller->sweep.leaders_changed++;
-    election_log(controller->env, &election, topic, index, controller->sweep.cause);
-    journal_write(controller, &partition_change_record_schema, &record);
-    journal_flush_if_full(controller);
+    if (election.leader != partition->leader) controller->sweep.leaders_changed++;
+    journal_write_election(controller, &election, topic, index, controller->sweep.cause);
 }
 
 void sweep_continue(struct controller *controller) {
@@ -45,6 +41,7 @@ void sweep_continue(struct controller *controller) {
         struct election_rules rules =
             election_rules_make(controller->image, topic, controller->config);
         rules.unclean_broker = sweep->unclean_broker;
+        rules.prefers_first = sweep->prefers_first;
         for (; sweep->partition < topic->partitions.count && budget > 0; budget--)
             visit(controller, &rules, topic, (int32_t)sweep->partition++, &arena);
         if (sweep->partition < topic->partitions.count) break;
@@ -53,4 +50,26 @@ void sweep_continue(struct controller *controller) {
     }
     journal_flush(controller);
     arena_free(&arena);
+}
+
+static void on_balance_timer(struct timer *timer) {
+    struct controller *controller = CONTAINER_OF(timer, struct controller, balance_timer);
+    controller->balance_is_due = true;
+    controller_run(controller);
+}
+
+void sweep_schedule_balancing(struct controller *controller) {
+    const struct config *config = controller->config;
+    controller->balance_is_due = false;
+    if (config->auto_leader_rebalance_enable)
+        timer_start(controller->env, &controller->balance_timer,
+                    config->leader_imbalance_check_interval_seconds * 1000, on_balance_timer);
+}
+
+bool sweep_start_balancing(struct controller *controller) {
+    if (!controller->balance_is_due) return false;
+    sweep_schedule_balancing(controller);
+    sweep_start(controller, -1, "auto.leader.rebalance.enable is set");
+    controller->sweep.prefers_first = true;
+    return true;
 }

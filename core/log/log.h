@@ -40,6 +40,9 @@ static inline int64_t log_durable_end(const struct log *log) {
     return log->config.flush_messages == 1 ? log->synced_end : log->written_end;
 }
 
+/* The bytes of all its batches, queued ones too. */
+uint64_t log_size(const struct log *log);
+
 void log_set_config(struct log *log, const struct topic_config *config);
 
 /* Leader epochs (KIP-101, KIP-279). None of these waits. */

@@ -80,6 +80,12 @@ void store_set_end(struct store *store, int64_t end_offset) {
     store->truncations++;
 }
 
+uint64_t log_size(const struct log *log) {
+    uint64_t size = 0;
+    FOR_EACH (segment, store_of(log)->segments) size += (*segment)->size;
+    return size;
+}
+
 void log_set_config(struct log *log, const struct topic_config *config) {
     log->config = *config;
     store_draw_jitter(store_of(log));

@@ -19,6 +19,13 @@ bool image_broker_is_active(const struct image *image, int32_t id) {
     return broker != NULL && !broker->fenced && !broker->in_controlled_shutdown;
 }
 
+bool image_broker_supports(const struct image_broker *broker, struct bytes feature, int16_t level) {
+    FOR_EACH (known, broker->registration.features)
+        if (bytes_equal(known->name, feature))
+            return level >= known->min_supported_version && level <= known->max_supported_version;
+    return level == 0;
+}
+
 static struct image_broker *find_incarnation(struct image *image, int32_t id, int64_t epoch) {
     struct image_broker *broker = map_get(&image->brokers, BYTES_OF(id));
     return broker != NULL && broker->epoch == epoch ? broker : NULL;

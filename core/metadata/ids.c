@@ -13,6 +13,26 @@ bool ids_are_valid(const struct int32_array *ids, const struct int32_array *with
     return true;
 }
 
+struct int32_array ids_within(const struct int32_array *ids, const struct int32_array *others,
+                              struct arena *arena) {
+    struct int32_array kept = {0};
+    FOR_EACH (id, *ids)
+        if (ids_contain(others, *id)) *ARENA_PUSH(arena, kept) = *id;
+    return kept;
+}
+
+struct int32_array ids_without(const struct int32_array *ids, const struct int32_array *others,
+                               struct arena *arena) {
+    struct int32_array kept = {0};
+    FOR_EACH (id, *ids)
+        if (!ids_contain(others, *id)) *ARENA_PUSH(arena, kept) = *id;
+    return kept;
+}
+
+struct int32_array ids_copy(const struct int32_array *ids, struct arena *arena) {
+    return ids_without(ids, &(struct int32_array){0}, arena);
+}
+
 struct ids_text ids_format(const struct int32_array *ids) {
     struct ids_text out = {"["};
     size_t size = 1;

@@ -18,4 +18,10 @@ static inline bool ids_contain(const struct int32_array *ids, int32_t id) {
 
 /* At most REPLICAS_MAX ids, none negative, none twice, and all in `within` unless that is NULL. */
 bool ids_are_valid(const struct int32_array *ids, const struct int32_array *within);
+/* Those of `ids` that are in `others`, or those that are not, in their order. */
+struct int32_array ids_within(const struct int32_array *ids, const struct int32_array *others,
+                              struct arena *arena);
+struct int32_array ids_without(const struct int32_array *ids, const struct int32_array *others,
+                               struct arena *arena);
+struct int32_array ids_copy(const struct int32_array *ids, struct arena *arena);
 struct ids_text ids_format(const struct int32_array *ids);

@@ -11,14 +11,23 @@
 #pragma once
 
 #include "base/map.h"
-#include "config/config.h"
+#include "config/describe.h"
 #include "metadata/ids.h"
 #include "metadata/topic_name.h"
 #include "protocol/messages/metadata_records.h"
 
 enum { NO_LEADER = -1, LEADER_UNCHANGED = -2 };
 enum { LEADER_RECOVERED = 0, LEADER_RECOVERING = 1 }; /* KIP-704. */
-enum { RESOURCE_TOPIC = 2, RESOURCE_BROKER = 4 };     /* What a ConfigRecord is about. */
+
+/* What can have settings. The metadata holds none for loggers. */
+enum {
+    RESOURCE_TOPIC = 2,
+    RESOURCE_BROKER = 4,
+    RESOURCE_LOGGER = 8,
+    RESOURCE_CLIENT_METRICS = 16,
+    RESOURCE_GROUP = 32,
+};
+enum { WHOLE_CLUSTER = -1 }; /* In place of a broker's id. */
 
 #define MIN_INSYNC_REPLICAS "min.insync.replicas"
 
@@ -46,16 +55,11 @@ struct image_partition {
     int8_t leader_recovery_state;
 };
 
-/* Both are terminated. */
-struct image_setting {
-    struct bytes name, value;
-};
-
 struct image_topic {
     const char *name;
     struct uuid id;
     ARRAY(struct image_partition) partitions;
-    struct map overrides; /* struct image_setting, by name. */
+    struct map overrides; /* struct override, by name. */
 };
 
 struct image_feature {
@@ -84,10 +88,11 @@ struct image_change {
         IMAGE_PARTITION,     /* `topic_id` and `partition`: created or changed. */
         IMAGE_TOPIC_CONFIG,  /* `topic_id` */
         IMAGE_TOPIC_REMOVED, /* `topic_id` */
+        IMAGE_BROKER_CONFIG, /* `broker_id` */
         IMAGE_EVERYTHING,    /* A cluster-wide setting, or a ClearElrRecord. */
     } kind;
     struct uuid topic_id;
-    int32_t partition;
+    int32_t partition, broker_id;
 };
 
 struct image *image_create(struct env *env);
@@ -117,8 +122,15 @@ const struct image_partition *image_partition(const struct image_topic *topic, i
 /* Registered, unfenced and not shutting down: fit to lead or to join an ISR (KIP-841). */
 bool image_broker_is_active(const struct image *image, int32_t id);
 
+bool image_broker_supports(const struct image_broker *broker, struct bytes feature, int16_t level);
+
 /* 0 if the feature is off. */
 int16_t image_feature_level(const struct image *image, const char *name);
+
+/* The dynamic settings of a broker, or of the WHOLE_CLUSTER. Never NULL. */
+const struct map *image_broker_overrides(const struct image *image, int32_t id);
+/* The id that a RESOURCE_BROKER's name stands for. False if it is neither empty nor an id. */
+bool image_parse_broker_name(struct bytes name, int32_t *id);
 
 /* The cluster-wide value of a broker setting, or the null view. */
 struct bytes image_cluster_setting(const struct image *image, const char *name);
@@ -127,8 +139,8 @@ struct bytes image_cluster_setting(const struct image *image, const char *name);
  * keeps the ELR by this number, which is the same on every node. `topic` may be NULL. */
 int64_t image_min_insync_replicas(const struct image *image, const struct image_topic *topic);
 
-/* Static defaults, then cluster-wide ones, then the topic's own, if `topic` is not NULL. Unless the
- * topic sets min.insync.replicas, it is the larger of the static and the cluster-wide value: a
- * leader may stop its watermark sooner than the controller assumes, but never later. */
+/* The settings in force on the node that `config` belongs to. `topic` may be NULL. */
+struct config_layers image_config_layers(const struct image *image, const struct image_topic *topic,
+                                         const struct config *config);
 struct topic_config image_topic_config(const struct image *image, const struct image_topic *topic,
                                        const struct config *config);

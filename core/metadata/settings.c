@@ -2,6 +2,8 @@
 #include "metadata/features.h"
 #include "metadata/parts.h"
 
+#include <stdio.h>
+
 /* Something other than a topic that has settings. The broker named "" stands for the cluster. */
 struct resource {
     struct bytes key; /* The type in one byte, then the name. */
@@ -44,7 +46,7 @@ enum status settings_set_feature(struct image *image, const struct feature_level
     return STATUS_OK;
 }
 
-static void setting_free(struct env *env, struct image_setting *setting) {
+static void setting_free(struct env *env, struct override *setting) {
     if (setting == NULL) return;
     text_free(env, setting->name);
     text_free(env, setting->value);
@@ -56,14 +58,14 @@ static void overrides_set(struct map *overrides, const struct config_record *rec
     struct env *env = overrides->env;
     setting_free(env, map_remove(overrides, record->name));
     if (record->value.data == NULL) return;
-    struct image_setting *setting = MEMORY_NEW(env, struct image_setting);
+    struct override *setting = MEMORY_NEW(env, struct override);
     setting->name = text_copy(env, record->name);
     setting->value = text_copy(env, record->value);
     map_put(overrides, record->name, setting);
 }
 
 void overrides_free(struct map *overrides) {
-    MAP_FOR_EACH (struct image_setting, setting, overrides) setting_free(overrides->env, setting);
+    MAP_FOR_EACH (struct override, setting, overrides) setting_free(overrides->env, setting);
     map_free(overrides);
 }
 
@@ -95,8 +97,12 @@ enum status settings_set(struct image *image, const struct config_record *record
                          struct image_change *change) {
     if (record->resource_type != RESOURCE_TOPIC) {
         resource_set(image, record);
-        if (record->resource_type == RESOURCE_BROKER && record->resource_name.size == 0)
-            change->kind = IMAGE_EVERYTHING;
+        int32_t id;
+        if (record->resource_type == RESOURCE_BROKER &&
+            image_parse_broker_name(record->resource_name, &id))
+            *change = (struct image_change){.kind = id == WHOLE_CLUSTER ? IMAGE_EVERYTHING
+                                                                        : IMAGE_BROKER_CONFIG,
+                                            .broker_id = id};
         return STATUS_OK;
     }
     struct image_topic *topic = map_get(&image->topics, record->resource_name);
@@ -106,51 +112,71 @@ enum status settings_set(struct image *image, const struct config_record *record
     return STATUS_OK;
 }
 
-static const struct map *cluster_overrides(const struct image *image) {
-    static const struct map none;
-    const uint8_t key = RESOURCE_BROKER;
-    const struct resource *cluster = map_get(&image->resources, BYTES_OF(key));
-    return cluster != NULL ? &cluster->overrides : &none;
+/* Only one spelling of an id is allowed, since the name is the key to its settings. */
+bool image_parse_broker_name(struct bytes name, int32_t *id) {
+    *id = WHOLE_CLUSTER;
+    if (name.size == 0) return true;
+    int64_t number;
+    if (!bytes_parse_int64(name, &number) || number > INT32_MAX || name.data[0] < '0' ||
+        (name.data[0] == '0' && name.size > 1))
+        return false;
+    *id = (int32_t)number;
+    return true;
 }
 
-static struct bytes overrides_get(const struct map *overrides, const char *name) {
-    const struct image_setting *setting = map_get(overrides, bytes_of_string(name));
-    return setting != NULL ? setting->value : (struct bytes){0};
+const struct map *image_broker_overrides(const struct image *image, int32_t id) {
+    static const struct map none;
+    char key[16] = {RESOURCE_BROKER};
+    if (id != WHOLE_CLUSTER) snprintf(key + 1, sizeof key - 1, "%" PRId32, id);
+    const struct resource *resource = map_get(&image->resources, bytes_of_string(key));
+    return resource != NULL ? &resource->overrides : &none;
 }
 
 struct bytes image_cluster_setting(const struct image *image, const char *name) {
-    return overrides_get(cluster_overrides(image), name);
+    return override_find(image_broker_overrides(image, WHOLE_CLUSTER), bytes_of_string(name));
+}
+
+struct config_layers image_config_layers(const struct image *image, const struct image_topic *topic,
+                                         const struct config *config) {
+    return (struct config_layers){.topic = topic != NULL ? &topic->overrides : NULL,
+                                  .broker = image_broker_overrides(image, config->node_id),
+                                  .cluster = image_broker_overrides(image, WHOLE_CLUSTER),
+                                  .config = config};
 }
 
 /* The controller checked each value before it wrote it. One that is refused here has no effect. */
-static void apply_overrides(const struct image *image, const struct image_topic *topic,
-                            struct topic_config *config) {
+static void apply_defaults(const struct map *overrides, struct topic_config *config) {
     struct config_error ignored;
-    int64_t static_min_isr = config->min_insync_replicas;
-    MAP_FOR_EACH (const struct image_setting, setting, cluster_overrides(image))
+    MAP_FOR_EACH (const struct override, setting, overrides)
         topic_config_set_default(config, setting->name, setting->value, &ignored);
-    config->min_insync_replicas = MAX(config->min_insync_replicas, static_min_isr);
+}
+
+static void apply_own(const struct image_topic *topic, struct topic_config *config) {
     if (topic == NULL) return;
-    MAP_FOR_EACH (const struct image_setting, setting, &topic->overrides)
+    struct config_error ignored;
+    MAP_FOR_EACH (const struct override, setting, &topic->overrides)
         topic_config_set(config, setting->name, setting->value, &ignored);
 }
 
 int64_t image_min_insync_replicas(const struct image *image, const struct image_topic *topic) {
     struct topic_config config = topic_config_default();
-    apply_overrides(image, topic, &config);
+    apply_defaults(image_broker_overrides(image, WHOLE_CLUSTER), &config);
+    apply_own(topic, &config);
     return config.min_insync_replicas;
 }
 
 struct topic_config image_topic_config(const struct image *image, const struct image_topic *topic,
                                        const struct config *config) {
     struct topic_config result = config->topic_defaults;
-    apply_overrides(image, topic, &result);
+    apply_defaults(image_broker_overrides(image, WHOLE_CLUSTER), &result);
+    apply_defaults(image_broker_overrides(image, config->node_id), &result);
+    apply_own(topic, &result);
     return result;
 }
 
 void overrides_write(const struct map *overrides, int8_t resource_type, struct bytes resource_name,
                      struct image_output *output) {
-    MAP_FOR_EACH (const struct image_setting, setting, overrides) {
+    MAP_FOR_EACH (const struct override, setting, overrides) {
         const struct config_record record = {.resource_type = resource_type,
                                              .resource_name = resource_name,
                                              .name = setting->name,

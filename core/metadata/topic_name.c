@@ -15,3 +15,8 @@ const char *topic_name_problem(struct bytes name) {
             return "A topic name can hold only ASCII letters, digits, '.', '_' and '-'.";
     return NULL;
 }
+
+bool topic_is_internal(struct bytes name) {
+    return bytes_equal_string(name, "__consumer_offsets") ||
+           bytes_equal_string(name, "__transaction_state");
+}

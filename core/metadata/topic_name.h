@@ -7,5 +7,8 @@ enum { TOPIC_NAME_SIZE_MAX = 249 };
 
 #define METADATA_TOPIC_NAME "__cluster_metadata"
 
+/* The brokers' own topics, which clients may read. */
+bool topic_is_internal(struct bytes name);
+
 /* NULL if the name is legal, or else a sentence for the client. */
 const char *topic_name_problem(struct bytes name);

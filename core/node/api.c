@@ -7,6 +7,9 @@
 static void handle_api_versions(struct node *node, struct request *request);
 
 /* clang-format off */
+#define FORWARDED(name) \
+    {.node = node_forward}, {.controller = controller_handle_##name}, .fail = controller_fail_##name
+
 const struct api apis[] = {
     /* librdkafka stops compressing unless Produce 0 is advertised, so Kafka does that too. */
     {&produce_api,                 {.replicas = replicas_handle_produce}, .advertised_from_zero = true},
@@ -15,14 +18,14 @@ const struct api apis[] = {
     {&metadata_api,                {.node = node_handle_metadata}},
     {&find_coordinator_api,        {.node = node_handle_find_coordinator}},
     {&api_versions_api,            {.node = handle_api_versions}, {.node = handle_api_versions}},
-    {&create_topics_api,           {.node = node_forward}, {.controller = controller_handle_create_topics}},
-    {&delete_topics_api,           {.node = node_forward}, {.controller = controller_handle_delete_topics}},
+    {&create_topics_api,           FORWARDED(create_topics)},
+    {&delete_topics_api,           FORWARDED(delete_topics)},
     {&init_producer_id_api,        {.node = node_handle_init_producer_id}, .unstable_from = 6},
     {&offset_for_leader_epoch_api, {.replicas = replicas_handle_offset_for_leader_epoch}},
     {&vote_api,                    .on_controller = {.raft = raft_handle_vote}},
     {&begin_quorum_epoch_api,      .on_controller = {.raft = raft_handle_begin_quorum_epoch}},
     {&end_quorum_epoch_api,        .on_controller = {.raft = raft_handle_end_quorum_epoch}},
-    {&describe_quorum_api,         {.node = node_forward}, {.raft = raft_handle_describe_quorum}},
+    {&describe_quorum_api,         {.node = node_forward}, {.raft = raft_handle_describe_quorum}, .fail = node_fail_describe_quorum},
     {&alter_partition_api,         .on_controller = {.controller = controller_handle_alter_partition}},
     {&envelope_api,                .on_controller = {.node = node_handle_envelope}},
     {&fetch_snapshot_api,          .on_controller = {.raft = raft_handle_fetch_snapshot}},
@@ -30,6 +33,22 @@ const struct api apis[] = {
     {&broker_registration_api,     .on_controller = {.controller = controller_handle_broker_registration}},
     {&broker_heartbeat_api,        .on_controller = {.controller = controller_handle_broker_heartbeat}},
     {&allocate_producer_ids_api,   .on_controller = {.controller = controller_handle_allocate_producer_ids}},
+
+    /* Administration. */
+    {&describe_configs_api,               {.node = node_handle_describe_configs}, {.node = node_handle_describe_configs}},
+    {&alter_configs_api,                  {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
+                                         .fail = controller_fail_alter_configs},
+    {&describe_log_dirs_api,              {.node = node_handle_describe_log_dirs}},
+    {&create_partitions_api,              FORWARDED(create_partitions)},
+    {&elect_leaders_api,                  FORWARDED(elect_leaders)},
+    {&incremental_alter_configs_api,      {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
+                                         .fail = controller_fail_alter_configs},
+    {&alter_partition_reassignments_api,  FORWARDED(alter_reassignments)},
+    {&list_partition_reassignments_api,   FORWARDED(list_reassignments)},
+    {&update_features_api,                FORWARDED(update_features)},
+    {&unregister_broker_api,              FORWARDED(unregister_broker)},
+    {&list_config_resources_api,          {.node = node_handle_list_config_resources}},
+    {&describe_topic_partitions_api,      {.node = node_handle_describe_topic_partitions}},
 };
 /* clang-format on */
 
@@ -52,6 +71,10 @@ static const struct api *api_find(int16_t key, int16_t version) {
     return NULL;
 }
 
+const struct api *api_of(const struct request *request) {
+    return api_find(request->api->key, request->version);
+}
+
 /* Dispatch */
 
 static void api_dispatch(struct node *node, const struct api_handler *handler,
@@ -68,11 +91,11 @@ static void api_dispatch(struct node *node, const struct api_handler *handler,
 }
 
 static void broker_handle(void *node, struct request *request) {
-    api_dispatch(node, &api_find(request->api->key, request->version)->on_broker, request);
+    api_dispatch(node, &api_of(request)->on_broker, request);
 }
 
 static void controller_handle(void *node, struct request *request) {
-    api_dispatch(node, &api_find(request->api->key, request->version)->on_controller, request);
+    api_dispatch(node, &api_of(request)->on_controller, request);
 }
 
 static const struct api_schema *broker_find(void *node, int16_t key, int16_t version) {
@@ -90,7 +113,7 @@ static const struct api_schema *controller_find(void *node, int16_t key, int16_t
 static const struct api_schema *forwarded_find(void *node, int16_t key, int16_t version) {
     (void)node;
     const struct api *api = api_find(key, version);
-    return api != NULL && api->on_broker.node == node_forward ? api->schema : NULL;
+    return api != NULL && api->fail != NULL ? api->schema : NULL;
 }
 
 struct service api_broker_service(struct node *node) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "net/request.h"
+#include "protocol/errors.h"
 
 struct controller;
 struct node;
@@ -21,11 +22,16 @@ struct api {
     struct api_handler on_broker, on_controller; /* By the kind of listener. */
     int16_t unstable_from;                       /* If set, the first version that is not served. */
     bool advertised_from_zero;
+    /* Set if brokers forward it: the response for when no controller answers, in the request's
+     * arena. */
+    const void *(*fail)(struct request *request, enum kafka_error error);
 };
 
 extern const struct api apis[];
 extern const size_t api_count;
 
+/* The row of a request that has been decoded. */
+const struct api *api_of(const struct request *request);
 bool api_handler_is_set(const struct api_handler *handler);
 int16_t api_version_max(const struct api *api);
 

@@ -7,10 +7,6 @@
 #include "protocol/messages/metadata.h"
 
 enum {
-    /* With no authorizer, anyone may do everything that applies. One bit for each operation. */
-    ALL_TOPIC_OPERATIONS = 0x0df8,
-    ALL_CLUSTER_OPERATIONS = 0x1fa0,
-
     ENDPOINT_BROKERS = 1,
     ENDPOINT_CONTROLLERS = 2,
     LISTENER_NOT_FOUND_VERSION = 6,
@@ -20,10 +16,8 @@ enum {
     AUTO_CREATE_WAIT_MS = 1000,
 };
 
-/* How a client on this listener reaches the broker; NULL if it is fenced or has no such listener.
- */
-static const struct endpoint *live_endpoint(const struct image_broker *broker,
-                                            const struct request *request) {
+const struct endpoint *live_endpoint(const struct image_broker *broker,
+                                     const struct request *request) {
     return broker != NULL && !broker->fenced ? image_broker_endpoint(broker, request->listener)
                                              : NULL;
 }
@@ -39,11 +33,6 @@ static int32_t any_live_broker(const struct node *node, const struct request *re
 }
 
 /* Metadata */
-
-static bool topic_is_internal(struct bytes name) {
-    return bytes_equal_string(name, "__consumer_offsets") ||
-           bytes_equal_string(name, "__transaction_state");
-}
 
 static void describe_partition(const struct image *image, struct request *request,
                                const struct image_partition *state,

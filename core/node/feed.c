@@ -8,6 +8,8 @@ static enum status feed_apply(void *context, int64_t offset, struct bytes record
     if (status != STATUS_OK) return status;
     if (node->hooks.metadata_applied != NULL)
         node->hooks.metadata_applied(node->hooks.context, offset, record);
+    if (change.kind == IMAGE_EVERYTHING || change.kind == IMAGE_BROKER_CONFIG)
+        node_apply_settings(node);
     replicas_on_change(&node->replicas, &change);
     return STATUS_OK;
 }
@@ -36,6 +38,7 @@ static void feed_snapshot_end(void *context) {
     image_free(node->image);
     node->replicas.image = node->image = node->snapshot_image;
     node->snapshot_image = NULL;
+    node_apply_settings(node);
     replicas_on_change(&node->replicas, &(struct image_change){.kind = IMAGE_EVERYTHING});
 }
 

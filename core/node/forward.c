@@ -4,65 +4,33 @@
 
 #include "node/api.h"
 #include "protocol/frame.h"
-#include "protocol/messages/create_topics.h"
-#include "protocol/messages/delete_topics.h"
 #include "protocol/messages/describe_quorum.h"
 #include "protocol/messages/envelope.h"
 #include "protocol/messages/principal.h"
 
 /* The broker's end */
 
-static void fail_create_topics(struct request *request, int16_t error, struct bytes message) {
-    const struct create_topics_request *body = request->body;
-    struct create_topics_response response = create_topics_response_default();
-    FOR_EACH (topic, body->topics) {
-        struct create_topics_response_topic *result =
-            create_topics_response_topic_add(&request->arena, &response.topics);
-        result->name = topic->name;
-        result->error_code = error;
-        result->error_message = message;
-    }
-    request_reply(request, &response);
+const void *node_fail_describe_quorum(struct request *request, enum kafka_error error) {
+    struct describe_quorum_response *response =
+        ARENA_NEW(&request->arena, struct describe_quorum_response);
+    response->error_code = (int16_t)error;
+    return response;
 }
 
-static void fail_delete_topics(struct request *request, int16_t error, struct bytes message) {
-    const struct delete_topics_request *body = request->body;
-    struct delete_topics_response response = delete_topics_response_default();
-    FOR_EACH (name, body->topic_names)
-        *ARENA_PUSH(&request->arena, response.responses) =
-            (struct delete_topics_response_topic){*name, {{0}}, error, message};
-    FOR_EACH (topic, body->topics)
-        *ARENA_PUSH(&request->arena, response.responses) =
-            (struct delete_topics_response_topic){topic->name, topic->topic_id, error, message};
-    request_reply(request, &response);
-}
-
-static void forward_fail(struct request *request, int16_t error) {
-    struct bytes message = bytes_of_string(error == KAFKA_REQUEST_TIMED_OUT
-                                               ? "No controller answered in time."
-                                               : "The controller refused the forwarded request.");
-    if (request->api == &create_topics_api) {
-        fail_create_topics(request, error, message);
-    } else if (request->api == &delete_topics_api) {
-        fail_delete_topics(request, error, message);
-    } else {
-        assert(request->api == &describe_quorum_api);
-        request_reply(request, &(struct describe_quorum_response){error, message});
-    }
-}
-
-/* NOT_CONTROLLER means that another try may work. With NONE, the request has been answered. */
-static int16_t forward_once(struct task *task, struct controller_channel *channel,
-                            struct request *request, struct rpc *rpc) {
+/* NOT_CONTROLLER means that another try may work. */
+static enum kafka_error forward_once(struct task *task, struct controller_channel *channel,
+                                     struct rpc *rpc, struct arena *arena, struct bytes *reply) {
     if (controller_call(task, channel, rpc) != STATUS_OK) return KAFKA_NOT_CONTROLLER;
     const struct envelope_response *response = rpc->response;
-    int16_t error = response->error_code;
-    if (error == KAFKA_NONE) request_reply_encoded(request, response->response_data);
+    enum kafka_error error = response->error_code;
+    *reply = arena_copy(arena, response->response_data);
     rpc_release(rpc);
     return error;
 }
 
-static void forward_in_task(struct task *task, struct node *node, struct request *request) {
+/* Sends `frame` on behalf of the request's client. `reply` lives in the request's arena. */
+static enum kafka_error forward(struct task *task, struct node *node, struct request *request,
+                                struct bytes frame, struct bytes *reply) {
     struct writer principal = {.env = node->env};
     write_int16(&principal, 0);
     message_encode(
@@ -70,23 +38,49 @@ static void forward_in_task(struct task *task, struct node *node, struct request
         &(struct default_principal_data){bytes_of_string("User"), bytes_of_string("ANONYMOUS")},
         &principal);
     struct envelope_request envelope = {
-        .request_data = request->frame,
+        .request_data = frame,
         .request_principal = writer_bytes(&principal),
         .client_host_address = bytes_make(request->peer->address, request->peer->address_size)};
 
     int64_t deadline_ms = env_now_ms(node->env) + node->config->request_timeout_ms;
     struct controller_channel channel = {.link = &node->link};
-    int16_t error;
+    enum kafka_error error;
     do {
         struct rpc rpc = {&envelope_api, 0, &envelope, deadline_ms - env_now_ms(node->env)};
-        error = forward_once(task, &channel, request, &rpc);
+        error = forward_once(task, &channel, &rpc, &request->arena, reply);
     } while (error == KAFKA_NOT_CONTROLLER && controller_back_off(task, &channel) &&
              env_now_ms(node->env) < deadline_ms);
     controller_channel_close(&channel);
     writer_free(&principal);
+    return error == KAFKA_NOT_CONTROLLER ? KAFKA_REQUEST_TIMED_OUT : error;
+}
 
-    if (error == KAFKA_NOT_CONTROLLER) error = KAFKA_REQUEST_TIMED_OUT;
-    if (error != KAFKA_NONE) forward_fail(request, error);
+static void forward_in_task(struct task *task, struct node *node, struct request *request) {
+    struct bytes reply;
+    enum kafka_error error = forward(task, node, request, request->frame, &reply);
+    if (error == KAFKA_NONE)
+        request_reply_encoded(request, reply);
+    else
+        request_reply(request, api_of(request)->fail(request, error));
+}
+
+const void *node_forward_instead(struct task *task, struct node *node, struct request *request,
+                                 const void *body) {
+    struct writer frame = {.env = node->env};
+    frame_write_request(&frame, request->api, request->version, request->correlation_id,
+                        request->client_id, body);
+    struct bytes reply;
+    enum kafka_error error =
+        forward(task, node, request, bytes_skip(writer_bytes(&frame), FRAME_PREFIX_SIZE), &reply);
+    writer_free(&frame);
+
+    void *response = arena_allocate(&request->arena, request->api->response->size);
+    int32_t correlation_id;
+    if (error == KAFKA_NONE &&
+        frame_read_response(reply, request->api, request->version, &request->arena, &correlation_id,
+                            response) != STATUS_OK)
+        error = KAFKA_UNKNOWN_SERVER_ERROR;
+    return error == KAFKA_NONE ? response : api_of(request)->fail(request, error);
 }
 
 void node_forward(struct node *node, struct request *request) {

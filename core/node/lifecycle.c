@@ -106,12 +106,24 @@ static bool heartbeat_was_disowned(const struct broker_heartbeat_response *respo
            response->error_code == KAFKA_BROKER_ID_NOT_REGISTERED;
 }
 
+static void warn_of_weaker_min_isr(struct node *node) {
+    int64_t own = node->config->topic_defaults.min_insync_replicas;
+    int64_t in_force = image_topic_config(node->image, NULL, node->config).min_insync_replicas;
+    if (in_force < own)
+        log_warn(node->env,
+                 "This broker was given min.insync.replicas=%" PRId64 ", but the cluster's %" PRId64
+                 " is in force. To change that, use kafka-configs with --entity-type brokers "
+                 "--entity-default.",
+                 own, in_force);
+}
+
 /* The next step towards serving, if the metadata now allows it. True if a heartbeat should follow
  * at once. */
 static bool lifecycle_advance(struct node *node) {
     const struct image_broker *self = image_broker(node->image, node->config->node_id);
     if (self == NULL || self->epoch != node->broker_epoch) return false;
     if (node->replicas.broker_epoch != node->broker_epoch) {
+        warn_of_weaker_min_isr(node);
         replicas_start(&node->replicas, node->broker_epoch);
         return true;
     }

@@ -187,7 +187,9 @@ struct node *node_start(struct env *env, const struct config *config,
                         const struct node_hooks *hooks) {
     struct node *node = MEMORY_NEW(env, struct node);
     node->env = env;
-    node->config = config;
+    node->static_config = config;
+    node->live_config = *config;
+    node->config = config = &node->live_config;
     node->hooks = *hooks;
     node->image = image_create(env);
     node->broker_epoch = -1;

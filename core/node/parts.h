@@ -10,7 +10,10 @@
 
 struct node {
     struct env *env;
-    const struct config *config;
+    const struct config *config; /* Points to `live_config`. */
+    const struct config *static_config;
+    struct config live_config;  /* The static one, under the dynamic settings. */
+    const char *log_level_name; /* As a client last set it, or NULL. */
     struct node_hooks hooks;
     struct storage storage;
 
@@ -57,13 +60,40 @@ void lifecycle_leave(struct task *task, struct node *node);
 typedef void node_task_handler(struct task *task, struct node *node, struct request *request);
 void node_handle_in_task(struct node *node, struct request *request, node_task_handler *handle);
 
+/* configs.c */
+/* Brings `live_config` up to date with the image. */
+void node_apply_settings(struct node *node);
+void node_handle_describe_configs(struct node *node, struct request *request);
+void node_handle_list_config_resources(struct node *node, struct request *request);
+/* These two serve IncrementalAlterConfigs as well. */
+void node_handle_alter_configs(struct node *node, struct request *request);
+void node_handle_alter_configs_as_controller(struct node *node, struct request *request);
+
+/* log_dirs.c */
+void node_handle_describe_log_dirs(struct node *node, struct request *request);
+
+/* topic_pages.c */
+void node_handle_describe_topic_partitions(struct node *node, struct request *request);
+
 /* describe.c */
+
+/* With no authorizer, anyone may do everything that applies. One bit for each operation. */
+enum { ALL_TOPIC_OPERATIONS = 0x0df8, ALL_CLUSTER_OPERATIONS = 0x1fa0 };
+
+/* How the request's client reaches the broker; NULL if it is fenced or lacks that listener. */
+const struct endpoint *live_endpoint(const struct image_broker *broker,
+                                     const struct request *request);
 void node_handle_metadata(struct node *node, struct request *request);
 void node_handle_describe_cluster(struct node *node, struct request *request);
 void node_handle_find_coordinator(struct node *node, struct request *request);
 
 /* forward.c */
 void node_forward(struct node *node, struct request *request);
+/* Forwards `body` in place of the request's own. The response, which is the API's failure if there
+ * was none, lives in the request's arena. */
+const void *node_forward_instead(struct task *task, struct node *node, struct request *request,
+                                 const void *body);
+const void *node_fail_describe_quorum(struct request *request, enum kafka_error error);
 void node_handle_envelope(struct node *node, struct request *request);
 
 /* producer_ids.c */

@@ -2,10 +2,12 @@
  * gives too little, the fetch waits in the purgatory and then makes a fresh attempt. */
 #include "base/probe.h"
 #include "replica/isr.h"
+#include "replica/nearest.h"
 
 enum {
     TOPIC_IDS_VERSION = 13,
     ANY_REPLICA_VERSION = 11, /* From here on a consumer may read from a follower (KIP-392). */
+    CONSUMER_REPLICA_ID = -1,
     DEBUGGING_REPLICA_ID = -2,
     READ_COMMITTED = 1,
 };
@@ -30,8 +32,10 @@ struct fetch {
 
     struct fetch_plan plan;
     ARRAY(struct fetch_item) items;
-    size_t size;   /* Of the records that the latest attempt found. */
-    bool has_news; /* It found something that must not wait for more records. */
+    size_t size;            /* Of the records that the latest attempt found. */
+    bool has_news;          /* It found something that must not wait for more records. */
+    int64_t throttled_size; /* The part of `size` that the leader's throttle is charged for. */
+    int64_t throttled_ms;   /* If the throttle held something back, until it may not. */
 
     struct delayed delayed;
     struct io_op retry;
@@ -106,10 +110,35 @@ static struct partition *item_check(const struct fetch *fetch, struct fetch_item
 
     answer->high_watermark = answer->last_stable_offset = log->high_watermark;
     answer->aborted_transactions.is_null = fetch->body->isolation_level != READ_COMMITTED;
-    return answer->diverging_epoch.end_offset < 0 ? partition : NULL;
+    if (fetch->replica_id == CONSUMER_REPLICA_ID)
+        answer->preferred_read_replica = nearest_replica(
+            partition, fetch->body->rack_id, fetch->request->listener, item->target->offset);
+    return answer->diverging_epoch.end_offset < 0 && answer->preferred_read_replica < 0 ? partition
+                                                                                        : NULL;
 }
 
 /* Reading */
+
+static bool fetch_is_throttled(const struct fetch *fetch, const struct partition *partition) {
+    if (!partition->is_throttled || !fetch_is_from_follower(fetch)) return false;
+    const struct member *member = isr_member(partition, fetch->replica_id);
+    return member != NULL && !member->in_isr && !member->awaited;
+}
+
+/* Cuts the read down to what the leader's throttle allows. False if that is nothing. */
+static bool fetch_throttle(struct fetch *fetch, struct log_read *read) {
+    struct replicas *replicas = fetch->replicas;
+    int64_t rate = replicas->config->leader_replication_throttled_rate;
+    fetch->throttled_ms =
+        throttle_wait_ms(&replicas->leader_throttle, env_now_ms(replicas->env), rate);
+    int64_t room = throttle_portion(rate) - fetch->throttled_size;
+    if (fetch->throttled_ms > 0) PROBE(replicas->env, "leader throttles a follower");
+    if (fetch->throttled_ms > 0 || room <= 0) return false;
+    read->size_max = MIN(read->size_max, (size_t)room);
+    /* Or busy partitions that are not throttled would starve one whose batches are large. */
+    read->at_least_one |= fetch->throttled_size == 0;
+    return true;
+}
 
 /* False if it needs the disk, and there is no task to wait in. */
 static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task *task) {
@@ -127,7 +156,10 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
                                 .end_offset = item->seen_end,
                                 .size_max = (size_t)MAX(size_max, 0),
                                 .at_least_one = fetch->size == 0};
+        fetch->has_news |= nearest_owes_watermark(partition, fetch->replica_id);
         if (read.offset >= read.end_offset) return true;
+        bool is_throttled = fetch_is_throttled(fetch, partition);
+        if (is_throttled && !fetch_throttle(fetch, &read)) return true;
 
         if (!log_read_recent(partition->log, &read)) {
             if (task == NULL) return false;
@@ -142,7 +174,9 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
             if (status != STATUS_OK) read = (struct log_read){.more = true};
         }
         item->answer.records.range = read.range;
-        fetch->size += read.range != NULL ? read.range->size : 0;
+        size_t size = read.range != NULL ? read.range->size : 0;
+        fetch->size += size;
+        fetch->throttled_size += is_throttled ? (int64_t)size : 0;
         fetch->has_news |= read.more;
         return true;
     }
@@ -156,6 +190,7 @@ static void item_release(struct fetch_item *item) {
 static bool fetch_read(struct fetch *fetch, struct task *task) {
     fetch->size = 0;
     fetch->has_news = false;
+    fetch->throttled_size = fetch->throttled_ms = 0;
     FOR_EACH (item, fetch->items) item_release(item);
     FOR_EACH (item, fetch->items)
         if (!item_read(fetch, item, task)) return false;
@@ -177,7 +212,25 @@ static void fetch_add_hint(struct fetch *fetch, struct fetch_item *item,
         (struct fetch_response_node_endpoint){hint.id, hint.host, hint.port, hint.rack};
 }
 
+/* What the leader has to remember of its answer to a follower. */
+static void fetch_account(struct fetch *fetch) {
+    struct replicas *replicas = fetch->replicas;
+    if (fetch->throttled_size > 0)
+        throttle_charge(&replicas->leader_throttle, env_now_ms(replicas->env),
+                        replicas->config->leader_replication_throttled_rate,
+                        (size_t)fetch->throttled_size);
+    if (!replicas->config->selects_replica_by_rack) return;
+    FOR_EACH (item, fetch->items) {
+        enum kafka_error error;
+        const struct partition *partition =
+            partition_resolve(replicas, &item->target->name, &error);
+        struct member *member = partition != NULL ? isr_member(partition, fetch->replica_id) : NULL;
+        if (member != NULL) member->told_watermark = item->answer.high_watermark;
+    }
+}
+
 static void fetch_reply(struct fetch *fetch) {
+    if (fetch_is_from_follower(fetch)) fetch_account(fetch);
     struct arena *arena = &fetch->request->arena;
     struct fetch_response response = fetch_response_default();
     response.session_id = fetch->plan.session_id;
@@ -208,7 +261,8 @@ static bool item_has_changed(const struct fetch *fetch, const struct fetch_item 
     const struct partition *partition = item->partition;
     return partition == NULL || partition->role == ROLE_NONE ||
            partition->leader_epoch != item->seen_epoch ||
-           fetch_visible_end(fetch, partition) != item->seen_end;
+           fetch_visible_end(fetch, partition) != item->seen_end ||
+           nearest_owes_watermark(partition, fetch->replica_id);
 }
 
 static bool fetch_is_ready(struct watch *watch) {
@@ -256,7 +310,9 @@ static void fetch_reply_or_wait(struct fetch *fetch) {
     }
     FOR_EACH (item, fetch->items)
         watch_add(&fetch->delayed, &item->watch, &item->partition->waiters);
-    purgatory_hold(env, &fetch->delayed, fetch->deadline_ms - now_ms);
+    int64_t wait_ms = fetch->deadline_ms - now_ms;
+    if (fetch->throttled_ms > 0) wait_ms = MIN(wait_ms, fetch->throttled_ms);
+    purgatory_hold(env, &fetch->delayed, wait_ms);
 }
 
 static void fetch_attempt_in_task(struct task *task, void *argument) {

@@ -200,7 +200,7 @@ bool fetch_plan_note(struct fetch_sessions *sessions, const struct fetch_plan *p
 
     bool has_records = answer->records.range != NULL;
     bool is_news = has_records || answer->error_code != KAFKA_NONE ||
-                   answer->diverging_epoch.end_offset >= 0 ||
+                   answer->diverging_epoch.end_offset >= 0 || answer->preferred_read_replica >= 0 ||
                    answer->high_watermark != entry->told_watermark ||
                    answer->log_start_offset != entry->told_start_offset;
     entry->told_watermark = answer->high_watermark;

@@ -38,12 +38,28 @@ static int64_t backoff_next(const struct replicas *replicas, int64_t previous_ms
 
 /* The states of a partition */
 
+static void follower_on_backoff_over(struct timer *timer);
+
+static int64_t follower_throttled_ms(const struct partition *partition) {
+    struct replicas *replicas = partition->replicas;
+    if (!partition->is_throttled) return 0;
+    return throttle_wait_ms(&replicas->follower_throttle, env_now_ms(replicas->env),
+                            replicas->config->follower_replication_throttled_rate);
+}
+
 /* It goes to the back, so that a busy partition cannot use up every response. */
 static void follower_queue(struct partition *partition) {
     struct fetcher *fetcher = partition->fetcher;
     bool is_written = log_durable_end(partition->log) == partition->log->assigned_end;
     list_remove(&partition->queue_link);
-    list_push(is_written ? &fetcher->ready : &fetcher->writing, &partition->queue_link);
+    int64_t throttled_ms = is_written ? follower_throttled_ms(partition) : 0;
+    if (throttled_ms > 0) {
+        PROBE(partition->replicas->env, "follower throttles itself");
+        timer_start(partition->replicas->env, &partition->timer, throttled_ms,
+                    follower_on_backoff_over);
+    } else {
+        list_push(is_written ? &fetcher->ready : &fetcher->writing, &partition->queue_link);
+    }
     if (fetcher->writing.count == 0) signal_raise(&fetcher->changed);
 }
 
@@ -151,6 +167,11 @@ static void follower_on_records(struct partition *partition, struct buffer *buff
         log_append_as_follower(log, buffer, answer->records.bytes, partition->leader_epoch);
     partition->leader_watermark = MIN(answer->high_watermark, log->assigned_end);
     partition_advance_watermark(partition);
+    struct replicas *replicas = partition->replicas;
+    if (partition->is_throttled)
+        throttle_charge(&replicas->follower_throttle, env_now_ms(replicas->env),
+                        replicas->config->follower_replication_throttled_rate,
+                        answer->records.bytes.size);
     if (status != STATUS_OK)
         log_warn(partition->replicas->env,
                  PARTITION_FORMAT ": the batch that leader %d sent for offset %" PRId64
@@ -218,7 +239,11 @@ static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *par
     out->fetch_offset = now.offset;
     out->last_fetched_epoch = now.last_epoch;
     out->log_start_offset = log->start_offset;
-    out->partition_max_bytes = (int32_t)fetcher->replicas->config->replica_fetch_max_bytes;
+    const struct config *config = fetcher->replicas->config;
+    int64_t size_max = config->replica_fetch_max_bytes;
+    if (partition->is_throttled)
+        size_max = MIN(size_max, throttle_portion(config->follower_replication_throttled_rate));
+    out->partition_max_bytes = (int32_t)size_max;
 }
 
 static struct fetch_request fetcher_build_request(struct fetcher *fetcher, struct arena *arena) {

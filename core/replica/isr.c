@@ -5,7 +5,7 @@
 
 enum { PROPOSALS_PER_REQUEST_MAX = 1000, REFUSED_BACKOFF_MS = 200, ALTER_PARTITION_VERSION = 3 };
 
-static struct member *isr_member(const struct partition *partition, int32_t id) {
+struct member *isr_member(const struct partition *partition, int32_t id) {
     FOR_EACH (member, partition->members)
         if (member->id == id) return member;
     return NULL;
@@ -213,6 +213,9 @@ static bool proposal_settle(struct replicas *replicas, struct uuid topic_id,
     if (answer != NULL && answer->error_code == KAFKA_NONE &&
         answer->leader_epoch == sent->leader_epoch &&
         answer->partition_epoch >= sent->partition_epoch) {
+        /* The controller keeps the ELR by the min.insync.replicas that it had when it decided. Only
+         * the metadata brings the two in order, so a smaller ISR waits for it. */
+        if (answer->isr.count < partition->isr_size) return false;
         isr_commit(partition, &answer->isr, answer->partition_epoch);
     } else if (answer != NULL && answer->error_code == KAFKA_INELIGIBLE_REPLICA) {
         proposal_withdraw(partition);

@@ -7,6 +7,9 @@
 
 #include "replica/partition.h"
 
+/* NULL if that broker is no replica, or this one does not lead. */
+struct member *isr_member(const struct partition *partition, int32_t id);
+
 /* Takes the replicas, the ISR and the partition epoch from the metadata, closing any proposal. */
 void isr_take_state(struct partition *partition, const struct image_partition *state);
 

@@ -78,6 +78,17 @@ static void partition_become_follower(struct partition *partition) {
     fetcher_add(partition);
 }
 
+static bool partition_is_throttled(const struct partition *partition,
+                                   const struct image_topic *topic,
+                                   const struct image_partition *state) {
+    int32_t self = partition->replicas->config->node_id;
+    if (state->leader != self && ids_contain(&state->isr, self)) return false;
+    const char *key = state->leader == self ? "leader.replication.throttled.replicas"
+                                            : "follower.replication.throttled.replicas";
+    return throttled_replicas_contain(override_find(&topic->overrides, bytes_of_string(key)),
+                                      partition->key.index, self);
+}
+
 void partition_apply_metadata(struct partition *partition) {
     struct replicas *replicas = partition->replicas;
     if (partition->truncating || partition->retired) return;
@@ -87,6 +98,7 @@ void partition_apply_metadata(struct partition *partition) {
     struct topic_config config = image_topic_config(replicas->image, topic, replicas->config);
     log_set_config(partition->log, &config);
     partition->isr_size_min = MIN((size_t)config.min_insync_replicas, state->replicas.count);
+    partition->is_throttled = partition_is_throttled(partition, topic, state);
 
     if (state->leader_epoch != partition->leader_epoch) {
         partition_drop_role(partition);

@@ -21,7 +21,8 @@ struct member {
     /* From its latest fetch, or -1: progress counts only for the incarnation that made it. */
     int64_t end_offset, broker_epoch;
     int64_t fetched_ms, leader_end_at_fetch;
-    int64_t caught_up_ms; /* When it last had all that the leader had, or NEVER_MS. */
+    int64_t caught_up_ms;   /* When it last had all that the leader had, or NEVER_MS. */
+    int64_t told_watermark; /* In the latest answer to it. */
 };
 
 #define NEVER_MS (INT64_MIN / 2)
@@ -33,6 +34,7 @@ struct partition {
 
     enum role role;
     int32_t leader_id, leader_epoch, partition_epoch;
+    bool is_throttled; /* As leader, towards followers outside the ISR; or as such a follower. */
     /* Checked whenever the role, an epoch, the log's end or the watermark has changed. */
     struct purgatory_key waiters;
     struct timer timer;          /* A leader's check for laggards; a follower's backoff. */

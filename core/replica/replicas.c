@@ -84,6 +84,9 @@ void replicas_on_change(struct replicas *replicas, const struct image_change *ch
             if (uuid_equal(partition->key.topic_id, change->topic_id))
                 replicas_retire(replicas, partition);
         break;
+    case IMAGE_BROKER_CONFIG:
+        if (change->broker_id == replicas->config->node_id) replicas_reconcile_all(replicas);
+        break;
     case IMAGE_EVERYTHING: replicas_reconcile_all(replicas); break;
     }
 }
@@ -96,6 +99,14 @@ static void replicas_set_strays_aside(struct task *task, struct replicas *replic
         struct partition_key key = {log->topic_id, log->partition};
         const struct image_topic *topic = replicas_assigned(replicas, key);
         if (log->owner != NULL || (topic != NULL && strcmp(topic->name, log->topic) == 0)) continue;
+        if (image_partition(image_topic_by_id(replicas->image, key.topic_id), key.index) != NULL &&
+            topic == NULL) {
+            PROBE(task->env, "replica moved away while its broker was down");
+            log_info(task->env, "%s-%d: deleting this replica, which has moved to other brokers",
+                     log->topic, log->partition);
+            log_dir_delete(task, replicas->log_dir, log);
+            continue;
+        }
         PROBE(task->env, "stray log");
         log_warn(task->env,
                  "%s-%d (topic id %s) does not belong on this broker; most likely its topic was "

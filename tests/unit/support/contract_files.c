@@ -29,7 +29,8 @@ static void files_hold_what_was_written(struct task *task, void *directory) {
     assert_int_equal(
         EXPECT(task, STATUS_OK, .kind = IO_READ, .handle = file, .read = {&byte, 1, 99}).size, 0);
     assert_int_equal(EXPECT(task, STATUS_OK, .kind = IO_STAT, .path = {path.text}).size, 4);
-    assert_true(EXPECT(task, STATUS_OK, .kind = IO_FREE_SPACE, .path = {directory}).size > 0);
+    struct io_result space = EXPECT(task, STATUS_OK, .kind = IO_FREE_SPACE, .path = {directory});
+    assert_true(space.size > 0 && space.size <= space.capacity);
 
     io_handle second;
     uint64_t size;

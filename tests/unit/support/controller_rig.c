@@ -128,6 +128,14 @@ static void dispatch(struct controller *controller, struct request *request) {
         {&allocate_producer_ids_api, controller_handle_allocate_producer_ids},
         {&create_topics_api, controller_handle_create_topics},
         {&delete_topics_api, controller_handle_delete_topics},
+        {&create_partitions_api, controller_handle_create_partitions},
+        {&alter_configs_api, controller_handle_alter_configs},
+        {&incremental_alter_configs_api, controller_handle_alter_configs},
+        {&elect_leaders_api, controller_handle_elect_leaders},
+        {&alter_partition_reassignments_api, controller_handle_alter_reassignments},
+        {&list_partition_reassignments_api, controller_handle_list_reassignments},
+        {&unregister_broker_api, controller_handle_unregister_broker},
+        {&update_features_api, controller_handle_update_features},
     };
     for (size_t i = 0; i < COUNT_OF(routes); i++)
         if (routes[i].api == request->api) routes[i].handle(controller, request);
