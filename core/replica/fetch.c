@@ -132,7 +132,7 @@ static bool fetch_throttle(struct fetch *fetch, struct log_read *read) {
     fetch->throttled_ms =
         throttle_wait_ms(&replicas->leader_throttle, env_now_ms(replicas->env), rate);
     int64_t room = throttle_portion(rate) - fetch->throttled_size;
-    if (fetch->throttled_ms > 0) PROBE(replicas->env, "leader throttles a follower");
+    if (fetch->throttled_ms > 0) PROBE(replicas->env, "leader-throttled");
     if (fetch->throttled_ms > 0 || room <= 0) return false;
     read->size_max = MIN(read->size_max, (size_t)room);
     /* Or busy partitions that are not throttled would starve one whose batches are large. */

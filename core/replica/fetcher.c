@@ -54,7 +54,7 @@ static void follower_queue(struct partition *partition) {
     list_remove(&partition->queue_link);
     int64_t throttled_ms = is_written ? follower_throttled_ms(partition) : 0;
     if (throttled_ms > 0) {
-        PROBE(partition->replicas->env, "follower throttles itself");
+        PROBE(partition->replicas->env, "follower-throttled");
         timer_start(partition->replicas->env, &partition->timer, throttled_ms,
                     follower_on_backoff_over);
     } else {
@@ -122,7 +122,7 @@ static void follower_on_diverged(struct partition *partition,
     struct epoch_end ours = log_epoch_end(log, theirs.epoch);
     int64_t offset =
         MIN(theirs.end_offset, ours.end_offset >= 0 ? ours.end_offset : log->assigned_end);
-    if (offset < log->assigned_end) PROBE(env, "follower truncated a diverged tail");
+    if (offset < log->assigned_end) PROBE(env, "follower-truncated-a-diverged-tail");
     if (offset < log->high_watermark) {
         log_warn(env,
                  PARTITION_FORMAT ": leader %d lacks committed offsets %" PRId64 " to %" PRId64

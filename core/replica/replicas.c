@@ -101,13 +101,13 @@ static void replicas_set_strays_aside(struct task *task, struct replicas *replic
         if (log->owner != NULL || (topic != NULL && strcmp(topic->name, log->topic) == 0)) continue;
         if (image_partition(image_topic_by_id(replicas->image, key.topic_id), key.index) != NULL &&
             topic == NULL) {
-            PROBE(task->env, "replica moved away while its broker was down");
+            PROBE(task->env, "replica-moved-while-away");
             log_info(task->env, "%s-%d: deleting this replica, which has moved to other brokers",
                      log->topic, log->partition);
             log_dir_delete(task, replicas->log_dir, log);
             continue;
         }
-        PROBE(task->env, "stray log");
+        PROBE(task->env, "stray-log");
         log_warn(task->env,
                  "%s-%d (topic id %s) does not belong on this broker; most likely its topic was "
                  "deleted while the broker was away. Its directory gets the suffix -stray, and "

@@ -164,20 +164,20 @@ static void test_votes(void **state) {
     (void)state;
     /* clang-format off */
     static const struct { /* In order, on one node. */
-        const char *name, *cluster_id; int32_t partition, id, epoch; struct log_end end;
+        const char *name, *cluster_id; struct log_end end; int32_t partition, id, epoch;
         int16_t error_code; bool granted;
     } rows[] = {
-        {"another cluster", "theirs", 0, 2, 5, {0, 0}, KAFKA_INCONSISTENT_CLUSTER_ID},
-        {"another partition", "ours", 1, 2, 5, {0, 0}, KAFKA_UNKNOWN_TOPIC_OR_PARTITION},
-        {"no voter", "ours", 0, 7, 5, {0, 0}, KAFKA_INCONSISTENT_VOTER_SET},
-        {"our own id", "ours", 0, 1, 5, {0, 0}, KAFKA_INVALID_REQUEST},
-        {"the last epoch", "ours", 0, 2, INT32_MAX, {0, 0}, KAFKA_INVALID_REQUEST},
-        {"a negative offset", "ours", 0, 2, 5, {-1, 0}, KAFKA_INVALID_REQUEST},
-        {"records of its own epoch", "ours", 0, 2, 5, {1, 5}, KAFKA_INVALID_REQUEST},
-        {"sound", "ours", 0, 2, 3, {0, 0}, KAFKA_NONE, true},
-        {"a rival", NULL, 0, 3, 3, {9, 2}, KAFKA_NONE, false},
-        {"an old epoch", "ours", 0, 3, 2, {9, 1}, KAFKA_FENCED_LEADER_EPOCH},
-        {"again", "ours", 0, 2, 3, {0, 0}, KAFKA_NONE, true},
+        {"another cluster", "theirs", {0, 0}, 0, 2, 5, KAFKA_INCONSISTENT_CLUSTER_ID},
+        {"another partition", "ours", {0, 0}, 1, 2, 5, KAFKA_UNKNOWN_TOPIC_OR_PARTITION},
+        {"no voter", "ours", {0, 0}, 0, 7, 5, KAFKA_INCONSISTENT_VOTER_SET},
+        {"our own id", "ours", {0, 0}, 0, 1, 5, KAFKA_INVALID_REQUEST},
+        {"the last epoch", "ours", {0, 0}, 0, 2, INT32_MAX, KAFKA_INVALID_REQUEST},
+        {"a negative offset", "ours", {-1, 0}, 0, 2, 5, KAFKA_INVALID_REQUEST},
+        {"records of its own epoch", "ours", {1, 5}, 0, 2, 5, KAFKA_INVALID_REQUEST},
+        {"sound", "ours", {0, 0}, 0, 2, 3, KAFKA_NONE, true},
+        {"a rival", NULL, {9, 2}, 0, 3, 3, KAFKA_NONE, false},
+        {"an old epoch", "ours", {9, 1}, 0, 3, 2, KAFKA_FENCED_LEADER_EPOCH},
+        {"again", "ours", {0, 0}, 0, 2, 3, KAFKA_NONE, true},
     };
     /* clang-format on */
     struct bench bench;
@@ -202,19 +202,19 @@ static void test_fetches(void **state) {
     (void)state;
     /* clang-format off */
     static const struct { /* Epoch 1 has offsets 0 and 1, and epoch 2 has offset 2. */
-        const char *name; int32_t epoch; struct log_end end;
-        int16_t error_code; int64_t diverges_at; bool has_records;
+        const char *name; struct log_end end; int64_t diverges_at; int32_t epoch;
+        int16_t error_code; bool has_records;
     } rows[] = {
-        {"from the start", 2, {0, 0}, KAFKA_NONE, -1, true},
-        {"at an epoch's end", 2, {2, 1}, KAFKA_NONE, -1, true},
-        {"caught up", 2, {3, 2}, KAFKA_NONE, -1},
-        {"past an epoch's end", 2, {3, 1}, KAFKA_NONE, 2},
-        {"past the end", 2, {INT64_MAX, 2}, KAFKA_NONE, 3},
-        {"an epoch that we lack", 2, {1, 0}, KAFKA_NONE, 0},
-        {"an old epoch", 1, {2, 1}, KAFKA_FENCED_LEADER_EPOCH, -1},
-        {"a later epoch", INT32_MAX, {2, 1}, KAFKA_UNKNOWN_LEADER_EPOCH, -1},
-        {"a negative offset", 2, {-1, 1}, KAFKA_INVALID_REQUEST, -1},
-        {"records from the future", 2, {2, 3}, KAFKA_INVALID_REQUEST, -1},
+        {"from the start", {0, 0}, -1, 2, KAFKA_NONE, true},
+        {"at an epoch's end", {2, 1}, -1, 2, KAFKA_NONE, true},
+        {"caught up", {3, 2}, -1, 2, KAFKA_NONE},
+        {"past an epoch's end", {3, 1}, 2, 2, KAFKA_NONE},
+        {"past the end", {INT64_MAX, 2}, 3, 2, KAFKA_NONE},
+        {"an epoch that we lack", {1, 0}, 0, 2, KAFKA_NONE},
+        {"an old epoch", {2, 1}, -1, 1, KAFKA_FENCED_LEADER_EPOCH},
+        {"a later epoch", {2, 1}, -1, INT32_MAX, KAFKA_UNKNOWN_LEADER_EPOCH},
+        {"a negative offset", {-1, 1}, -1, 2, KAFKA_INVALID_REQUEST},
+        {"records from the future", {2, 3}, -1, 2, KAFKA_INVALID_REQUEST},
     };
     /* clang-format on */
     struct bench bench;
@@ -307,14 +307,22 @@ static void test_snapshots_by_time_and_their_damage(void **state) {
     fixture_free(fixture);
 }
 
-/* Node 2, as a leader that talks nonsense. */
+/* Node 2, which votes for anyone, and as a leader talks nonsense. */
 
-static const struct api_schema *leader_find(void *context, int16_t key, int16_t version) {
+static const struct api_schema *peer_find(void *context, int16_t key, int16_t version) {
     (void)context, (void)version;
     return api_schema_find(key);
 }
 
-static void leader_handle(void *context, struct request *request) {
+static void peer_grant_vote(struct request *request) {
+    const struct vote_request *asked = request->body;
+    int32_t epoch = asked->topics.items[0].partitions.items[0].replica_epoch;
+    struct vote_response_partition grant = {0, KAFKA_NONE, -1, epoch, true};
+    struct vote_response_topic topic = {.partitions = {&grant, 1}};
+    request_reply(request, &(struct vote_response){.topics = {&topic, 1}});
+}
+
+static void peer_handle(void *context, struct request *request) {
     struct bench *bench = context;
     struct fetch_response_topic topic = {.partitions = {&bench->reply, 1}};
     struct fetch_snapshot_response_partition part = {
@@ -322,18 +330,75 @@ static void leader_handle(void *context, struct request *request) {
     struct fetch_snapshot_response_topic part_topic = {.partitions = {&part, 1}};
     if (request->api == &fetch_api) {
         request_reply(request, &(struct fetch_response){.responses = {&topic, 1}});
-    } else {
+    } else if (request->api == &fetch_snapshot_api) {
         request_reply(request, &(struct fetch_snapshot_response){.topics = {&part_topic, 1}});
+    } else if (request->api == &vote_api) {
+        peer_grant_vote(request);
+    } else {
+        request_refuse(request, "node 2 does not care who leads");
     }
 }
 
-static void leader_listen(struct task *task, void *argument) {
+static void peer_listen(struct task *task, void *argument) {
     struct bench *bench = argument;
-    bench->server =
-        (struct server){task->env, {bench, leader_find, leader_handle}, {MIB, MIB, 9000}};
+    bench->server = (struct server){task->env, {bench, peer_find, peer_handle}, {MIB, MIB, 9000}};
     uint16_t port = 9094;
     assert_int_equal(server_listen(task, &bench->server, "CONTROLLER", "", &port), STATUS_OK);
     server_accept(&bench->server);
+}
+
+static int64_t applied_after_fetch(struct bench *bench, struct log_end end) {
+    send_fetch(bench, 2, 2, end, 0);
+    receive_fetch(bench);
+    fixture_advance(bench->fixture, 90);
+    return bench->applied;
+}
+
+static void test_commit_needs_the_own_epoch_synced_on_a_majority(void **state) {
+    (void)state;
+    struct bench bench = {.fixture = fixture_create(1), .voters = ONE_OF_THREE};
+    for (int32_t epoch = 1; epoch <= 2; epoch++) {
+        if (epoch > 1) fixture_run(bench.fixture, bench_close, &bench);
+        fixture_run(bench.fixture, peer_listen, &bench);
+        fixture_run(bench.fixture, bench_open, &bench);
+        fixture_advance(bench.fixture, 1000);
+        assert_true(raft_leader(bench.raft) == 1 && raft_epoch(bench.raft) == epoch);
+    }
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){1, 1}), 0);
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){2, 1}), 0); /* Diverged. */
+    assert_int_equal(bench.leader_id, -1);
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){2, 2}), 2);
+    assert_int_equal(bench.leader_id, 1);
+
+    disk_settings(bench.fixture->host)->sync_latency = (struct latency){500000, 500000};
+    append_one(&bench);
+    fixture_advance(bench.fixture, 90);
+    assert_int_equal(applied_after_fetch(&bench, (struct log_end){3, 2}), 2);
+    fixture_advance(bench.fixture, 1000);
+    assert_int_equal(bench.applied, 3);
+    bench_finish(&bench);
+}
+
+/* As after a crash between receiving a snapshot and dropping the log that it replaces. */
+static void test_start_finishes_an_installation(void **state) {
+    (void)state;
+    struct bench bench;
+    bench_start(&bench, ALONE);
+    struct writer contents = {.env = bench.fixture->env};
+    snapshot_build(&contents, &(struct raft_listener){.snapshot_write = on_snapshot_write}, 6, 0);
+    const char *part = DIRECTORY "00000000000000000070-0000000006.checkpoint.part";
+    disk_write(bench.fixture->host, part, writer_bytes(&contents));
+    disk_write(bench.fixture->host, DIRECTORY "00000000000000000050-0000000006.checkpoint",
+               writer_bytes(&contents));
+    writer_free(&contents);
+
+    fixture_crash(bench.fixture);
+    fixture_run(bench.fixture, bench_open, &bench);
+    fixture_advance(bench.fixture, 90);
+    assert_int_equal(bench.applied, 51);
+    assert_int_equal(raft_epoch(bench.raft), 7);
+    assert_null(disk_read(bench.fixture->host, part).data);
+    bench_finish(&bench);
 }
 
 static void test_nonsense_from_the_leader_changes_nothing(void **state) {
@@ -366,7 +431,7 @@ static void test_nonsense_from_the_leader_changes_nothing(void **state) {
         fixture_run(bench.fixture, bench_open, &bench);
         fixture_run(bench.fixture, bench_close, &bench);
         disk_write(bench.fixture->host, DIRECTORY "quorum-state", bytes_of_string(following));
-        fixture_run(bench.fixture, leader_listen, &bench);
+        fixture_run(bench.fixture, peer_listen, &bench);
         fixture_run(bench.fixture, bench_open, &bench);
         fixture_advance(bench.fixture, 3000);
         if (!fixture_logged(bench.fixture, rows[i].complaint)) fail_msg("row %zu", i);
@@ -383,6 +448,8 @@ int main(void) {
         cmocka_unit_test(test_held_fetch_ends_on_news_and_on_close),
         cmocka_unit_test(test_describe_bounds_observers),
         cmocka_unit_test(test_snapshots_by_time_and_their_damage),
+        cmocka_unit_test(test_commit_needs_the_own_epoch_synced_on_a_majority),
+        cmocka_unit_test(test_start_finishes_an_installation),
         cmocka_unit_test(test_nonsense_from_the_leader_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
