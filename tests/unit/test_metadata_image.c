@@ -314,7 +314,7 @@ static void test_leader_never_uses_a_lower_min_isr_than_the_controller(void **st
         const char *cluster, *topic;
         int64_t controller, leader;
     } rows[] = {
-        {1, NULL, NULL, 1, 1}, {2, "1", NULL, 1, 2}, {1, "2", NULL, 2, 2},
+        {1, NULL, NULL, 1, 1}, {2, "1", NULL, 1, 1}, {2, NULL, NULL, 1, 2},  {1, "2", NULL, 2, 2},
         {3, "2", "1", 1, 1},   {1, "1", "3", 3, 3},  {1, "2", "junk", 2, 2},
     };
     struct scene *scene = *state;
