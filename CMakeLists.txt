@@ -47,7 +47,7 @@ function(klamm_library name folder)
 endfunction()
 
 # core/ is compiled twice: see core/base/probe.h.
-set(core_libraries zstd lz4 snappy z xxhash isal)
+set(core_libraries zstd lz4 snappy z xxhash isal pcre2-8)
 klamm_library(core core ${KLAMM_GENERATED_SOURCES})
 set_target_properties(core PROPERTIES OUTPUT_NAME klamm)
 target_link_libraries(core PUBLIC ${core_libraries})

@@ -72,7 +72,7 @@ need_compiler() {
     need gcc=cc cmake=cmake ninja-build=ninja
     need 'libc6-dev=<stdio.h>' 'libzstd-dev=<zstd.h>' 'liblz4-dev=<lz4frame.h>' \
         'libsnappy-dev=<snappy-c.h>' 'zlib1g-dev=<zlib.h>' 'libxxhash-dev=<xxhash.h>' \
-        'libisal-dev=<isa-l/crc.h>'
+        'libisal-dev=<isa-l/crc.h>' libpcre2-dev=pcre2-config
 }
 
 need_sanitizers() {

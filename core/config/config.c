@@ -247,6 +247,37 @@ static bool check_limits(struct loader *loader) {
                        "queued.max.request.bytes", queued_max > 0 ? queued_max : INT64_MAX);
 }
 
+static bool read_groups(struct loader *loader) {
+    struct config *config = loader->config;
+    struct bytes assignors = loader_text(loader, "group.consumer.assignors"), first;
+    if (!text_next_item(&assignors, &first))
+        return loader_fail(loader, "group.consumer.assignors", "it must name an assignor");
+    config->group_consumer_default_assignor =
+        text_equal_any_case(first, bytes_of_string("range")) ? ASSIGNOR_RANGE : ASSIGNOR_UNIFORM;
+    return check_order(loader, "group.min.session.timeout.ms", config->group_min_session_timeout_ms,
+                       "group.max.session.timeout.ms", config->group_max_session_timeout_ms) &&
+           check_order(loader, "group.consumer.min.session.timeout.ms",
+                       config->group_consumer_min_session_timeout_ms,
+                       "group.consumer.session.timeout.ms",
+                       config->group_consumer_session_timeout_ms) &&
+           check_order(loader, "group.consumer.session.timeout.ms",
+                       config->group_consumer_session_timeout_ms,
+                       "group.consumer.max.session.timeout.ms",
+                       config->group_consumer_max_session_timeout_ms) &&
+           check_order(loader, "group.consumer.min.heartbeat.interval.ms",
+                       config->group_consumer_min_heartbeat_interval_ms,
+                       "group.consumer.heartbeat.interval.ms",
+                       config->group_consumer_heartbeat_interval_ms) &&
+           check_order(loader, "group.consumer.heartbeat.interval.ms",
+                       config->group_consumer_heartbeat_interval_ms,
+                       "group.consumer.max.heartbeat.interval.ms",
+                       config->group_consumer_max_heartbeat_interval_ms) &&
+           (config->group_consumer_heartbeat_interval_ms <
+                config->group_consumer_session_timeout_ms ||
+            loader_fail(loader, "group.consumer.heartbeat.interval.ms",
+                        "it must be below group.consumer.session.timeout.ms"));
+}
+
 static void keep_given(struct loader *loader) {
     struct config *config = loader->config;
     config->given = arena_allocate(&config->arena, setting_count * sizeof(const char *));
@@ -270,7 +301,7 @@ struct config *config_load(struct env *env, const struct config_source *source,
     struct loader loader = {.config = config, .source = source, .error = error, .arena.env = env};
     bool loaded = read_source(&loader) && review_keys(&loader) && read_settings(&loader) &&
                   read_directories(&loader) && read_rack(&loader) && read_selector(&loader) &&
-                  loader_read_cluster(&loader) && check_limits(&loader);
+                  loader_read_cluster(&loader) && check_limits(&loader) && read_groups(&loader);
     if (loaded) keep_given(&loader);
     arena_free(&loader.arena);
     if (loaded) return config;

@@ -29,6 +29,11 @@ struct voter {
     uint16_t port; /* 0 only for a sole voter: the port that its controller listener is given. */
 };
 
+/* These three follow the order of their settings' choices. */
+enum assignor { ASSIGNOR_UNIFORM, ASSIGNOR_RANGE, ASSIGNOR_COUNT };
+enum { PROTOCOL_CLASSIC = 1, PROTOCOL_CONSUMER = 2 };
+enum { MIGRATION_UPGRADE = 1, MIGRATION_DOWNGRADE = 2 };
+
 struct config {
     int32_t node_id;
     bool is_broker, is_controller;
@@ -79,6 +84,21 @@ struct config {
     int64_t log_flush_offset_checkpoint_interval_ms;
     int64_t producer_id_expiration_ms, producer_id_expiration_check_interval_ms;
     struct topic_config topic_defaults;
+
+    int64_t group_min_session_timeout_ms, group_max_session_timeout_ms;
+    int64_t group_initial_rebalance_delay_ms, group_max_size;
+    int64_t group_coordinator_rebalance_protocols; /* PROTOCOL_ bits. */
+    int64_t group_consumer_session_timeout_ms, group_consumer_heartbeat_interval_ms;
+    int64_t group_consumer_min_session_timeout_ms, group_consumer_max_session_timeout_ms;
+    int64_t group_consumer_min_heartbeat_interval_ms, group_consumer_max_heartbeat_interval_ms;
+    int64_t group_consumer_max_size;
+    int64_t group_consumer_assignors; /* One bit for each. */
+    enum assignor group_consumer_default_assignor;
+    int64_t group_consumer_migration_policy; /* MIGRATION_ bits. */
+    int64_t offset_metadata_max_bytes, offsets_commit_timeout_ms, offsets_load_buffer_size;
+    int64_t offsets_retention_minutes, offsets_retention_check_interval_ms;
+    int64_t offsets_topic_num_partitions, offsets_topic_segment_bytes;
+    int64_t offsets_topic_replication_factor; /* 0 when not set: it depends on the cluster. */
 
     enum log_level klamm_log_level;
     int64_t klamm_open_files_max; /* Segment and index files kept open at once. */

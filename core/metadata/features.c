@@ -3,6 +3,7 @@
 const struct feature features_supported[FEATURE_COUNT] = {
     {FEATURE_METADATA_VERSION, 29, 29}, /* Kafka 4.2. */
     {FEATURE_ELR_VERSION, 0, 1},
+    {FEATURE_GROUP_VERSION, 0, 1}, /* KIP-848. */
 };
 
 const struct feature *feature_find(struct bytes name) {

@@ -5,6 +5,7 @@
 
 #define FEATURE_METADATA_VERSION "metadata.version"
 #define FEATURE_ELR_VERSION "eligible.leader.replicas.version"
+#define FEATURE_GROUP_VERSION "group.version"
 
 /* A new cluster starts at `level_max`. */
 struct feature {
@@ -12,7 +13,7 @@ struct feature {
     int16_t level_min, level_max;
 };
 
-enum { FEATURE_COUNT = 2 };
+enum { FEATURE_COUNT = 3 };
 extern const struct feature features_supported[FEATURE_COUNT];
 
 /* NULL if klamm does not implement it. */

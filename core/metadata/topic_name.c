@@ -17,6 +17,6 @@ const char *topic_name_problem(struct bytes name) {
 }
 
 bool topic_is_internal(struct bytes name) {
-    return bytes_equal_string(name, "__consumer_offsets") ||
+    return bytes_equal_string(name, OFFSETS_TOPIC_NAME) ||
            bytes_equal_string(name, "__transaction_state");
 }

@@ -34,6 +34,20 @@ const struct api apis[] = {
     {&broker_heartbeat_api,        .on_controller = {.controller = controller_handle_broker_heartbeat}},
     {&allocate_producer_ids_api,   .on_controller = {.controller = controller_handle_allocate_producer_ids}},
 
+    /* Groups. */
+    {&offset_commit_api,            {.groups = group_handle_offset_commit}},
+    {&offset_fetch_api,             {.groups = group_handle_offset_fetch}},
+    {&join_group_api,               {.groups = group_handle_join_group}},
+    {&heartbeat_api,                {.groups = group_handle_heartbeat}},
+    {&leave_group_api,              {.groups = group_handle_leave_group}},
+    {&sync_group_api,               {.groups = group_handle_sync_group}},
+    {&describe_groups_api,          {.groups = group_handle_describe_groups}},
+    {&list_groups_api,              {.groups = group_handle_list_groups}},
+    {&delete_groups_api,            {.groups = group_handle_delete_groups}},
+    {&offset_delete_api,            {.groups = group_handle_offset_delete}},
+    {&consumer_group_heartbeat_api, {.groups = group_handle_consumer_heartbeat}},
+    {&consumer_group_describe_api,  {.groups = group_handle_consumer_describe}},
+
     /* Administration. */
     {&describe_configs_api,               {.node = node_handle_describe_configs}, {.node = node_handle_describe_configs}},
     {&alter_configs_api,                  {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
@@ -56,7 +70,7 @@ const size_t api_count = COUNT_OF(apis);
 
 bool api_handler_is_set(const struct api_handler *handler) {
     return handler->node != NULL || handler->replicas != NULL || handler->raft != NULL ||
-           handler->controller != NULL;
+           handler->controller != NULL || handler->groups != NULL;
 }
 
 int16_t api_version_max(const struct api *api) {
@@ -81,6 +95,8 @@ static void api_dispatch(struct node *node, const struct api_handler *handler,
                          struct request *request) {
     if (handler->replicas != NULL) {
         handler->replicas(&node->replicas, request);
+    } else if (handler->groups != NULL) {
+        handler->groups(&node->groups, request);
     } else if (handler->raft != NULL) {
         handler->raft(node->raft, request);
     } else if (handler->controller != NULL) {

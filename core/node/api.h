@@ -5,6 +5,7 @@
 #include "protocol/errors.h"
 
 struct controller;
+struct coordinator;
 struct node;
 struct raft;
 struct replicas;
@@ -13,6 +14,7 @@ struct replicas;
 struct api_handler {
     void (*node)(struct node *node, struct request *request);
     void (*replicas)(struct replicas *replicas, struct request *request);
+    void (*groups)(struct coordinator *coordinator, struct request *request);
     void (*raft)(struct raft *raft, struct request *request);
     void (*controller)(struct controller *controller, struct request *request);
 };

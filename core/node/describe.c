@@ -1,9 +1,7 @@
-/* Metadata, DescribeCluster and FindCoordinator: where things are, from the committed image. */
+/* Metadata and DescribeCluster: where things are, from the committed image. */
 #include "node/parts.h"
 
-#include "protocol/messages/create_topics.h"
 #include "protocol/messages/describe_cluster.h"
-#include "protocol/messages/find_coordinator.h"
 #include "protocol/messages/metadata.h"
 
 enum {
@@ -11,9 +9,7 @@ enum {
     ENDPOINT_CONTROLLERS = 2,
     LISTENER_NOT_FOUND_VERSION = 6,
 
-    CREATE_TOPICS_VERSION = 7,
     AUTO_CREATE_TOPICS_MAX = 1000, /* For one request. */
-    AUTO_CREATE_WAIT_MS = 1000,
 };
 
 const struct endpoint *live_endpoint(const struct image_broker *broker,
@@ -126,55 +122,20 @@ static void metadata_reply(struct node *node, struct request *request) {
 static bool topic_wants_creating(const struct node *node,
                                  const struct metadata_request_topic *asked) {
     return uuid_is_zero(asked->topic_id) && image_topic_by_name(node->image, asked->name) == NULL &&
-           topic_name_problem(asked->name) == NULL && !topic_is_internal(asked->name);
+           topic_name_problem(asked->name) == NULL &&
+           (!topic_is_internal(asked->name) || bytes_equal_string(asked->name, OFFSETS_TOPIC_NAME));
 }
 
-static void await_topic(struct task *task, struct node *node, struct bytes name,
-                        int64_t deadline_ms) {
-    for (;;) {
-        bool exists = image_topic_by_name(node->image, name) != NULL;
-        int64_t left_ms = deadline_ms - env_now_ms(node->env);
-        if ((exists && replicas_are_settled(&node->replicas)) || left_ms <= 0) return;
-        struct signal *signal = exists ? &node->replicas.settled : &node->applied;
-        if (signal_wait(task, signal, left_ms) != STATUS_OK) return;
-    }
-}
-
-/* Waiting a moment for the new topics spares the client a round of backing off. */
 static void metadata_create_topics(struct task *task, struct node *node, struct request *request) {
     const struct metadata_request *body = request->body;
-    struct create_topics_request create = create_topics_request_default();
+    struct bytes_array names = {0};
     FOR_EACH (asked, body->topics) {
-        if (create.topics.count == AUTO_CREATE_TOPICS_MAX || !topic_wants_creating(node, asked))
-            continue;
+        if (names.count == AUTO_CREATE_TOPICS_MAX || !topic_wants_creating(node, asked)) continue;
         bool is_repeated = false;
-        FOR_EACH (earlier, create.topics) is_repeated |= bytes_equal(earlier->name, asked->name);
-        if (is_repeated) continue;
-        struct create_topics_request_topic *topic =
-            create_topics_request_topic_add(&request->arena, &create.topics);
-        topic->name = asked->name;
-        topic->num_partitions = (int32_t)node->config->num_partitions;
-        topic->replication_factor = (int16_t)node->config->default_replication_factor;
+        FOR_EACH (earlier, names) is_repeated |= bytes_equal(*earlier, asked->name);
+        if (!is_repeated) *ARENA_PUSH(&request->arena, names) = asked->name;
     }
-
-    int64_t deadline_ms = env_now_ms(node->env) + AUTO_CREATE_WAIT_MS;
-    struct controller_channel channel = {.link = &node->link};
-    struct rpc rpc = {&create_topics_api, CREATE_TOPICS_VERSION, &create, AUTO_CREATE_WAIT_MS};
-    if (controller_call(task, &channel, &rpc) == STATUS_OK) {
-        const struct create_topics_response *response = rpc.response;
-        FOR_EACH (result, response->topics) {
-            if (result->error_code == KAFKA_NONE ||
-                result->error_code == KAFKA_TOPIC_ALREADY_EXISTS) {
-                await_topic(task, node, result->name, deadline_ms);
-            } else {
-                log_warn(node->env, "Cannot create topic %.*s for %s: %s. %.*s",
-                         BYTES_ARG(result->name), request->peer->text,
-                         kafka_error_name(result->error_code), BYTES_ARG(result->error_message));
-            }
-        }
-    }
-    rpc_release(&rpc);
-    controller_channel_close(&channel);
+    node_create_topics(task, node, request, &names);
     metadata_reply(node, request);
 }
 
@@ -234,25 +195,5 @@ void node_handle_describe_cluster(struct node *node, struct request *request) {
     if (body->include_cluster_authorized_operations)
         response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
     (is_controller ? describe_controllers : describe_brokers)(node, request, &response);
-    request_reply(request, &response);
-}
-
-/* FindCoordinator. No broker coordinates anything, but librdkafka compresses with lz4 only if this
- * API is served. */
-void node_handle_find_coordinator(struct node *node, struct request *request) {
-    (void)node;
-    const struct find_coordinator_request *body = request->body;
-    struct bytes message = bytes_of_string("klamm has no consumer groups or transactions.");
-    struct find_coordinator_response response = {.error_code = KAFKA_COORDINATOR_NOT_AVAILABLE,
-                                                 .error_message = message,
-                                                 .node_id = -1,
-                                                 .port = -1};
-    FOR_EACH (key, body->coordinator_keys)
-        *ARENA_PUSH(&request->arena, response.coordinators) =
-            (struct find_coordinator_response_coordinator){.key = *key,
-                                                           .node_id = -1,
-                                                           .port = -1,
-                                                           .error_code = response.error_code,
-                                                           .error_message = message};
     request_reply(request, &response);
 }

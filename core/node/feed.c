@@ -11,6 +11,7 @@ static enum status feed_apply(void *context, int64_t offset, struct bytes record
     if (change.kind == IMAGE_EVERYTHING || change.kind == IMAGE_BROKER_CONFIG)
         node_apply_settings(node);
     replicas_on_change(&node->replicas, &change);
+    group_coordinator_on_change(&node->groups, &change);
     return STATUS_OK;
 }
 
@@ -39,7 +40,9 @@ static void feed_snapshot_end(void *context) {
     node->replicas.image = node->image = node->snapshot_image;
     node->snapshot_image = NULL;
     node_apply_settings(node);
-    replicas_on_change(&node->replicas, &(struct image_change){.kind = IMAGE_EVERYTHING});
+    struct image_change change = {.kind = IMAGE_EVERYTHING};
+    replicas_on_change(&node->replicas, &change);
+    group_coordinator_on_change(&node->groups, &change);
 }
 
 static void feed_snapshot_write(void *context, void (*emit)(void *sink, struct bytes record),

@@ -20,7 +20,9 @@ static struct replica_view replica_view_make(const struct partition *partition) 
 }
 
 static void node_on_partition_led(void *context, const struct partition *partition) {
-    const struct node *node = context;
+    struct node *node = context;
+    coordinator_on_led(&node->groups, partition);
+    if (node->hooks.partition_led == NULL) return;
     struct replica_view view = replica_view_make(partition);
     node->hooks.partition_led(node->hooks.context, &view);
 }
@@ -132,6 +134,7 @@ static void node_close_broker(struct task *task, struct node *node) {
     task_group_cancel(&node->request_tasks);
     server_join(task, &node->broker_server);
     task_group_join(task, &node->request_tasks);
+    coordinator_free(task, &node->groups);
     replicas_free(task, &node->replicas);
     if (node->log_dir != NULL) log_dir_close(task, node->log_dir, node->broker_epoch);
 }
@@ -205,9 +208,10 @@ struct node *node_start(struct env *env, const struct config *config,
         .config = config,
         .image = node->image,
         .controller = &node->link,
-        .observer = {node, hooks->partition_led != NULL ? node_on_partition_led : NULL,
+        .observer = {node, node_on_partition_led,
                      hooks->watermark_raised != NULL ? node_on_watermark_raised : NULL}};
     replicas_init(&node->replicas);
+    group_coordinator_init(&node->groups, &node->replicas);
     task_spawn(env, &node->main_task, node_main, node);
     return node;
 }

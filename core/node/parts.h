@@ -2,6 +2,8 @@
 #pragma once
 
 #include "controller/controller.h"
+#include "coordinator/call.h"
+#include "coordinator/group/group_coordinator.h"
 #include "net/server.h"
 #include "node/node.h"
 #include "node/storage.h"
@@ -37,6 +39,7 @@ struct node {
     ARRAY(struct endpoint) advertised; /* With the ports that were really bound. */
     struct log_dir *log_dir;           /* NULL until the logs are loaded. */
     struct replicas replicas;
+    struct coordinator groups;
     struct controller_link link;
     struct task_group lifecycle_task, request_tasks;
     struct uuid incarnation_id;
@@ -85,6 +88,13 @@ const struct endpoint *live_endpoint(const struct image_broker *broker,
                                      const struct request *request);
 void node_handle_metadata(struct node *node, struct request *request);
 void node_handle_describe_cluster(struct node *node, struct request *request);
+
+/* auto_create.c: asks the controller for these topics on behalf of the request's client, and waits
+ * a moment for them, which spares the client a round of backing off. */
+void node_create_topics(struct task *task, struct node *node, struct request *request,
+                        const struct bytes_array *names);
+
+/* find_coordinator.c */
 void node_handle_find_coordinator(struct node *node, struct request *request);
 
 /* forward.c */

@@ -149,8 +149,8 @@ void partition_leave(struct partition *partition) {
     if (--partition->users == 0) signal_raise(&partition->unused);
 }
 
-static const struct image_topic *topic_named(const struct replicas *replicas,
-                                             const struct partition_name *name) {
+const struct image_topic *partition_name_topic(const struct replicas *replicas,
+                                               const struct partition_name *name) {
     return name->topic.data != NULL ? image_topic_by_name(replicas->image, name->topic)
                                     : image_topic_by_id(replicas->image, name->key.topic_id);
 }
@@ -159,14 +159,14 @@ struct partition *partition_resolve(const struct replicas *replicas,
                                     const struct partition_name *name, enum kafka_error *error) {
     struct partition_key key = name->key;
     if (name->topic.data != NULL) {
-        const struct image_topic *topic = topic_named(replicas, name);
+        const struct image_topic *topic = partition_name_topic(replicas, name);
         key.topic_id = topic != NULL ? topic->id : (struct uuid){{0}};
     }
     struct partition *partition = replicas_find(replicas, key);
     *error = KAFKA_NONE;
     if (partition != NULL && partition->role != ROLE_NONE) return partition;
 
-    const struct image_topic *topic = topic_named(replicas, name);
+    const struct image_topic *topic = partition_name_topic(replicas, name);
     if (topic == NULL && name->topic.data == NULL) {
         *error = KAFKA_UNKNOWN_TOPIC_ID;
     } else if (image_partition(topic, key.index) == NULL) {
@@ -187,7 +187,7 @@ bool partition_hint_leader(const struct replicas *replicas, const struct partiti
                            enum kafka_error error, const char *listener, struct leader_hint *hint) {
     if (error != KAFKA_NOT_LEADER_OR_FOLLOWER && error != KAFKA_FENCED_LEADER_EPOCH) return false;
     const struct image_partition *state =
-        image_partition(topic_named(replicas, name), name->key.index);
+        image_partition(partition_name_topic(replicas, name), name->key.index);
     if (state == NULL) return false;
     if (state->leader == replicas->config->node_id && error == KAFKA_NOT_LEADER_OR_FOLLOWER)
         return false;

@@ -77,6 +77,9 @@ void partition_free(struct task *task, struct partition *partition);
 void partition_enter(struct partition *partition);
 void partition_leave(struct partition *partition);
 
+/* NULL if the image has no such topic. */
+const struct image_topic *partition_name_topic(const struct replicas *replicas,
+                                               const struct partition_name *name);
 /* The replica that a request names, or NULL and the error to answer with. It has a role. */
 struct partition *partition_resolve(const struct replicas *replicas,
                                     const struct partition_name *name, enum kafka_error *error);

@@ -197,11 +197,22 @@ static void produce_check(void *argument, struct io_scratch *scratch) {
         if (!item_failed(item)) batch_check_run(&item->check, scratch);
 }
 
+/* Only its coordinator writes to such a topic. */
+static bool item_is_internal(const struct produce *produce, const struct produce_item *item) {
+    const struct image_topic *topic = partition_name_topic(produce->replicas, &item->name);
+    return image_partition(topic, item->name.key.index) != NULL &&
+           topic_is_internal(bytes_of_string(topic->name));
+}
+
 /* Returns what the check will cost. */
 static size_t item_prepare_check(struct produce *produce, struct produce_item *item,
                                  struct bytes records) {
     if (produce->acks < ACKS_ALL || produce->acks > 1) {
         item_fail(item, KAFKA_INVALID_REQUIRED_ACKS);
+        return 0;
+    }
+    if (item_is_internal(produce, item)) {
+        item_fail(item, KAFKA_INVALID_TOPIC_EXCEPTION);
         return 0;
     }
     const struct partition *partition = item_find_leader(produce, item);

@@ -1,0 +1,78 @@
+/* Topics that come into being because a client asked after them. */
+#include "node/parts.h"
+
+#include "protocol/messages/create_topics.h"
+
+enum { CREATE_TOPICS_VERSION = 7, WAIT_MS = 1000, OFFSETS_REPLICATION_FACTOR_DEFAULT = 3 };
+
+/* A lone node has to work with no settings. Any other cluster waits for enough brokers, rather than
+ * keep its offsets on fewer for ever. */
+static int16_t offsets_replication_factor(const struct node *node) {
+    const struct config *config = node->config;
+    if (config->offsets_topic_replication_factor > 0)
+        return (int16_t)config->offsets_topic_replication_factor;
+    if (!config_is_lone(config)) return OFFSETS_REPLICATION_FACTOR_DEFAULT;
+    return (int16_t)MIN(map_count(&node->image->brokers), OFFSETS_REPLICATION_FACTOR_DEFAULT);
+}
+
+static void topic_set(struct create_topics_request_topic *topic, struct arena *arena,
+                      const char *name, struct bytes value) {
+    *ARENA_PUSH(arena, topic->configs) =
+        (struct create_topics_request_config){bytes_of_string(name), value};
+}
+
+static void topic_describe(const struct node *node, struct arena *arena,
+                           struct create_topics_request_topic *topic) {
+    const struct config *config = node->config;
+    if (!bytes_equal_string(topic->name, OFFSETS_TOPIC_NAME)) {
+        topic->num_partitions = (int32_t)config->num_partitions;
+        topic->replication_factor = (int16_t)config->default_replication_factor;
+        return;
+    }
+    topic->num_partitions = (int32_t)config->offsets_topic_num_partitions;
+    topic->replication_factor = offsets_replication_factor(node);
+    topic_set(topic, arena, "compression.type", bytes_of_string("producer"));
+    topic_set(topic, arena, "segment.bytes",
+              arena_format(arena, "%" PRId64, config->offsets_topic_segment_bytes));
+}
+
+static void await_topic(struct task *task, struct node *node, struct bytes name,
+                        int64_t deadline_ms) {
+    for (;;) {
+        bool exists = image_topic_by_name(node->image, name) != NULL;
+        int64_t left_ms = deadline_ms - env_now_ms(node->env);
+        if ((exists && replicas_are_settled(&node->replicas)) || left_ms <= 0) return;
+        struct signal *signal = exists ? &node->replicas.settled : &node->applied;
+        if (signal_wait(task, signal, left_ms) != STATUS_OK) return;
+    }
+}
+
+void node_create_topics(struct task *task, struct node *node, struct request *request,
+                        const struct bytes_array *names) {
+    struct create_topics_request create = create_topics_request_default();
+    FOR_EACH (name, *names) {
+        struct create_topics_request_topic *topic =
+            create_topics_request_topic_add(&request->arena, &create.topics);
+        topic->name = *name;
+        topic_describe(node, &request->arena, topic);
+    }
+
+    int64_t deadline_ms = env_now_ms(node->env) + WAIT_MS;
+    struct controller_channel channel = {.link = &node->link};
+    struct rpc rpc = {&create_topics_api, CREATE_TOPICS_VERSION, &create, WAIT_MS};
+    if (controller_call(task, &channel, &rpc) == STATUS_OK) {
+        const struct create_topics_response *response = rpc.response;
+        FOR_EACH (result, response->topics) {
+            if (result->error_code == KAFKA_NONE ||
+                result->error_code == KAFKA_TOPIC_ALREADY_EXISTS) {
+                await_topic(task, node, result->name, deadline_ms);
+            } else {
+                log_warn(node->env, "Cannot create topic %.*s for %s: %s. %.*s",
+                         BYTES_ARG(result->name), request->peer->text,
+                         kafka_error_name(result->error_code), BYTES_ARG(result->error_message));
+            }
+        }
+    }
+    rpc_release(&rpc);
+    controller_channel_close(&channel);
+}
