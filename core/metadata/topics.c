@@ -55,15 +55,23 @@ static void topic_free(struct env *env, struct image_topic *topic) {
     memory_free(env, topic);
 }
 
+/* Our controller lets no names collide, but a log that it did not write may hold some that do. */
+static void topics_forget_folded_name(struct image *image, const struct image_topic *removed) {
+    struct folded_name folded, other_folded;
+    struct bytes name = fold(bytes_of_string(removed->name), &folded);
+    map_remove(&image->topics_by_folded_name, name);
+    if (map_count(&image->topics_by_folded_name) == map_count(&image->topics)) return;
+    MAP_FOR_EACH (struct image_topic, other, &image->topics)
+        if (bytes_equal(fold(bytes_of_string(other->name), &other_folded), name))
+            map_put(&image->topics_by_folded_name, name, other);
+}
+
 enum status topics_remove(struct image *image, const struct remove_topic_record *record,
                           struct image_change *change) {
     struct image_topic *topic = map_remove(&image->topics_by_id, BYTES_OF(record->topic_id));
     if (topic == NULL) return STATUS_MALFORMED;
-    struct bytes name = bytes_of_string(topic->name);
-    struct folded_name folded;
-    map_remove(&image->topics, name);
-    if (image_topic_colliding(image, name) == topic)
-        map_remove(&image->topics_by_folded_name, fold(name, &folded));
+    map_remove(&image->topics, bytes_of_string(topic->name));
+    topics_forget_folded_name(image, topic);
     image->partition_count -= topic->partitions.count;
     topic_free(image->env, topic);
     *change = (struct image_change){.kind = IMAGE_TOPIC_REMOVED, .topic_id = record->topic_id};

@@ -294,6 +294,14 @@ static void test_damaged_records_leave_a_sound_image(void **state) {
     writer_free(&dump);
 }
 
+static void test_collision_outlasts_the_removal_of_a_twin(void **state) {
+    struct scene *scene = *state;
+    apply(scene, &topic_record_schema,
+          &(struct topic_record){bytes_of_string("a_b"), test_uuid(9)});
+    apply(scene, &remove_topic_record_schema, &(struct remove_topic_record){test_uuid(9)});
+    assert_ptr_equal(image_topic_colliding(scene->image, bytes_of_string("a_b")), the_topic(scene));
+}
+
 static void test_removal_frees_the_name(void **state) {
     struct scene *scene = *state;
     test_add_setting(scene->image, "a.b", "flush.messages", "1");
@@ -362,6 +370,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(test_frames, set_up, tear_down),
         cmocka_unit_test_setup_teardown(test_snapshot_round_trip, set_up, tear_down),
         cmocka_unit_test_setup_teardown(test_damaged_records_leave_a_sound_image, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(test_collision_outlasts_the_removal_of_a_twin, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(test_removal_frees_the_name, set_up, tear_down),
         cmocka_unit_test_setup_teardown(test_leader_never_uses_a_lower_min_isr_than_the_controller,
