@@ -61,6 +61,8 @@ static void seed(struct workshop *workshop) {
     out_of_range.error_code = KAFKA_OFFSET_OUT_OF_RANGE;
     out_of_range.log_start_offset = 10;
     add_seed(workshop, out_of_range, 10);
+    out_of_range.log_start_offset = INT64_MAX - 1; /* No room for the records that follow. */
+    add_seed(workshop, out_of_range, 0);
 }
 
 static struct bytes mutate_reply(struct workshop *workshop, struct bytes body) {
@@ -81,7 +83,7 @@ static struct io_result await_follower(struct task *task, struct io_op op) {
 
 /* On a network without faults, a small frame is sent and received in one piece. */
 static bool answer_fetch(struct task *task, io_handle socket, struct bytes body) {
-    uint8_t request[REQUEST_SIZE_MAX];
+    uint8_t request[REQUEST_SIZE_MAX] = {0};
     struct io_result received = await_follower(
         task,
         (struct io_op){.kind = IO_RECEIVE, .handle = socket, .read = {request, sizeof request}});

@@ -11,12 +11,12 @@ static bool belongs_to_an_api(const struct schema *schema) {
 }
 
 static void seed(struct workshop *workshop) {
-    for (int16_t i = 0; i < MESSAGE_SCHEMA_COUNT; i++) {
+    for (int i = 0; i < MESSAGE_SCHEMA_COUNT; i++) {
         const struct schema *schema = message_schemas[i];
         if (belongs_to_an_api(schema)) continue;
         for (int16_t version = schema->version_min; version <= schema->version_max; version++) {
             struct writer writer = {.env = workshop->env};
-            write_int16(&writer, i);
+            write_int16(&writer, (int16_t)i);
             write_int16(&writer, version);
             message_encode(schema, version, message_sample(workshop, schema, version, SAMPLE_PLAIN),
                            &writer);

@@ -53,6 +53,7 @@ struct bytes mutate_raw(struct workshop *workshop, struct bytes input) {
 }
 
 int64_t mutate_number(struct workshop *workshop, int64_t value, size_t size) {
+    assert(size >= 1 && size <= sizeof value);
     int64_t largest = INT64_MAX >> (64 - 8 * size), step = (int64_t)pick(workshop, 3);
     switch (pick(workshop, 8)) {
     case 0: return largest - step;
