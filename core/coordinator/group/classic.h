@@ -79,7 +79,7 @@ bool classic_remove_pending(struct group *group, struct bytes id);
 /* rebalance.c: the phases and their timers. */
 
 /* Starts the sessions of members that came from a record. */
-void classic_start(struct group *group);
+void classic_start_sessions(struct group *group);
 void classic_member_renew(struct classic_member *member);
 /* Starts a rebalance and logs its cause; or, if one is under way, sees whether all have joined. */
 void classic_rebalance(struct group *group, const char *format, ...) PRINTF_LIKE(2, 3);

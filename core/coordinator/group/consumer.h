@@ -95,7 +95,7 @@ enum kafka_error consumer_member_check_epoch(const struct consumer_member *membe
 /* membership.c: coming, staying and going, for members of both protocols. */
 
 /* Starts the sessions of members that came from records. */
-void consumer_start(struct group *group);
+void consumer_start_sessions(struct group *group);
 void consumer_member_renew(struct consumer_member *member);
 /* Starts the member's rebalance timeout, at the end of which it is dropped. */
 void consumer_member_hurry(struct consumer_member *member);

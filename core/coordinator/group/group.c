@@ -178,7 +178,7 @@ static void groups_start(void *state) {
     struct groups *groups = state;
     MAP_FOR_EACH (struct group, group, &groups->by_id) {
         if (!group_is_empty(group)) PROBE(groups->env, "group-loaded-with-members");
-        (group->type == GROUP_CLASSIC ? classic_start : consumer_start)(group);
+        (group->type == GROUP_CLASSIC ? classic_start_sessions : consumer_start_sessions)(group);
     }
     expiry_start(groups);
 }

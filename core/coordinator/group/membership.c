@@ -59,7 +59,7 @@ void consumer_member_hurry(struct consumer_member *member) {
                 member_on_deadline);
 }
 
-void consumer_start(struct group *group) {
+void consumer_start_sessions(struct group *group) {
     MAP_FOR_EACH (struct consumer_member, member, &group->consumer.members) {
         consumer_member_renew(member);
         if (member->progress.state == PROGRESS_REVOKING) consumer_member_hurry(member);

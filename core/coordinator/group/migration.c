@@ -93,7 +93,7 @@ enum kafka_error migration_upgrade(struct group *group, struct call *call) {
     PROBE(groups->env, "group-upgraded");
     log_info(groups->env, "Group %.*s changes to the consumer protocol with %zu members",
              ID_ARG(call->key), converts.count);
-    consumer_start(groups_find(groups, call->key));
+    consumer_start_sessions(groups_find(groups, call->key));
     return KAFKA_NONE;
 }
 
@@ -180,7 +180,7 @@ bool migration_downgrade(struct group *group, struct bytes cause) {
     if (group != NULL) {
         FOR_EACH (id, leavers)
             classic_member_free(map_get(&group->classic.members, *id), KAFKA_UNKNOWN_MEMBER_ID);
-        classic_start(group);
+        classic_start_sessions(group);
         classic_rebalance(group, "%.*s", BYTES_ARG(cause));
     }
     arena_free(&arena);
@@ -194,6 +194,6 @@ bool migration_downgrade_at_rest(struct group *group) {
     struct arena arena = {.env = group->env};
     group = group_downgrade(group, &arena);
     arena_free(&arena);
-    if (group != NULL) classic_start(group);
+    if (group != NULL) classic_start_sessions(group);
     return group != NULL;
 }

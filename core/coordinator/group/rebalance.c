@@ -46,7 +46,7 @@ void classic_member_renew(struct classic_member *member) {
                 member_on_session_expired);
 }
 
-void classic_start(struct group *group) {
+void classic_start_sessions(struct group *group) {
     MAP_FOR_EACH (struct classic_member, member, &group->classic.members)
         classic_member_renew(member);
     if ((int64_t)map_count(&group->classic.members) > group->groups->config->group_max_size)
