@@ -240,7 +240,7 @@ static void test_each_remark_is_made_once(void **state) {
         const char *text, *expected;
     } rows[] = {
         {"num.network.threads=3\nnum.network.threads=4", ":2: num.network.threads is ignored"},
-        {"offsets.topic.replication.factor=1", "ignored: klamm has no group coordinator"},
+        {"group.share.enable=true", "ignored: klamm has neither share groups"},
         {"compression.zstd.level=4", "compression.zstd.level is ignored"},
         {"authorizer.class.name=", "authorizer.class.name is ignored"},
         {"log.retention.hours=168", "RETENTION IS NOT ENFORCED"},
