@@ -34,3 +34,26 @@ void sort(void *items, size_t count, size_t item_size, int (*compare)(const void
         sift_down(first, 0, count, item_size, compare);
     }
 }
+
+size_t sort_unique(void *items, size_t count, size_t item_size,
+                   int (*compare)(const void *, const void *)) {
+    sort(items, count, item_size, compare);
+    uint8_t *first = items;
+    size_t kept = MIN(count, 1);
+    for (size_t i = 1; i < count; i++)
+        if (compare(first + (kept - 1) * item_size, first + i * item_size) != 0)
+            memmove(first + kept++ * item_size, first + i * item_size, item_size);
+    return kept;
+}
+
+bool sorted_have(const void *items, size_t count, size_t item_size, const void *wanted,
+                 int (*compare)(const void *, const void *)) {
+    for (size_t low = 0, high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        int order = compare((const uint8_t *)items + middle * item_size, wanted);
+        if (order == 0) return true;
+        if (order < 0) low = middle + 1;
+        if (order > 0) high = middle;
+    }
+    return false;
+}

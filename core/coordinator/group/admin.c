@@ -96,10 +96,10 @@ static enum kafka_error describe_classic_decide(void *state, struct call *call) 
         out->group_instance_id = call_copy(call, member->instance_id);
         out->client_id = call_copy(call, member->client_id);
         out->client_host = call_copy(call, member->client_host);
-        if (classic->state != CLASSIC_STABLE) continue;
-        out->member_metadata =
-            call_copy(call, classic_member_metadata(member, classic->protocol_name));
         out->member_assignment = call_copy(call, member->assignment);
+        if (classic->state == CLASSIC_STABLE)
+            out->member_metadata =
+                call_copy(call, classic_member_metadata(member, classic->protocol_name));
     }
     return KAFKA_NONE;
 }

@@ -57,10 +57,12 @@ static enum kafka_error join_identify(const struct group *group, struct call *ca
     bool is_static = body->group_instance_id.data != NULL;
     enum kafka_error error = KAFKA_NONE;
     report->member_id = body->member_id.size > 0 ? body->member_id : call_random_id(call);
-    if (is_static && body->member_id.size > 0) {
-        consumer_identify(group, body->member_id, body->group_instance_id, &error);
-    } else if (is_static) {
-        report->predecessor = map_get(&group->consumer.instances, body->group_instance_id);
+    if (is_static) {
+        const struct consumer_member *holder =
+            map_get(&group->consumer.instances, body->group_instance_id);
+        if (body->member_id.size == 0) report->predecessor = holder;
+        if (body->member_id.size > 0 && holder != NULL && !bytes_equal(holder->id, body->member_id))
+            error = KAFKA_FENCED_INSTANCE_ID;
     } else if (body->member_id.size == 0 && call->request->version >= JOIN_ID_REQUIRED_VERSION) {
         ((struct join_group_response *)call->answer)->member_id = report->member_id;
         error = KAFKA_MEMBER_ID_REQUIRED;
@@ -80,7 +82,7 @@ enum kafka_error guest_join(struct group *group, struct call *call) {
     if (error != KAFKA_NONE) return error;
     if (!embedded_parse_subscription(body->protocols.items[0].metadata, groups_image(group->groups),
                                      arena, &subscription))
-        return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
+        return KAFKA_UNKNOWN_SERVER_ERROR;
 
     PROBE(group->env, "classic-member-in-a-consumer-group");
     report.profile =
@@ -101,7 +103,7 @@ enum kafka_error guest_join(struct group *group, struct call *call) {
     response->member_id = report.member_id;
     /* It may have replaced the last member that spoke the newer protocol. */
     struct groups *groups = group->groups;
-    if (migration_downgrade_at_rest(group)) {
+    if (body->group_instance_id.data != NULL && migration_downgrade_at_rest(group)) {
         response->protocol_name =
             call_copy(call, groups_find(groups, body->group_id)->classic.protocol_name);
     } else {

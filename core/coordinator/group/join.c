@@ -18,6 +18,11 @@ static struct bytes member_id_make(struct call *call, struct bytes prefix) {
                         load_u16(at + 8), load_u16(at + 10), load_u32(at + 12));
 }
 
+/* The id stays in the answer even if the call fails. */
+static void join_name_member(struct call *call, struct bytes id) {
+    ((struct join_group_response *)call->answer)->member_id = id;
+}
+
 static bool group_has_room(const struct group *group, const struct join_group_request *body) {
     const struct classic *classic = &group->classic;
     const struct classic_member *member = map_get(&classic->members, body->member_id);
@@ -75,6 +80,7 @@ static enum kafka_error member_await_generation(struct classic_member *member, s
     const struct join_group_request *body = call->question;
     call_unpark(&member->join, KAFKA_REBALANCE_IN_PROGRESS);
     call_park(call, &member->join);
+    join_name_member(call, call_copy(call, member->id));
     classic_member_set_joined(member, true);
     classic_rebalance(member->group, "member %.*s %s%s%.*s", ID_ARG(member->id), deed,
                       body->reason.size > 0 ? ", saying: " : "", ID_ARG(body->reason));
@@ -170,14 +176,16 @@ static enum kafka_error join_without_id(struct group *group, struct call *call) 
     struct bytes id = member_id_make(call, call->request->client_id);
     if (call->request->version < JOIN_ID_REQUIRED_VERSION) return join_as_new(group, call, id);
     classic_add_pending(group, id, body->session_timeout_ms);
-    ((struct join_group_response *)call->answer)->member_id = id;
+    join_name_member(call, id);
     return KAFKA_MEMBER_ID_REQUIRED;
 }
 
 static enum kafka_error join_with_id(struct group *group, struct call *call) {
     const struct join_group_request *body = call->question;
     const struct classic *classic = &group->classic;
-    if (body->group_instance_id.data == NULL && classic_remove_pending(group, body->member_id))
+    bool is_instance_taken = body->group_instance_id.data != NULL &&
+                             map_get(&classic->instances, body->group_instance_id) != NULL;
+    if (!is_instance_taken && classic_remove_pending(group, body->member_id))
         return join_as_new(group, call, body->member_id);
     enum kafka_error error;
     struct classic_member *member =
@@ -208,6 +216,7 @@ static enum kafka_error classic_join(struct group *group, struct call *call) {
         }
         return KAFKA_GROUP_MAX_SIZE_REACHED;
     }
+    join_name_member(call, body->member_id);
     if (!group_shares_protocol(group, body)) return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
     return body->member_id.size == 0 ? join_without_id(group, call) : join_with_id(group, call);
 }
@@ -218,7 +227,10 @@ static enum kafka_error join_decide(void *state, struct call *call) {
     struct group *group = groups_find(groups, body->group_id);
     if (group != NULL && group->type == GROUP_CLASSIC) return classic_join(group, call);
     if (group != NULL && !group_is_empty(group)) return guest_join(group, call);
-    if (body->member_id.size > 0) return KAFKA_UNKNOWN_MEMBER_ID;
+    if (body->member_id.size > 0) {
+        join_name_member(call, body->member_id);
+        return KAFKA_UNKNOWN_MEMBER_ID;
+    }
 
     enum kafka_error error = group == NULL ? groups_check_room(groups, call) : KAFKA_NONE;
     if (error != KAFKA_NONE) return error;
@@ -232,9 +244,7 @@ static enum kafka_error join_decide(void *state, struct call *call) {
 static void join_fail(struct call *call, enum kafka_error error) {
     const struct join_group_request *body = call->question;
     struct join_group_response *response = call->answer;
-    struct bytes id = error == KAFKA_MEMBER_ID_REQUIRED       ? response->member_id
-                      : error == KAFKA_GROUP_MAX_SIZE_REACHED ? NULL_BYTES
-                                                              : body->member_id;
+    struct bytes id = call->objection != KAFKA_NONE ? body->member_id : response->member_id;
     *response = join_group_response_default();
     response->error_code = (int16_t)error;
     response->member_id = id;

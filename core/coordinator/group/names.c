@@ -13,13 +13,11 @@ static int element_compare(const void *a, const void *b) {
 }
 
 void names_sort(struct bytes_array *names) {
-    if (names->count == 0) return;
-    ARRAY_SORT(*names, element_compare);
-    size_t count = 1;
-    for (size_t i = 1; i < names->count; i++)
-        if (!bytes_equal(names->items[i], names->items[count - 1]))
-            names->items[count++] = names->items[i];
-    names->count = count;
+    ARRAY_SORT_UNIQUE(*names, element_compare);
+}
+
+bool names_have(const struct bytes_array *names, struct bytes name) {
+    return ARRAY_HAS(*names, &name, element_compare);
 }
 
 bool names_equal(const struct bytes_array *a, const struct bytes_array *b) {

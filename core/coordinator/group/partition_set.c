@@ -14,25 +14,11 @@ void partition_set_add(struct arena *arena, struct partition_set *set, struct uu
 }
 
 void partition_set_sort(struct partition_set *set) {
-    if (set->count == 0) return;
-    ARRAY_SORT(*set, key_compare);
-    size_t count = 1;
-    for (size_t i = 1; i < set->count; i++)
-        if (key_compare(&set->items[i], &set->items[count - 1]) != 0)
-            set->items[count++] = set->items[i];
-    set->count = count;
+    ARRAY_SORT_UNIQUE(*set, key_compare);
 }
 
 bool partition_set_has(const struct partition_set *set, struct partition_key key) {
-    size_t low = 0, high = set->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        int order = key_compare(&set->items[middle], &key);
-        if (order == 0) return true;
-        if (order < 0) low = middle + 1;
-        if (order > 0) high = middle;
-    }
-    return false;
+    return ARRAY_HAS(*set, &key, key_compare);
 }
 
 bool partition_set_equal(const struct partition_set *a, const struct partition_set *b) {

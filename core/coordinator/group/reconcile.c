@@ -1,6 +1,7 @@
 /* One member's next step towards its target. No partition is ever held by two members. */
 #include "base/probe.h"
 #include "coordinator/group/group.h"
+#include "coordinator/group/names.h"
 
 /* A member that has not said what it owns may own anything. */
 static bool may_own_any(const struct partition_set *owned, const struct partition_set *set) {
@@ -30,6 +31,27 @@ static struct progress step_revoke(const struct consumer_member *member, struct 
     return next;
 }
 
+/* It finishes one revocation before it hears of another, except for topics that it has dropped. */
+static struct progress step_revoke_unsubscribed(const struct consumer_member *member,
+                                                struct arena *arena) {
+    const struct progress *now = &member->progress;
+    const struct image *image = groups_image(member->group->groups);
+    const struct matches *matches =
+        map_get(&member->group->consumer.matches, member->profile.subscribed_topic_regex);
+    struct progress next = {PROGRESS_REVOKING, now->epoch, now->previous_epoch,
+                            .revoking = {now->revoking.items, now->revoking.count}};
+    FOR_EACH (key, now->assigned) {
+        const struct image_topic *topic = image_topic_by_id(image, key->topic_id);
+        struct bytes name = bytes_of_string(topic != NULL ? topic->name : "");
+        bool is_kept = names_have(&member->profile.subscribed_topic_names, name) ||
+                       (matches != NULL && names_have(&matches->topics, name));
+        struct partition_set *set = is_kept ? &next.assigned : &next.revoking;
+        *ARENA_PUSH(arena, *set) = *key;
+    }
+    if (next.revoking.count > now->revoking.count) partition_set_sort(&next.revoking);
+    return next;
+}
+
 static struct progress step_assign(const struct consumer_member *member, struct arena *arena) {
     struct progress next = {.state = PROGRESS_STABLE,
                             .epoch = member->group->consumer.target_epoch};
@@ -49,8 +71,11 @@ bool reconcile(const struct consumer_member *member, const struct partition_set 
     const struct progress *now = &member->progress;
     if (now->state == PROGRESS_STABLE && now->epoch == member->group->consumer.target_epoch)
         return false;
-    if (may_own_any(owned, &now->revoking)) return false;
 
+    if (may_own_any(owned, &now->revoking)) {
+        *next = step_revoke_unsubscribed(member, arena);
+        return next->assigned.count < now->assigned.count;
+    }
     *next = step_revoke(member, arena);
     if (!may_own_any(owned, &next->revoking)) *next = step_assign(member, arena);
     next->previous_epoch = now->epoch;
