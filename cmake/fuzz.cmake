@@ -19,7 +19,7 @@ endforeach()
 set_source_files_properties(core/config/keys.c PROPERTIES COMPILE_OPTIONS
                                                           -fno-sanitize-coverage=trace-cmp)
 
-klamm_library(fuzz_support fuzz/support)
+klamm_library(fuzz_support fuzz/support tests/unit/support/group_rig.c)
 target_link_libraries(fuzz_support PUBLIC sim)
 
 # Only the code under test steers the fuzzer.

@@ -66,7 +66,14 @@ static enum status load_read(struct task *task, struct load *load, int64_t end_o
 
     uint8_t *data = writer_extend(&load->buffer, read.range->size);
     status = fs_read(task, read.range->file, read.range->position, data, read.range->size);
-    if (read.range->revoked) status = STATUS_CANCELLED;
+    if (read.range->revoked) {
+        status = STATUS_CANCELLED;
+    } else if (status != STATUS_OK) {
+        env_fail(task->env,
+                 PARTITION_FORMAT ": cannot read the log from offset %" PRId64
+                                  ": %s. Check the disk; another replica can lead meanwhile.",
+                 PARTITION_ARG(shard->partition), read.offset, status_text(status));
+    }
     file_range_release(read.range);
     return status;
 }

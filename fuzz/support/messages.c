@@ -107,6 +107,8 @@ static void fill_slot(struct workshop *workshop, struct slot slot, int16_t versi
             fill_slot(workshop, array_add(workshop, slot), version, kind);
     } else if (slot.field->type == FIELD_STRUCT) {
         fill_struct(workshop, slot.field->schema, version, kind, slot.value);
+        if (field_is_nullable_struct(slot.field, version))
+            *(bool *)slot.value = kind == SAMPLE_VARIED && one_in(workshop, 2);
     } else {
         slot_take_hint(workshop, slot, kind);
     }

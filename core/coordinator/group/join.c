@@ -79,8 +79,8 @@ static enum kafka_error member_await_generation(struct classic_member *member, s
                                                 const char *deed) {
     const struct join_group_request *body = call->question;
     call_unpark(&member->join, KAFKA_REBALANCE_IN_PROGRESS);
+    join_name_member(call, NULL_BYTES);
     call_park(call, &member->join);
-    join_name_member(call, call_copy(call, member->id));
     classic_member_set_joined(member, true);
     classic_rebalance(member->group, "member %.*s %s%s%.*s", ID_ARG(member->id), deed,
                       body->reason.size > 0 ? ", saying: " : "", ID_ARG(body->reason));
@@ -102,6 +102,7 @@ static enum kafka_error join_as_new(struct group *group, struct call *call, stru
 static void member_rename(struct classic_member *member, struct bytes id) {
     struct classic *classic = &member->group->classic;
     struct env *env = member->group->env;
+    if (member->join != NULL) join_name_member(member->join, call_copy(member->join, member->id));
     call_unpark(&member->join, KAFKA_FENCED_INSTANCE_ID);
     call_unpark(&member->sync, KAFKA_FENCED_INSTANCE_ID);
     classic_member_set_owes_sync(member, false);
@@ -183,9 +184,7 @@ static enum kafka_error join_without_id(struct group *group, struct call *call) 
 static enum kafka_error join_with_id(struct group *group, struct call *call) {
     const struct join_group_request *body = call->question;
     const struct classic *classic = &group->classic;
-    bool is_instance_taken = body->group_instance_id.data != NULL &&
-                             map_get(&classic->instances, body->group_instance_id) != NULL;
-    if (!is_instance_taken && classic_remove_pending(group, body->member_id))
+    if (body->group_instance_id.data == NULL && classic_remove_pending(group, body->member_id))
         return join_as_new(group, call, body->member_id);
     enum kafka_error error;
     struct classic_member *member =
