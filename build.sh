@@ -190,7 +190,10 @@ stage_scenarios() {
     say "$(wc -l <<<"$expected") runs passed, with the same digests in both builds and in a rerun"
 }
 
-stage_fuzz() { command_fuzz 2; }
+stage_fuzz() {
+    compile_flavour fuzz
+    sanitized fuzz/run.sh --smoke 2
+}
 
 stage_clients() {
     compile_plain klamm
