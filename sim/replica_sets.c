@@ -237,11 +237,11 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
         follower.size = 0;
         replica_read(run->members[id].host, set->partition->name, &follower);
         replica_trim(run, set, id, &follower);
-        if (!bytes_equal(writer_bytes(&leader), writer_bytes(&follower)))
+        int64_t agreed_end = first_difference(writer_bytes(&leader), writer_bytes(&follower));
+        if (agreed_end < set->settled_end)
             verdict_fail(run->verdict, "replicas-differ",
                          "%s differs between nodes %d and %d from offset %" PRId64 " on",
-                         set->partition->name, set->leader, id,
-                         first_difference(writer_bytes(&leader), writer_bytes(&follower)));
+                         set->partition->name, set->leader, id, agreed_end);
     }
     model_audit(&run->model, set->partition, writer_bytes(&leader));
     world_mix(run->world, writer_bytes(&leader));

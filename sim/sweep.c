@@ -79,6 +79,7 @@ static void worker_reap(struct worker *worker, struct verdict *verdict) {
 static void worker_collect(struct worker *worker, bool is_last, struct outcome *outcome) {
     _Static_assert(sizeof *outcome <= 4096, "a pipe must deliver an outcome whole");
     bool delivered = read(worker->outcomes, outcome, sizeof *outcome) == sizeof *outcome;
+    assert(worker->current != NULL);
     if (!delivered) *outcome = *worker->current;
     if (!delivered || is_last) worker_reap(worker, &outcome->verdict);
     if (!delivered) verdict_fail(&outcome->verdict, "crash", "the run ended its process");
@@ -105,9 +106,9 @@ bool sweep_run(const struct sweep *sweep) {
     if (shared == MAP_FAILED) return false;
 
     struct worker workers[SWEEP_JOBS_MAX] = {{0}};
+    for (size_t i = 0; i < count; i++) workers[i].current = &shared[i];
     bool working = true;
     for (size_t i = 0; working && i < count && sweep->first_seed + i <= sweep->last_seed; i++) {
-        workers[i].current = &shared[i];
         working = worker_start(&workers[i], sweep, sweep->first_seed + i);
     }
     for (uint64_t seed = sweep->first_seed; working && seed <= sweep->last_seed; seed++) {

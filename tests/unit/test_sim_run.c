@@ -83,7 +83,7 @@ static void plant_higher_watermark(struct run *run) {
 static void edit_segment(struct run *run, int32_t id, size_t cut, uint8_t flip) {
     struct writer copy = {.env = &run->heap.env};
     write_bytes(&copy, disk_read(run->members[id].host, SEGMENT));
-    assert_true(copy.size > cut);
+    assert(copy.data != NULL && copy.size > cut + 2);
     copy.size -= cut;
     copy.data[copy.size - 2] ^= flip;
     disk_write(run->members[id].host, SEGMENT, writer_bytes(&copy));
