@@ -111,8 +111,8 @@ static int64_t read_at(struct trial *trial, struct log *log, int64_t offset) {
     int64_t end_offset = -1;
     struct batch batch;
     for (struct bytes rest = writer_bytes(&contents); batch_next(&rest, &batch) == STATUS_OK;) {
-        require(end_offset >= 0 || (batch.base_offset <= offset && offset <= batch.last_offset),
-                "a read at offset %" PRId64 " starts with another batch", offset);
+        require(end_offset >= 0 || offset <= batch.last_offset,
+                "a read at offset %" PRId64 " starts with an earlier batch", offset);
         end_offset = MAX(end_offset, batch.last_offset + 1);
     }
     writer_free(&contents);

@@ -7,8 +7,6 @@
 #include "config/setting.h"
 #include "config/text.h"
 
-enum { KAFKA_DEFAULT_RETENTION_MS = 7 * 24 * 60 * 60 * 1000 };
-
 /* "server.properties:12: " or "--override ", ready for a key. */
 struct place {
     char text[QUOTE_SIZE_MAX + 16];
@@ -149,13 +147,6 @@ static bool read_setting(struct loader *loader, const struct setting *setting, v
     int64_t number = setting_default(setting);
     if (given != NULL && !parse_given(loader, given, &number)) return false;
 
-    /* The file that ships with Kafka spells this default out, and must still start a node. */
-    if (strcmp(setting->key, "log.retention.ms") == 0 && number == KAFKA_DEFAULT_RETENTION_MS) {
-        loader_warn(loader, setting->key,
-                    "RETENTION IS NOT ENFORCED. Records are kept for ever, so watch the disk. Set "
-                    "it to -1 to silence this warning");
-        return true;
-    }
     struct config_error why;
     return setting_apply(setting, number, fields, &why) ||
            loader_fail(loader, setting->key, "%s", why.text);
@@ -239,7 +230,10 @@ static bool check_limits(struct loader *loader) {
                     config->broker_session_timeout_ms);
 
     int64_t queued_max = config->queued_max_request_bytes;
-    return check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
+    const struct topic_config *topic = &config->topic_defaults;
+    return check_order(loader, "log.cleaner.min.compaction.lag.ms", topic->min_compaction_lag_ms,
+                       "log.cleaner.max.compaction.lag.ms", topic->max_compaction_lag_ms) &&
+           check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
                        "replica.lag.time.max.ms", config->replica_lag_time_max_ms) &&
            check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
                        "replica.socket.timeout.ms", config->replica_socket_timeout_ms) &&

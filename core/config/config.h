@@ -82,6 +82,9 @@ struct config {
     int64_t num_io_threads; /* 0 when not set: the backend chooses. */
 
     int64_t log_flush_offset_checkpoint_interval_ms;
+    int64_t log_retention_check_interval_ms;
+    bool log_cleaner_enable;
+    int64_t log_cleaner_backoff_ms, log_cleaner_dedupe_buffer_size;
     int64_t producer_id_expiration_ms, producer_id_expiration_check_interval_ms;
     struct topic_config topic_defaults;
 

@@ -86,11 +86,9 @@ static const struct key_group {
      "transaction.state.log.num.partitions transaction.state.log.replication.factor "
      "transaction.state.log.segment.bytes transaction.two.phase.commit.enable "
      "transactional.id.expiration.ms "},
-    {KEY_IGNORED, "klamm neither compacts nor deletes records",
-     "delete.records.purgatory.purge.interval.requests log.cleaner.backoff.ms "
-     "log.cleaner.dedupe.buffer.size log.cleaner.enable log.cleaner.io.buffer.load.factor "
-     "log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second log.cleaner.threads "
-     "log.retention.check.interval.ms "},
+    {KEY_IGNORED, "klamm cleans one log at a time, unthrottled, with buffers that it sizes itself",
+     "log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
+     "log.cleaner.io.max.bytes.per.second log.cleaner.threads "},
     {KEY_IGNORED, "klamm has no tiered storage",
      "remote.fetch.max.wait.ms remote.list.offsets.request.timeout.ms "
      "remote.log.index.file.cache.total.size.bytes remote.log.manager.copier.thread.pool.size "
@@ -119,6 +117,7 @@ static const struct key_group {
     {KEY_IGNORED, "klamm has no counterpart to it",
      "background.threads controller.quorum.append.linger.ms "
      "controller.socket.timeout.ms early.start.listeners "
+     "delete.records.purgatory.purge.interval.requests "
      "fetch.purgatory.purge.interval.requests internal.metadata.delete.delay.millis "
      "internal.metadata.log.segment.bytes internal.metadata.max.batch.size.in.bytes "
      "internal.metadata.max.fetch.size.in.bytes "
@@ -135,8 +134,7 @@ static const struct key_group {
 
 /* Those of the ignored keys that Kafka lets change while it runs. */
 static const char dynamic_keys[] =
-    "background.threads log.cleaner.backoff.ms log.cleaner.dedupe.buffer.size "
-    "log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
+    "background.threads log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
     "log.cleaner.io.max.bytes.per.second log.cleaner.threads metric.reporters num.network.threads "
     "num.recovery.threads.per.data.dir num.replica.fetchers "
     "transaction.partition.verification.enable ";

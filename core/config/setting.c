@@ -6,6 +6,7 @@
 
 /* Room for the header of a batch. */
 enum { SMALL_SEGMENT_SIZE_MIN = 61 };
+enum { RATIO_DIGITS = 6, RATIO_EXPONENT_MAX = 400 };
 
 bool config_error_set(struct config_error *error, const char *format, ...) {
     va_list arguments;
@@ -56,9 +57,10 @@ static bool parse_integer(const struct setting *setting, struct bytes value,
     if (!bytes_parse_int64(value, number) || *number < min || *number > setting->max)
         return config_error_set(error, "it must be a whole number from %" PRId64 " to %" PRId64,
                                 min, setting->max);
+    if (setting->refuses_zero && *number == 0) return config_error_set(error, "it must not be 0");
 
     if (setting->scale != 0) *number *= setting->scale; /* Synonyms with a unit have 32 bits. */
-    if (setting_principal(setting)->is_limit && (*number < 0 || *number == INT64_MAX)) *number = -1;
+    if (setting_principal(setting)->is_limit && *number < 0) *number = -1;
     return true;
 }
 
@@ -81,13 +83,39 @@ static bool parse_choices(const struct setting *setting, struct bytes value, int
     return true;
 }
 
-static bool is_ratio(struct bytes value) {
-    struct bytes whole = value, fraction = value;
-    text_split(&fraction, '.', &whole);
-    bool is_one = bytes_equal_string(whole, "1");
-    for (size_t i = 0; i < fraction.size; i++)
-        if (fraction.data[i] < '0' || fraction.data[i] > (is_one ? '0' : '9')) return false;
-    return is_one || bytes_equal_string(whole, "0") || (whole.size == 0 && fraction.size > 0);
+/* Takes off a power of ten: Java writes small numbers as 1.0E-4. */
+static bool take_exponent(struct bytes *value, int64_t *exponent) {
+    *exponent = 0;
+    for (size_t i = 0; i < value->size; i++) {
+        if (text_upper(value->data[i]) != 'E') continue;
+        struct bytes digits = bytes_skip(*value, i + 1);
+        value->size = i;
+        return bytes_parse_int64(digits, exponent) && *exponent >= -RATIO_EXPONENT_MAX &&
+               *exponent <= RATIO_EXPONENT_MAX;
+    }
+    return true;
+}
+
+/* Rounds down. */
+static bool parse_ratio(struct bytes value, int64_t *number) {
+    int64_t exponent;
+    if (value.size == 0 || !take_exponent(&value, &exponent)) return false;
+    const uint8_t *point = memchr(value.data, '.', value.size);
+    int64_t places =
+        (point != NULL ? point - value.data : (int64_t)value.size) + exponent + RATIO_DIGITS;
+    bool is_rounded = false;
+    *number = 0;
+    for (const uint8_t *at = value.data; at < value.data + value.size; at++) {
+        if (at == point) continue;
+        if (*at < '0' || *at > '9' || *number > RATIO_WHOLE) return false;
+        if (places-- > 0) {
+            *number = *number * 10 + (*at - '0');
+        } else {
+            is_rounded |= *at != '0';
+        }
+    }
+    for (; places > 0 && *number <= RATIO_WHOLE; places--) *number *= 10;
+    return value.size > (point != NULL) && *number + is_rounded <= RATIO_WHOLE;
 }
 
 bool setting_parse_replica(struct bytes item, int64_t *partition, int64_t *broker_id) {
@@ -121,7 +149,8 @@ bool setting_parse(const struct setting *setting, struct bytes value, bool allow
         return parse_choices(setting, value, number) ||
                config_error_set(error, "it must be a list drawn from %s", setting->choices);
     case SETTING_RATIO:
-        return is_ratio(value) || config_error_set(error, "it must be a decimal from 0 to 1");
+        return parse_ratio(value, number) ||
+               config_error_set(error, "it must be a decimal from 0 to 1");
     case SETTING_REPLICAS:
         return is_replica_list(value) ||
                config_error_set(error, "it must be * or a list of PARTITION:BROKER");

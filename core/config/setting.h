@@ -7,9 +7,9 @@
 enum setting_type {
     SETTING_INTEGER,
     SETTING_BOOLEAN,
-    SETTING_CHOICE,  /* Its number is its place among the choices. */
-    SETTING_CHOICES, /* A list of them; its number has a bit for each. */
-    SETTING_RATIO,
+    SETTING_CHOICE,   /* Its number is its place among the choices. */
+    SETTING_CHOICES,  /* A list of them; its number has a bit for each. */
+    SETTING_RATIO,    /* Its number is in parts of RATIO_WHOLE. */
     SETTING_REPLICAS, /* "*", or a list of PARTITION:BROKER. */
     SETTING_TEXT,     /* Its number is whether it is empty. Whoever wants more reads it by name. */
 };
@@ -21,9 +21,10 @@ struct setting {
 
     enum setting_type type;
     bool is_segment_size; /* klamm.allow.small.segments lifts its minimum. */
-    bool is_limit;        /* Any negative number, and the largest, mean what -1 does. */
-    bool is_dynamic;      /* It may change while the node runs, as every default for topics may. */
-    bool is_quota;        /* Kafka describes it only once it is set, and then as read-only. */
+    bool is_limit;        /* Any negative number, in any unit, is -1. */
+    bool refuses_zero;
+    bool is_dynamic; /* It may change while the node runs, as every default for topics may. */
+    bool is_quota;   /* Kafka describes it only once it is set, and then as read-only. */
     enum config_type config_type; /* Kafka's, where it does not follow from the above. */
     int64_t min, max;
     const char *choices;

@@ -19,25 +19,23 @@
 #define LONG_LARGEST "9223372036854775807"
 enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };
 
-static const char no_compaction[] = "klamm does not compact topics";
-static const char no_retention[] = "klamm keeps records for ever";
-static const char no_recompression[] = "klamm stores batches as their producer compressed them";
 static const char no_tiers[] = "klamm has no tiered storage";
 static const char no_caps[] = "klamm does not limit connections";
 
 const struct setting settings[] = {
     /* Of topics. */
     {"log.cleanup.policy", "cleanup.policy", "delete", ANY_OF("delete, compact"),
-     .lack = no_compaction},
-    {"compression.gzip.level", "compression.gzip.level", "-1", RANGE(-1, 9),
-     .idle = no_recompression},
-    {"compression.lz4.level", "compression.lz4.level", "9", RANGE(1, 17), .idle = no_recompression},
+     TOPIC(cleanup_policy)},
+    {"compression.gzip.level", "compression.gzip.level", "-1", RANGE(-1, 9), .refuses_zero = true,
+     TOPIC(compression_gzip_level)},
+    {"compression.lz4.level", "compression.lz4.level", "9", RANGE(1, 17),
+     TOPIC(compression_lz4_level)},
     {"compression.type", "compression.type", "producer",
-     ONE_OF("producer, uncompressed, gzip, snappy, lz4, zstd"), .lack = no_recompression},
+     ONE_OF("producer, uncompressed, gzip, snappy, lz4, zstd"), TOPIC(compression_type)},
     {"compression.zstd.level", "compression.zstd.level", "3", RANGE(-131072, 22),
-     .idle = no_recompression},
+     TOPIC(compression_zstd_level)},
     {"log.cleaner.delete.retention.ms", "delete.retention.ms", "86400000", LONG_FROM(0),
-     .idle = no_compaction},
+     TOPIC(delete_retention_ms)},
     {"log.segment.delete.delay.ms", "file.delete.delay.ms", "60000", LONG_FROM(0),
      .idle = "klamm keeps a deleted file for just as long as it is being read"},
     {"log.flush.interval.messages", "flush.messages", LONG_LARGEST, LONG_FROM(1),
@@ -50,7 +48,7 @@ const struct setting settings[] = {
     {"log.local.retention.bytes", "local.retention.bytes", "-2", LONG_FROM(-2), .idle = no_tiers},
     {"log.local.retention.ms", "local.retention.ms", "-2", LONG_FROM(-2), .idle = no_tiers},
     {"log.cleaner.max.compaction.lag.ms", "max.compaction.lag.ms", LONG_LARGEST, LONG_FROM(1),
-     .idle = no_compaction},
+     TOPIC(max_compaction_lag_ms)},
     {"message.max.bytes", "max.message.bytes", "1048588", INT_FROM(0), TOPIC(max_message_bytes)},
     {"log.message.timestamp.after.max.ms", "message.timestamp.after.max.ms", "3600000",
      LONG_FROM(0), TOPIC(message_timestamp_after_max_ms)},
@@ -59,19 +57,18 @@ const struct setting settings[] = {
     {"log.message.timestamp.type", "message.timestamp.type", "CreateTime",
      ONE_OF("CreateTime, LogAppendTime"), TOPIC(log_append_time)},
     {"log.cleaner.min.cleanable.ratio", "min.cleanable.dirty.ratio", "0.5", SETTING_RATIO,
-     .idle = no_compaction},
+     TOPIC(min_cleanable_dirty_ratio)},
     {"log.cleaner.min.compaction.lag.ms", "min.compaction.lag.ms", "0", LONG_FROM(0),
-     .idle = no_compaction},
+     TOPIC(min_compaction_lag_ms)},
     {"min.insync.replicas", "min.insync.replicas", "1", INT_FROM(1), TOPIC(min_insync_replicas)},
     {"log.preallocate", "preallocate", "false", BOOLEAN,
      .lack = "klamm does not preallocate segments"},
     {NULL, "remote.log.copy.disable", "false", BOOLEAN, .idle = no_tiers},
     {NULL, "remote.log.delete.on.disable", "false", BOOLEAN, .idle = no_tiers},
     {NULL, "remote.storage.enable", "false", BOOLEAN, .lack = no_tiers},
-    {"log.retention.bytes", "retention.bytes", "-1", LONG_FROM(INT64_MIN), .is_limit = true,
-     .lack = no_retention},
-    {"log.retention.ms", "retention.ms", "-1", LONG_FROM(-1), .is_limit = true,
-     .lack = no_retention},
+    {"log.retention.bytes", "retention.bytes", "-1", LONG_FROM(INT64_MIN), TOPIC(retention_bytes)},
+    {"log.retention.ms", "retention.ms", "604800000", LONG_FROM(-1), .is_limit = true,
+     TOPIC(retention_ms)},
     {"log.segment.bytes", "segment.bytes", "1073741824", INT_FROM(MIB), .is_segment_size = true,
      TOPIC(segment_bytes)},
     {"log.index.size.max.bytes", "segment.index.bytes", "10485760", INT_FROM(4),
@@ -178,6 +175,13 @@ const struct setting settings[] = {
     /* Logs. */
     {"log.flush.offset.checkpoint.interval.ms", NULL, "60000", INT_FROM(1),
      NODE(log_flush_offset_checkpoint_interval_ms)},
+    {"log.retention.check.interval.ms", NULL, "300000", LONG_FROM(1),
+     NODE(log_retention_check_interval_ms)},
+    {"log.cleaner.enable", NULL, "true", BOOLEAN, NODE(log_cleaner_enable)},
+    {"log.cleaner.backoff.ms", NULL, "15000", LONG_FROM(0), .is_dynamic = true,
+     NODE(log_cleaner_backoff_ms)},
+    {"log.cleaner.dedupe.buffer.size", NULL, "134217728", LONG_FROM(64), .is_dynamic = true,
+     NODE(log_cleaner_dedupe_buffer_size)},
     {"producer.id.expiration.ms", NULL, "86400000", INT_FROM(1), .is_dynamic = true,
      NODE(producer_id_expiration_ms)},
     {"producer.id.expiration.check.interval.ms", NULL, "600000", INT_FROM(1),

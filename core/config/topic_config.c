@@ -33,3 +33,11 @@ bool topic_config_set_default(struct topic_config *config, struct bytes key, str
         return config_error_set(error, "%.*s is not a default for topics.", QUOTE_ARG(key));
     return setting_set(setting, key, value, config->allow_small_segments, config, error);
 }
+
+bool topic_config_check(const struct topic_config *config, struct config_error *error) {
+    if (config->min_compaction_lag_ms <= config->max_compaction_lag_ms) return true;
+    return config_error_set(error,
+                            "min.compaction.lag.ms (%" PRId64 ") must not be above "
+                            "max.compaction.lag.ms (%" PRId64 ").",
+                            config->min_compaction_lag_ms, config->max_compaction_lag_ms);
+}

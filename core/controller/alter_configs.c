@@ -128,6 +128,22 @@ static bool propose_all(struct revision *revision, bool replaces) {
     return true;
 }
 
+static bool check_together(struct revision *revision) {
+    if (revision->topic == NULL) return true;
+    struct topic_config trial = revision->controller->config->topic_defaults;
+    struct config_error error;
+    MAP_FOR_EACH (const struct override, old, revision->current) {
+        bool stays = true;
+        FOR_EACH (record, revision->records) stays &= !bytes_equal(record->name, old->name);
+        if (stays) topic_config_set(&trial, old->name, old->value, &error);
+    }
+    FOR_EACH (record, revision->records)
+        if (record->value.data != NULL)
+            topic_config_set(&trial, record->name, record->value, &error);
+    return topic_config_check(&trial, &error) ||
+           REFUSE(revision, KAFKA_INVALID_CONFIG, "%s", error.text);
+}
+
 static bool check_room(struct revision *revision) {
     size_t count = map_count(revision->current), size = 0;
     MAP_FOR_EACH (const struct override, old, revision->current)
@@ -222,7 +238,8 @@ static const void *decide(struct controller *controller, struct call *call) {
         struct revision revision = {controller, edit, &call->request->arena,
                                     .arena = {.env = controller->env}};
         if (edit->error == KAFKA_NONE && find_resource(&revision) &&
-            propose_all(&revision, edits.replaces) && check_room(&revision) && !edits.validate_only)
+            propose_all(&revision, edits.replaces) && check_together(&revision) &&
+            check_room(&revision) && !edits.validate_only)
             needs_sweep |= write_records(&revision);
         arena_free(&revision.arena);
     }

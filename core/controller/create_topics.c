@@ -63,15 +63,16 @@ static bool check_name(struct creation *creation) {
 static bool check_configs(struct creation *creation) {
     const struct controller *controller = creation->controller;
     creation->config = image_topic_config(controller->image, NULL, controller->config);
+    struct config_error error;
     FOR_EACH (setting, creation->wish->configs) {
-        struct config_error error;
         if (!topic_config_set(&creation->config, setting->name, setting->value, &error))
             return refuse(creation, KAFKA_INVALID_CONFIG, error.text);
         struct override *override = ARENA_NEW(&creation->arena, struct override);
         *override = (struct override){setting->name, setting->value};
         map_put(&creation->overrides, setting->name, override);
     }
-    return true;
+    return topic_config_check(&creation->config, &error) ||
+           refuse(creation, KAFKA_INVALID_CONFIG, error.text);
 }
 
 /* NULL if the assignment is sound and its partition has none yet. */

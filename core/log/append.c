@@ -9,6 +9,12 @@ static int64_t active_age_ms(const struct store *store, const struct batch *batc
     return env_now_ms(store->env) - store->active_since_ms;
 }
 
+/* Only a rolled segment can be cleaned (KIP-354). */
+static int64_t segment_age_max_ms(const struct topic_config *config) {
+    bool compacts = (config->cleanup_policy & CLEANUP_COMPACT) != 0;
+    return compacts ? MIN(config->segment_ms, config->max_compaction_lag_ms) : config->segment_ms;
+}
+
 static bool store_must_roll(const struct store *store, const struct batch *batch) {
     const struct topic_config *config = &store->log.config;
     const struct segment *active = store_active(store);
@@ -16,11 +22,11 @@ static bool store_must_roll(const struct store *store, const struct batch *batch
     return (int64_t)(active->size + batch->size) > MIN(config->segment_bytes, SEGMENT_SIZE_MAX) ||
            batch->last_offset - active->base_offset > INT32_MAX ||
            index_is_full(&active->index, config->segment_index_bytes) ||
-           active_age_ms(store, batch) > config->segment_ms - store->roll_jitter_ms;
+           active_age_ms(store, batch) > segment_age_max_ms(config) - store->roll_jitter_ms;
 }
 
 /* The snapshot is taken before the batch that caused the roll is applied (KAFKA-6683). */
-static void store_roll(struct store *store) {
+void store_roll(struct store *store) {
     producers_encode(store->producers, &store_active(store)->snapshot);
     store->sync_wanted = store->log.assigned_end;
     store_add_segment(store, store->log.assigned_end);
@@ -30,15 +36,16 @@ static void store_roll(struct store *store) {
 
 static void store_append(struct store *store, struct buffer *buffer, const struct batch *batch) {
     struct log *log = &store->log;
-    assert(batch->base_offset == log->assigned_end && batch->bytes.size == batch->size);
+    assert(batch->base_offset >= log->assigned_end && batch->bytes.size == batch->size);
     if (store_must_roll(store, batch)) store_roll(store);
 
     struct segment *active = store_active(store);
     index_add(store->env, &active->index, batch, active->size, log->config.index_interval_bytes);
     active->index_is_dirty = true;
+    if (batch->max_timestamp < 0) active->modified_ms = env_wall_ms(store->env);
+    epochs_note(store->env, &store->epochs, batch, log->assigned_end);
     active->size += (uint32_t)batch->size;
     active->end_offset = log->assigned_end = batch->last_offset + 1;
-    epochs_assign(store->env, &store->epochs, batch->leader_epoch, batch->base_offset);
     producers_apply(store->producers, batch, false);
     queue_push(store, buffer, batch->bytes);
 }
@@ -73,6 +80,15 @@ enum kafka_error log_append_as_leader(struct log *log, struct buffer *buffer,
     return KAFKA_NONE;
 }
 
+/* A leader's log has gaps if it was ever compacted. The batch must fit in a segment that starts at
+ * our end. */
+static bool batch_may_follow(const struct store *store, const struct batch *batch) {
+    int64_t end = store->log.assigned_end;
+    if (batch->base_offset == end) return true;
+    return store->checkpoints != NULL && batch->base_offset > end &&
+           batch->last_offset - end <= INT32_MAX;
+}
+
 enum status log_append_as_follower(struct log *log, struct buffer *buffer, struct bytes batches,
                                    int32_t leader_epoch) {
     struct store *store = store_of(log);
@@ -84,10 +100,11 @@ enum status log_append_as_follower(struct log *log, struct buffer *buffer, struc
             PROBE(store->env, "log-batch-from-later-epoch");
             return STATUS_OK;
         }
-        if (batch.base_offset != log->assigned_end || epoch_would_fall(log, batch.leader_epoch) ||
+        if (!batch_may_follow(store, &batch) || epoch_would_fall(log, batch.leader_epoch) ||
             !batch_crc_matches(&batch))
             return STATUS_MALFORMED;
         if (batch_is_transactional(&batch)) return STATUS_UNSUPPORTED;
+        if (batch.base_offset > log->assigned_end) PROBE(store->env, "log-gap-copied");
         store_append(store, buffer, &batch);
     }
     return status == STATUS_CLOSED ? STATUS_OK : status;

@@ -6,6 +6,7 @@ static const char file_names[CHECKPOINT_KINDS][40] = {
     [CHECKPOINT_RECOVERY_POINT] = RECOVERY_POINTS_FILE,
     [CHECKPOINT_HIGH_WATERMARK] = "replication-offset-checkpoint",
     [CHECKPOINT_START_OFFSET] = "log-start-offset-checkpoint",
+    [CHECKPOINT_CLEAN_END] = "cleaner-offset-checkpoint",
 };
 
 static void hints_set(struct map *all, const char *name, enum checkpoint_kind kind,
@@ -18,6 +19,7 @@ static void hints_set(struct map *all, const char *name, enum checkpoint_kind ki
     if (kind == CHECKPOINT_RECOVERY_POINT) hints->recovery_point = offset;
     if (kind == CHECKPOINT_HIGH_WATERMARK) hints->high_watermark = offset;
     if (kind == CHECKPOINT_START_OFFSET) hints->start_offset = offset;
+    if (kind == CHECKPOINT_CLEAN_END) hints->clean_end = offset;
 }
 
 /* Without `hints` it only checks the text. */
@@ -62,14 +64,26 @@ static int64_t checkpoint_offset(const struct store *store, enum checkpoint_kind
     if (store->resetting) return 0;
     if (kind == CHECKPOINT_RECOVERY_POINT) return seal_recovery_point(store);
     if (kind == CHECKPOINT_START_OFFSET) return log->start_offset;
+    if (kind == CHECKPOINT_CLEAN_END) return store->clean_end;
     return MAX(0, MIN(log->high_watermark, log->written_end));
+}
+
+/* As in Kafka, the cleaner's file names only the logs that it has cleaned. */
+static bool checkpoint_names(const struct log *log, enum checkpoint_kind kind) {
+    return kind != CHECKPOINT_CLEAN_END || store_of(log)->clean_end > 0;
 }
 
 static bool checkpoint_save(struct task *task, struct checkpoints *checkpoints,
                             enum checkpoint_kind kind) {
+    size_t count = 0;
+    LIST_FOR_EACH (struct log, log, checkpoints->logs, link) count += checkpoint_names(log, kind);
+    if (kind == CHECKPOINT_CLEAN_END && count == 0 && checkpoints->saved[kind].size == 0)
+        return true;
+
     struct writer text = {.env = checkpoints->env};
-    write_text(&text, "0\n%zu\n", checkpoints->logs->count);
+    write_text(&text, "0\n%zu\n", count);
     LIST_FOR_EACH (struct log, log, checkpoints->logs, link) {
+        if (!checkpoint_names(log, kind)) continue;
         struct store *store = store_of(log);
         int64_t offset = checkpoint_offset(store, kind);
         store->checkpointed_max = MAX(store->checkpointed_max, offset);

@@ -1,5 +1,5 @@
-/* checkpoints.h: the three files in which a log directory notes each log's recovery point, high
- * watermark and start offset. They may lag behind a log, but never run ahead of it. */
+/* checkpoints.h: the four files in which a log directory notes each log's recovery point, high
+ * watermark, start offset and clean end. They may lag behind a log, but never run ahead of it. */
 #pragma once
 
 #include "base/map.h"
@@ -9,6 +9,7 @@ enum checkpoint_kind {
     CHECKPOINT_RECOVERY_POINT,
     CHECKPOINT_HIGH_WATERMARK,
     CHECKPOINT_START_OFFSET,
+    CHECKPOINT_CLEAN_END,
     CHECKPOINT_KINDS,
 };
 

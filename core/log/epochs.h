@@ -17,6 +17,13 @@ struct epochs {
 
 /* Notes that `epoch` is in force at `offset`, the log's end, and drops what contradicts that. */
 void epochs_assign(struct env *env, struct epochs *epochs, int32_t epoch, int64_t offset);
+/* The same for a batch that follows `end_offset`. The first epoch also takes the gap before it. */
+static inline void epochs_note(struct env *env, struct epochs *epochs, const struct batch *batch,
+                               int64_t end_offset) {
+    epochs_assign(env, epochs, batch->leader_epoch,
+                  epochs->count > 0 ? batch->base_offset : end_offset);
+}
+
 /* Drops the epochs that start at or after `offset`. */
 void epochs_trim_end(struct epochs *epochs, int64_t offset);
 /* Forgets what lies below `offset`. */

@@ -131,7 +131,7 @@ bool store_save_index(struct task *task, struct store *store, struct segment *se
     return saved;
 }
 
-static bool store_unlink_index(struct task *task, struct store *store, int64_t base_offset) {
+bool store_unlink_index(struct task *task, struct store *store, int64_t base_offset) {
     return store_unlink(task, store, store_path(store, base_offset, ".index").text) &&
            store_unlink(task, store, store_path(store, base_offset, ".timeindex").text);
 }

@@ -36,7 +36,7 @@ static bool search_is_over(const struct search *search) {
 /* When looking for the largest, a batch's header will do, and `found` names only the batch. */
 static enum status search_batch(struct search *search, struct scan *scan,
                                 const struct batch *batch) {
-    if (batch->max_timestamp < search->timestamp) return STATUS_OK;
+    if (batch->max_timestamp < search->timestamp || batch->record_count == 0) return STATUS_OK;
     if (search->for_largest && batch->base_offset >= search->start_offset &&
         batch->last_offset < search->end_offset) {
         search->found = (struct log_found){batch->base_offset, batch->max_timestamp, -1};
@@ -58,9 +58,10 @@ static enum status search_segment(struct search *search, struct scan *scan) {
     if (segment->index.peak.timestamp < search->timestamp) return scan_save_index(scan);
 
     /* The time index tells nothing of the largest if that may be among the deleted records. */
+    bool trusts_peak = search->for_largest && search->start_offset <= segment->base_offset;
     if (!search->for_largest) {
         status = scan_seek_time(scan, search->timestamp, end);
-    } else if (search->start_offset <= segment->base_offset) {
+    } else if (trusts_peak) {
         status = scan_seek_time(scan, INT64_MAX, end);
         end = MIN(end, segment->base_offset + segment->index.peak.delta + 1);
     }
@@ -68,6 +69,13 @@ static enum status search_segment(struct search *search, struct scan *scan) {
         struct batch batch;
         status = scan->offset < search->start_offset ? scan_seek(scan, search->start_offset, &batch)
                                                      : scan_peek(scan, &batch);
+        if (status == STATUS_OK && trusts_peak && batch.record_count == 0) {
+            /* Nor if it may be of a batch that compaction has emptied. */
+            trusts_peak = false;
+            end = MIN(search->end_offset, segment->end_offset);
+            scan_rewind(scan);
+            continue;
+        }
         if (status == STATUS_OK) status = search_batch(search, scan, &batch);
         if (status == STATUS_OK) scan_skip(scan, &batch);
     }

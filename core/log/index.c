@@ -43,6 +43,11 @@ void index_add(struct env *env, struct index *index, const struct batch *batch, 
     if (index_has_new_peak(index)) *ARRAY_PUSH(env, index->times) = index->peak;
 }
 
+int64_t index_end_offset(const struct index *index) {
+    if (index->recent.count == 0) return index->base_offset;
+    return index->base_offset + ARRAY_LAST(index->recent).delta + 1;
+}
+
 bool index_is_full(const struct index *index, int64_t size_max) {
     /* The time index keeps a place for the peak. */
     return (int64_t)(index->offsets.count + 1) * OFFSET_ENTRY_SIZE > size_max ||

@@ -46,6 +46,8 @@ size_t index_memory_size(const struct index *index);
 /* Notes the next batch, which starts at `position`. */
 void index_add(struct env *env, struct index *index, const struct batch *batch, uint32_t position,
                int64_t interval_bytes);
+/* Where the batch that was added last ends. */
+int64_t index_end_offset(const struct index *index);
 /* Whether another entry might take either file past `size_max`. */
 bool index_is_full(const struct index *index, int64_t size_max);
 

@@ -3,7 +3,8 @@
  *     start_offset      synced_end             written_end         assigned_end
  *     | survives power loss | survives a crash, readable | queued in memory | <- next append
  *
- * Offsets are contiguous and leader epochs never fall. A disk error or damage inside synced data
+ * Offsets rise, with gaps where batches have been compacted away, and leader epochs never fall.
+ * A disk error or damage inside synced data
  * goes to env_fail; from then on nothing is written, and every wait returns at once. */
 #pragma once
 
@@ -21,14 +22,16 @@ struct log {
     struct uuid topic_id; /* Zero if the directory has no partition.metadata: set it aside. */
     struct topic_config config;
     int64_t start_offset, assigned_end, written_end, synced_end;
-    size_t queued_size; /* Bytes between written_end and assigned_end, for back-pressure. */
+    int64_t synced_start; /* start_offset, once no crash can lower it again. */
+    size_t queued_size;   /* Bytes between written_end and assigned_end, for back-pressure. */
 
     /* The owner sets it. It is saved to the checkpoint and loaded from it, and the log keeps it
      * between start_offset and its end when either of those moves past it. */
     int64_t high_watermark;
 
     /* The owner sets these. Called from the event loop or one of the log's own tasks, never inside
-     * a call to the log, when written_end or synced_end has risen. It may append and read. */
+     * a call to the log, when written_end, synced_end or synced_start has risen. It may append and
+     * read. */
     void (*on_progress)(void *owner);
     void *owner;
 
@@ -43,6 +46,7 @@ static inline int64_t log_durable_end(const struct log *log) {
 /* The bytes of all its batches, queued ones too. */
 uint64_t log_size(const struct log *log);
 
+/* Until this is first called, nothing is removed by retention or compaction. */
 void log_set_config(struct log *log, const struct topic_config *config);
 
 /* Leader epochs (KIP-101, KIP-279). None of these waits. */
@@ -79,9 +83,9 @@ enum kafka_error log_append_as_leader(struct log *log, struct buffer *buffer,
                                       const struct batch *batch, int32_t leader_epoch,
                                       struct log_appended *appended);
 /* Appends whole batches up to a partial one, or one whose epoch is above `leader_epoch`
- * (KAFKA-18723); both are STATUS_OK. A bad checksum, a base offset other than assigned_end or an
- * epoch below that of the last record is STATUS_MALFORMED, and the batches before it stay. So
- * they do before a transactional batch, which is STATUS_UNSUPPORTED. */
+ * (KAFKA-18723); both are STATUS_OK. A bad checksum, a base offset below assigned_end (or, in a log
+ * on its own, above it) or an epoch below that of the last record is STATUS_MALFORMED, and the
+ * batches before it stay. So they do before a transactional batch, which is STATUS_UNSUPPORTED. */
 enum status log_append_as_follower(struct log *log, struct buffer *buffer, struct bytes batches,
                                    int32_t leader_epoch);
 
@@ -103,9 +107,13 @@ void log_reset(struct task *task, struct log *log, int64_t start_offset);
  * lie wholly below. Appends may go on. After a restart a log on its own starts at its first
  * segment. */
 void log_delete_before(struct task *task, struct log *log, int64_t offset);
+/* The same without waiting: it is done when synced_start has reached the offset. */
+void log_raise_start(struct log *log, int64_t offset);
+bool log_start_is_rising(const struct log *log);
 
-/* A read of whole batches from one segment: from the one that holds `offset`, as many as end below
- * `end_offset` and fit in `size_max`. An offset outside [start_offset, written_end) gives nothing.
+/* A read of whole batches from one segment: from the first that ends at or after `offset`, as many
+ * as end below `end_offset` and fit in `size_max`. An offset outside [start_offset, written_end)
+ * gives nothing.
  */
 struct log_read {
     int64_t offset, end_offset;
@@ -119,7 +127,8 @@ struct log_read {
 
 /* Without waiting. False means that it takes log_read. */
 bool log_read_recent(struct log *log, struct log_read *read);
-/* STATUS_CANCELLED if a truncation or deletion overtook it: check the offsets and try again. */
+/* STATUS_CANCELLED if a truncation, deletion or cleaning overtook it: check the offsets and try
+ * again. */
 enum status log_read(struct task *task, struct log *log, struct log_read *read);
 
 struct log_found {

@@ -2,6 +2,7 @@
 
 #include "log/checkpoints.h"
 #include "log/marker.h"
+#include "log/upkeep.h"
 
 #define METADATA_LOG_NAME "__cluster_metadata-0"
 
@@ -19,6 +20,7 @@ struct directory {
     struct checkpoints checkpoints;
     uint64_t departure_ticket; /* The checkpoints name no log that has gone, once they show this. */
     struct task_group chores;
+    struct upkeep upkeep;
     ARRAY(char *) doomed; /* Paths of "-delete" directories. */
     bool sweeping;
 };
@@ -87,6 +89,14 @@ static void directory_expire_producers(struct task *task, void *argument) {
     }
 }
 
+void log_dir_start_upkeep(struct log_dir *dir) {
+    struct directory *own = directory_of(dir);
+    own->upkeep = (struct upkeep){.config = own->config, .logs = &dir->logs};
+    task_spawn(own->env, &own->chores, retention_run, &own->upkeep);
+    if (own->config->log_cleaner_enable)
+        task_spawn(own->env, &own->chores, cleaner_run, &own->upkeep);
+}
+
 /* Logs come and go */
 
 static struct store *directory_new_store(struct task *task, struct directory *dir,
@@ -149,6 +159,7 @@ static struct path directory_retired_path(struct directory *dir, const struct lo
 static bool directory_retire(struct task *task, struct directory *dir, struct log *log,
                              const char *target) {
     struct path source = path_format("%s", store_of(log)->directory);
+    upkeep_stop(task, store_of(log));
     map_remove(&dir->by_name, bytes_of_string(partition_name(log->topic, log->partition).text));
     list_remove(&log->link);
     dir->departure_ticket = checkpoints_request(&dir->checkpoints);
@@ -315,6 +326,7 @@ static void closing_work(struct task *task, void *argument) {
     while (closing->next != NULL) {
         struct log *log = LIST_ELEMENT(closing->next, struct log, link);
         closing->next = closing->next->next;
+        upkeep_stop(task, store_of(log));
         if (!seal_for_close(task, store_of(log))) closing->failed = true;
     }
 }

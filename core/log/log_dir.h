@@ -17,6 +17,9 @@ struct log_dir {
  * is locked, and `config` outlives the result. NULL if it failed or was cancelled. */
 struct log_dir *log_dir_open(struct task *task, const struct config *config);
 
+/* Starts to apply retention and compaction, until the directory is closed. */
+void log_dir_start_upkeep(struct log_dir *dir);
+
 struct log *log_dir_find(struct log_dir *dir, const char *topic, int32_t partition);
 
 /* The next three are durable on return. Calls that name the same partition must not overlap. */

@@ -136,6 +136,12 @@ void producers_apply(struct producers *producers, const struct batch *batch, boo
                    replayed);
 }
 
+bool producers_recall(const struct producers *producers, const struct batch *batch) {
+    const struct producer *producer =
+        batch_has_sequence(batch) ? producers_find(producers, batch->producer_id) : NULL;
+    return producer != NULL && batch->last_offset >= producer->batches[0].last_offset;
+}
+
 void producers_expire(struct producers *producers, int64_t before_ms) {
     LIST_FOR_EACH (struct producer, producer, &producers->by_activity, link) {
         if (producer->active_ms >= before_ms) break;

@@ -23,6 +23,8 @@ enum kafka_error producers_check(const struct producers *producers, const struct
                                  int64_t log_end, struct log_appended *original);
 /* Notes a batch that has its offsets. A replayed one ages from its timestamp, not from now. */
 void producers_apply(struct producers *producers, const struct batch *batch, bool replayed);
+/* Whether it is one of the latest batches of a producer that is still known. */
+bool producers_recall(const struct producers *producers, const struct batch *batch);
 /* Forgets those that have been idle since before that wall-clock time. */
 void producers_expire(struct producers *producers, int64_t before_ms);
 

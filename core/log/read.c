@@ -27,7 +27,7 @@ static bool read_from_recent(struct segment *segment, struct log_read *read, int
 
     size_t first = index_count_offsets(index, recent, read->offset, UINT64_MAX);
     size_t available = index_count_offsets(index, recent, end, UINT64_MAX);
-    if (available == first) return true;
+    if (available == first) return first < recent->count;
     uint32_t start = recent_position(segment, first);
     uint64_t position_max = read_position_max(read, start);
     size_t last = available;
@@ -63,6 +63,10 @@ static enum status read_find_end(struct scan *scan, int64_t end, uint64_t positi
     while (status == STATUS_OK && scan->offset < MIN(end, segment->end_offset)) {
         struct batch batch;
         status = scan_peek(scan, &batch);
+        if (status == STATUS_CLOSED && scan_ended_early(scan)) {
+            status = STATUS_OK;
+            break;
+        }
         if (status != STATUS_OK || batch.last_offset >= end) return status;
         if (scan->position + batch.size > position_max) break;
         scan_skip(scan, &batch);
@@ -123,12 +127,18 @@ static enum status read_from_file(struct scan *scan, struct log_read *read, int6
 
 enum status log_read(struct task *task, struct log *log, struct log_read *read) {
     struct store *store = store_of(log);
-    if (log_read_recent(log, read)) return STATUS_OK;
-    int64_t end = read_begin(log, read);
-    struct scan scan =
-        scan_begin(task, store, store_segment(store, read->offset), SCAN_WINDOW_SMALL);
-    enum status status = scan_require(&scan, read_from_file(&scan, read, end));
-    scan_end(&scan);
+    enum status status = STATUS_OK;
+    int64_t offset = read->offset;
+    for (bool in_gap = true; in_gap && !log_read_recent(log, read);) {
+        int64_t end = read_begin(log, read);
+        struct scan scan =
+            scan_begin(task, store, store_segment(store, read->offset), SCAN_WINDOW_SMALL);
+        status = scan_require(&scan, read_from_file(&scan, read, end));
+        in_gap = status == STATUS_OK && read->range == NULL && scan_ended_early(&scan);
+        if (in_gap) read->offset = scan.segment->end_offset;
+        scan_end(&scan);
+    }
+    read->offset = offset;
     if (status == STATUS_CANCELLED) PROBE(store->env, "log-read-overtaken");
     return status;
 }

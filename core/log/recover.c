@@ -6,8 +6,6 @@
 
 enum { OFFSET_DIGITS = 20 };
 
-enum file_kind { FILE_FOREIGN, FILE_SEGMENT, FILE_INDEX, FILE_SNAPSHOT, FILE_LEFTOVER, FILE_SWAP };
-
 struct recovery {
     struct task *task;
     struct store *store;
@@ -19,7 +17,7 @@ struct recovery {
     bool torn;               /* The last one's file goes on past its batches. */
 };
 
-static enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset) {
+enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset) {
     static const struct {
         char suffix[12];
         enum file_kind kind;
@@ -37,10 +35,10 @@ static enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset
         if (strncmp(entry->name + OFFSET_DIGITS, kinds[i].suffix, size) != 0) continue;
         const char *rest = entry->name + OFFSET_DIGITS + size;
         if (*rest == '\0') return kinds[i].kind;
-        if (strcmp(rest, ".swap") == 0) return FILE_SWAP;
-        if (strcmp(rest, ".tmp") == 0 || strcmp(rest, ".deleted") == 0 ||
-            strcmp(rest, ".cleaned") == 0)
-            return FILE_LEFTOVER;
+        bool is_segment = kinds[i].kind == FILE_SEGMENT;
+        if (strcmp(rest, ".swap") == 0) return is_segment ? FILE_SWAP : FILE_LEFTOVER;
+        if (strcmp(rest, ".cleaned") == 0) return is_segment ? FILE_CLEANED : FILE_LEFTOVER;
+        if (strcmp(rest, ".tmp") == 0 || strcmp(rest, ".deleted") == 0) return FILE_LEFTOVER;
     }
     return FILE_FOREIGN;
 }
@@ -53,22 +51,31 @@ static void recovery_add_segment(struct store *store, int64_t base_offset, uint3
     segment->index_is_loaded = segment->peak_is_known = false;
 }
 
+static bool recovery_read_names(struct recovery *recovery) {
+    struct store *store = recovery->store;
+    memory_free(store->env, recovery->listing);
+    recovery->listing = NULL;
+    enum status status = fs_list(recovery->task, store->directory, &recovery->listing);
+    return store_check(store, status, "list", store->directory);
+}
+
+static bool recovery_finish_swaps(struct recovery *recovery) {
+    int64_t offset;
+    for (size_t i = 0; i < recovery->listing->count; i++)
+        if (file_kind_of(&recovery->listing->entries[i], &offset) == FILE_SWAP)
+            return swap_recover(recovery->task, recovery->store, recovery->listing) &&
+                   recovery_read_names(recovery);
+    return true;
+}
+
 /* Names sort as their offsets do. */
 static bool recovery_list(struct recovery *recovery) {
     struct store *store = recovery->store;
-    enum status status = fs_list(recovery->task, store->directory, &recovery->listing);
-    if (!store_check(store, status, "list", store->directory)) return false;
+    if (!recovery_read_names(recovery) || !recovery_finish_swaps(recovery)) return false;
     for (size_t i = 0; i < recovery->listing->count; i++) {
         const struct io_entry *entry = &recovery->listing->entries[i];
         int64_t offset = 0;
         enum file_kind kind = file_kind_of(entry, &offset);
-        if (kind == FILE_SWAP) {
-            env_fail(store->env,
-                     "%s/%s is from a compaction that Apache Kafka did not finish. Start Kafka on "
-                     "this directory and stop it cleanly first.",
-                     store->directory, entry->name);
-            return false;
-        }
         if (kind == FILE_SEGMENT && entry->size > SEGMENT_SIZE_MAX) {
             store_report_damage(store, store_path(store, offset, ".log").text, 0, offset);
             return false;
@@ -89,7 +96,7 @@ static bool recovery_remove_leftovers(struct recovery *recovery) {
         int64_t offset = 0;
         enum file_kind kind = file_kind_of(entry, &offset);
         bool orphan = kind == FILE_INDEX && store_segment(store, offset)->base_offset != offset;
-        if (kind != FILE_LEFTOVER && !orphan) continue;
+        if (kind != FILE_LEFTOVER && kind != FILE_CLEANED && !orphan) continue;
         struct path path = path_format("%s/%s", store->directory, entry->name);
         if (!store_unlink(recovery->task, store, path.text)) return false;
     }
@@ -249,7 +256,7 @@ static bool recovery_start_empty(struct recovery *recovery) {
 static bool recovery_finish(struct recovery *recovery) {
     struct store *store = recovery->store;
     int64_t first = store->segments.items[0]->base_offset;
-    store->log.start_offset = MAX(recovery->hints.start_offset, first);
+    store->log.start_offset = store->log.synced_start = MAX(recovery->hints.start_offset, first);
     store->log.high_watermark = recovery->hints.high_watermark;
     store->sealed_end = store_segment(store, recovery->snapshot_offset)->base_offset;
     store_set_end(store, store_active(store)->end_offset);
@@ -264,6 +271,7 @@ static bool recovery_finish(struct recovery *recovery) {
 
 bool store_recover(struct task *task, struct store *store, struct recovery_hints hints) {
     struct recovery recovery = {.task = task, .store = store, .hints = hints};
+    store->clean_end = hints.clean_end;
     bool recovered =
         recovery_list(&recovery) &&
         (store->segments.count > 0 ? recovery_load(&recovery) : recovery_start_empty(&recovery)) &&

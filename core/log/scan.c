@@ -20,6 +20,7 @@ void scan_end(struct scan *scan) {
 
 enum status scan_require(struct scan *scan, enum status status) {
     if (status != STATUS_MALFORMED && status != STATUS_CLOSED) return status;
+    if (status == STATUS_CLOSED && scan_ended_early(scan)) return STATUS_OK;
     if (scan->offset < scan->store->log.synced_end) {
         store_report_damage(scan->store, scan->segment->path, scan->position, scan->offset);
     } else {
@@ -68,19 +69,26 @@ static enum status scan_fill(struct scan *scan, size_t size, struct bytes *bytes
     return STATUS_OK;
 }
 
+/* A base offset is outside the CRC, so it is held to all that is known of it. */
+static bool scan_fits(const struct scan *scan, const struct batch *batch) {
+    const struct segment *segment = scan->segment;
+    bool may_skip = scan->offset == OFFSET_UNKNOWN || scan->store->checkpoints != NULL;
+    bool follows = may_skip ? batch->base_offset >= MAX(scan->offset, segment->base_offset)
+                            : batch->base_offset == scan->offset;
+    bool is_last = segment == store_active(scan->store);
+    return follows && (is_last || batch->last_offset < segment->end_offset) &&
+           batch->last_offset - segment->base_offset <= INT32_MAX &&
+           batch->size <= scan->end_position - scan->position;
+}
+
 enum status scan_peek(struct scan *scan, struct batch *batch) {
+    if (scan_ended_early(scan)) scan->offset = scan->segment->end_offset;
     if (scan->position >= scan->end_position) return STATUS_CLOSED;
     struct bytes bytes;
     enum status status = scan_fill(scan, BATCH_HEADER_SIZE, &bytes);
     if (status == STATUS_OK) status = batch_parse_header(bytes, batch);
     if (status != STATUS_OK) return status;
-
-    int64_t base = scan->segment->base_offset;
-    bool follows = scan->offset == OFFSET_UNKNOWN ? batch->base_offset >= base
-                                                  : batch->base_offset == scan->offset;
-    bool sound = follows && batch->last_offset - base <= INT32_MAX &&
-                 batch->size <= scan->end_position - scan->position;
-    return sound ? STATUS_OK : STATUS_MALFORMED;
+    return scan_fits(scan, batch) ? STATUS_OK : STATUS_MALFORMED;
 }
 
 enum status scan_peek_whole(struct scan *scan, struct batch *batch) {
@@ -90,6 +98,19 @@ enum status scan_peek_whole(struct scan *scan, struct batch *batch) {
     if (status != STATUS_OK) return status;
     batch->bytes = bytes_make(bytes.data, batch->size);
     return batch_crc_matches(batch) ? STATUS_OK : STATUS_MALFORMED;
+}
+
+enum status scan_take_run(struct scan *scan, struct bytes *run) {
+    struct batch batch;
+    enum status status = scan_peek(scan, &batch);
+    if (status == STATUS_OK) status = scan_fill(scan, batch.size, run);
+    if (status != STATUS_OK) return status;
+    uint32_t start = scan->position;
+    for (struct bytes rest = *run;
+         batch_next(&rest, &batch) == STATUS_OK && scan_fits(scan, &batch);)
+        scan_skip(scan, &batch);
+    run->size = scan->position - start;
+    return STATUS_OK;
 }
 
 enum status scan_replay(struct scan *scan, struct replay *replay) {
@@ -104,8 +125,7 @@ enum status scan_replay(struct scan *scan, struct replay *replay) {
 
         index_add(env, replay->index, &batch, scan->position,
                   scan->store->log.config.index_interval_bytes);
-        if (replay->epochs != NULL)
-            epochs_assign(env, replay->epochs, batch.leader_epoch, batch.base_offset);
+        if (replay->epochs != NULL) epochs_note(env, replay->epochs, &batch, scan->offset);
         if (replay->producers != NULL && batch.base_offset >= replay->producers_offset)
             producers_apply(replay->producers, &batch, true);
         scan_skip(scan, &batch);

@@ -16,7 +16,7 @@ struct scan {
     struct segment *segment; /* Pinned. */
     uint64_t generation;
     uint32_t position, end_position; /* The next batch starts at `position`... */
-    int64_t offset;                  /* ...and with this offset, or OFFSET_UNKNOWN. */
+    int64_t offset;                  /* ...and at this offset or later, or OFFSET_UNKNOWN. */
 
     size_t read_size;
     struct writer window;
@@ -33,6 +33,15 @@ enum status scan_open_file(struct scan *scan);
 /* The header of the next batch, or all of it with its CRC checked. Neither moves on. */
 enum status scan_peek(struct scan *scan, struct batch *batch);
 enum status scan_peek_whole(struct scan *scan, struct batch *batch);
+
+/* Moves past the next batch and all that the window holds whole after it. Their CRCs are left to
+ * the caller, and their bytes last until the next step. */
+enum status scan_take_run(struct scan *scan, struct bytes *run);
+
+/* Whether it has passed the last batch of a segment that may stop short of the next. */
+static inline bool scan_ended_early(const struct scan *scan) {
+    return scan->position >= scan->end_position && store_may_end_early(scan->store, scan->segment);
+}
 
 static inline void scan_skip(struct scan *scan, const struct batch *batch) {
     scan->position += (uint32_t)batch->size;

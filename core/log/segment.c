@@ -17,6 +17,7 @@ struct segment *segment_create(struct env *env, struct segment_cache *cache, con
         .cache = cache,
         .base_offset = base_offset,
         .end_offset = base_offset,
+        .modified_ms = env_wall_ms(env),
         .index = index_make(base_offset),
         .index_is_loaded = true,
         .peak_is_known = true,

@@ -35,6 +35,9 @@ struct segment {
     bool held_for_writing; /* A pin, from the first write until it is sealed. */
     bool sealed;           /* Rolled and synced, with its indexes saved: they may be unloaded. */
 
+    int64_t modified_ms; /* Wall clock, no earlier than the last append without a timestamp. */
+    int64_t horizon_ms;  /* When a tombstone in it is next due to go: FOREVER, or 0 if unknown. */
+
     struct index index;
     bool index_is_loaded, index_is_dirty, peak_is_known;
     struct task_lock loading;

@@ -21,6 +21,7 @@ struct store *store_create(struct task *task, struct segment_cache *cache, const
 
 void store_free(struct task *task, struct store *store) {
     struct env *env = store->env;
+    task_group_stop(task, &store->trimmer);
     queue_stop(task, store);
     task_group_stop(task, &store->sealer);
     FOR_EACH (segment, store->segments) segment_drop(*segment);
@@ -74,6 +75,9 @@ void store_set_end(struct store *store, int64_t end_offset) {
     assert(store->queue.count == 0 && !store->sync_op.pending);
     log->assigned_end = log->written_end = log->synced_end = store->sync_wanted = end_offset;
     log->start_offset = MIN(log->start_offset, end_offset);
+    log->synced_start = MIN(log->synced_start, end_offset);
+    store->start_wanted = MIN(store->start_wanted, end_offset);
+    store->clean_end = MIN(store->clean_end, end_offset);
     log->high_watermark = MAX(log->start_offset, MIN(log->high_watermark, end_offset));
     epochs_trim_end(&store->epochs, end_offset);
     store->generation++;
@@ -88,6 +92,7 @@ uint64_t log_size(const struct log *log) {
 
 void log_set_config(struct log *log, const struct topic_config *config) {
     log->config = *config;
+    store_of(log)->is_configured = true;
     store_draw_jitter(store_of(log));
     timer_stop(&store_of(log)->flush_timer);
     queue_advance(store_of(log));

@@ -8,7 +8,8 @@
  *  - A producer snapshot is written last, after the data, indexes and epochs below its offset are
  *    durable, and is removed first.
  *  - So recovery believes what lies below the newest snapshot at or under the recovery point, and
- *    rebuilds the rest from the segments, up to the first bad batch or gap.
+ *    rebuilds the rest from the segments, up to the first bad batch or gap between segments.
+ *  - Compaction leaves no such gap: a segment's last batch ends where the next segment starts.
  *
  * A function here that gives false has already stopped the node. */
 #pragma once
@@ -65,6 +66,20 @@ struct store {
     struct task_group sealer;
     struct task_lock files_lock; /* Held to change any file, other than by appending. */
 
+    /* start.c */
+    int64_t start_wanted;
+    struct task_group trimmer;
+    bool trim_is_due;
+
+    /* upkeep.c */
+    bool is_configured, upkeep_is_over;
+    size_t visitors;
+    struct signal visitor_left;
+
+    /* cleaner.c */
+    int64_t clean_end; /* No key has two records below this. */
+    bool is_being_cleaned, is_uncleanable;
+
     /* checkpoints.c. A log on its own has none. */
     struct checkpoints *checkpoints;
     int64_t checkpointed_max; /* No checkpoint holds a larger offset of this log. */
@@ -78,6 +93,16 @@ static inline struct store *store_of(const struct log *log) {
 static inline struct segment *store_active(const struct store *store) {
     return ARRAY_LAST(store->segments);
 }
+
+/* Apache Kafka's cleaner, unlike ours, may drop the last batches of a segment. */
+static inline bool store_may_end_early(const struct store *store, const struct segment *segment) {
+    return segment != store_active(store) && segment->end_offset <= store->clean_end;
+}
+
+/* append.c */
+
+/* Starts a new active segment. The present one is not empty. */
+void store_roll(struct store *store);
 
 /* store.c */
 
@@ -117,6 +142,7 @@ bool store_write_file(struct task *task, struct store *store, const char *path,
                       struct bytes contents);
 /* The file need not exist. */
 bool store_unlink(struct task *task, struct store *store, const char *path);
+bool store_unlink_index(struct task *task, struct store *store, int64_t base_offset);
 bool store_sync_directory(struct task *task, struct store *store);
 
 /* Leaves the id zero if there is no partition.metadata. */
@@ -162,11 +188,38 @@ bool seal_below(struct task *task, struct store *store, int64_t offset);
 bool seal_for_close(struct task *task, struct store *store);
 int64_t seal_recovery_point(const struct store *store);
 
+/* start.c */
+
+/* Has the segments below start_offset removed soon. */
+void store_trim_soon(struct store *store);
+
+/* swap.c */
+
+/* Puts `cleaned`, whose file is synced, open and named ".cleaned", in the place of the sealed
+ * segments that it spans. The caller holds files_lock and a pin. */
+bool swap_commit(struct task *task, struct store *store, struct segment *cleaned);
+/* Before any segment is loaded: finishes the exchanges that were committed, and removes every other
+ * ".log.swap" file. */
+bool swap_recover(struct task *task, struct store *store, const struct io_listing *listing);
+
 /* recover.c */
+
+enum file_kind {
+    FILE_FOREIGN,
+    FILE_SEGMENT,
+    FILE_INDEX,
+    FILE_SNAPSHOT,
+    FILE_CLEANED,
+    FILE_SWAP,
+    FILE_LEFTOVER,
+};
+
+/* Gives the offset in the name too, unless the file is foreign. */
+enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset);
 
 /* What the checkpoints and the marker say of a log; zeros if nothing. */
 struct recovery_hints {
-    int64_t recovery_point, start_offset, high_watermark;
+    int64_t recovery_point, start_offset, high_watermark, clean_end;
     bool clean;
 };
 

@@ -1,6 +1,6 @@
-/* truncate.c: removes batches from either end of a log. Each operation changes the log in memory in
- * one step, so that readers never see it half done, and then brings the files into line in an order
- * that leaves a sound log wherever a crash strikes. */
+/* truncate.c: removes batches from the end of a log, or all of them. Each operation changes the log
+ * in memory in one step, so that readers never see it half done, and then brings the files into
+ * line in an order that leaves a sound log wherever a crash strikes. */
 #include "base/probe.h"
 #include "log/checkpoints.h"
 #include "log/scan.h"
@@ -35,6 +35,7 @@ static void store_reset(struct task *task, struct store *store, int64_t start_of
     store_add_segment(store, start_offset);
     store->sealed_end = store->log.start_offset = start_offset;
     store_set_end(store, start_offset);
+    store->start_wanted = store->clean_end = 0;
     epochs_trim_end(&store->epochs, 0);
     producers_free(store->producers);
     store->producers = producers_create(store->env);
@@ -45,6 +46,7 @@ static void store_reset(struct task *task, struct store *store, int64_t start_of
     if (store_remove_segments(task, store, &removed) && ready && store_save_epochs(task, store))
         store_create_active_file(task, store);
     store->resetting = false;
+    store->log.synced_start = start_offset;
 }
 
 /* What the log will be once it is cut. */
@@ -79,7 +81,7 @@ static bool cut_prepare(struct task *task, struct store *store, int64_t end_offs
             status = STATUS_CLOSED;
         status = scan_require(&scan, status);
         cut->size = scan.position;
-        cut->end_offset = scan.offset;
+        cut->end_offset = index_end_offset(&cut->index);
         scan_end(&scan);
         if (status != STATUS_OK) return false;
     }
@@ -139,41 +141,5 @@ void log_truncate(struct task *task, struct log *log, int64_t end_offset) {
 void log_reset(struct task *task, struct log *log, int64_t start_offset) {
     struct store *store = store_of(log);
     if (store_settle(task, store)) store_reset(task, store, MAX(start_offset, 0));
-    task_unlock(&store->files_lock);
-}
-
-/* A sealed segment is followed by a snapshot, which keeps the producers of its records known. */
-static void store_remove_head(struct task *task, struct store *store) {
-    struct segments removed = {0};
-    for (size_t i = 0; i + 1 < store->segments.count; i++) {
-        const struct segment *next = store->segments.items[i + 1];
-        if (next->base_offset > MIN(store->log.start_offset, store->sealed_end)) break;
-        if (!next->name_is_durable) break;
-        *ARRAY_PUSH(store->env, removed) = store->segments.items[i];
-    }
-    if (removed.count == 0) return;
-    ARRAY_REMOVE(store->segments, 0, removed.count);
-    store->generation++;
-
-    int64_t first = store->segments.items[0]->base_offset;
-    if (!store_remove_segments(task, store, &removed)) return;
-    epochs_trim_start(&store->epochs, first);
-    store_prune_snapshots(task, store, first, INT64_MAX);
-}
-
-void log_delete_before(struct task *task, struct log *log, int64_t offset) {
-    struct store *store = store_of(log);
-    offset = MIN(offset, log->written_end);
-    if (offset >= log->synced_end) log_flush(task, log);
-    task_lock(task, &store->files_lock);
-    offset = MIN(offset, log->synced_end); /* A truncation may have had the lock first. */
-    bool raised = offset > log->start_offset;
-    if (raised) {
-        log->start_offset = offset;
-        log->high_watermark = MAX(log->high_watermark, offset);
-    }
-    if (seal_below(task, store, offset) &&
-        (!raised || store->checkpoints == NULL || checkpoints_save(task, store->checkpoints)))
-        store_remove_head(task, store);
     task_unlock(&store->files_lock);
 }

@@ -20,6 +20,7 @@ const struct api apis[] = {
     {&api_versions_api,            {.node = handle_api_versions}, {.node = handle_api_versions}},
     {&create_topics_api,           FORWARDED(create_topics)},
     {&delete_topics_api,           FORWARDED(delete_topics)},
+    {&delete_records_api,          {.replicas = replicas_handle_delete_records}},
     {&init_producer_id_api,        {.node = node_handle_init_producer_id}, .unstable_from = 6},
     {&offset_for_leader_epoch_api, {.replicas = replicas_handle_offset_for_leader_epoch}},
     {&vote_api,                    .on_controller = {.raft = raft_handle_vote}},

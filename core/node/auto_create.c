@@ -31,6 +31,7 @@ static void topic_describe(const struct node *node, struct arena *arena,
     }
     topic->num_partitions = (int32_t)config->offsets_topic_num_partitions;
     topic->replication_factor = offsets_replication_factor(node);
+    topic_set(topic, arena, "cleanup.policy", bytes_of_string("compact"));
     topic_set(topic, arena, "compression.type", bytes_of_string("producer"));
     topic_set(topic, arena, "segment.bytes",
               arena_format(arena, "%" PRId64, config->offsets_topic_segment_bytes));

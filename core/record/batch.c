@@ -77,6 +77,7 @@ bool record_next(struct record_cursor *cursor, struct record *record) {
         cursor->failed = cursor->reader.remaining != 0;
         return false;
     }
+    const uint8_t *start = cursor->reader.next;
     struct raw_record raw;
     if (!raw_record_take(&cursor->reader, &raw) || raw.offset_delta < 0 ||
         raw.offset_delta > cursor->last_offset - cursor->base_offset) {
@@ -90,6 +91,7 @@ bool record_next(struct record_cursor *cursor, struct record *record) {
                                              : raw_record_timestamp(&raw, cursor->base_timestamp),
         .key = raw.key,
         .value = raw.value,
+        .bytes = bytes_make(start, (size_t)(cursor->reader.next - start)),
     };
     return true;
 }

@@ -95,6 +95,11 @@ static inline bool batch_has_log_append_time(const struct batch *batch) {
     return (batch->attributes & BATCH_LOG_APPEND_TIME) != 0;
 }
 
+/* Then base_timestamp is the time from which its tombstones may go (KIP-534). */
+static inline bool batch_has_delete_horizon(const struct batch *batch) {
+    return (batch->attributes & BATCH_DELETE_HORIZON) != 0;
+}
+
 /* Sequences wrap from INT32_MAX to 0. */
 static inline int32_t batch_last_sequence(const struct batch *batch) {
     if (batch->base_sequence < 0) return NO_SEQUENCE;
@@ -111,6 +116,7 @@ struct record {
     int64_t offset;
     int64_t timestamp;       /* The batch's, under log-append time. */
     struct bytes key, value; /* Either may be null. */
+    struct bytes bytes;      /* All of it, as it lies in the batch. */
 };
 
 struct record_cursor {

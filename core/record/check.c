@@ -16,10 +16,24 @@ static bool refuse(struct batch_check *check, enum kafka_error error, const char
     return false;
 }
 
-static bool refuse_record(struct batch_check *check, int32_t index, enum kafka_error error,
-                          const char *message) {
-    check->bad_record = index;
-    return refuse(check, error, message);
+const char *record_fault_text(enum record_fault fault) {
+    switch (fault) {
+    case RECORD_MALFORMED: return "A record is malformed or missing.";
+    case RECORD_MISPLACED: return "The records' offset deltas do not count up from 0.";
+    case RECORD_WITHOUT_KEY: return "A record for a compacted topic must have a key.";
+    case RECORD_UNTIMELY: break;
+    }
+    return "A record's timestamp is further from the broker's clock than the topic's "
+           "message.timestamp.before.max.ms or after.max.ms allows.";
+}
+
+/* A bad timestamp anywhere decides the batch's error. */
+static bool refuse_record(struct batch_check *check, int32_t index, enum record_fault fault) {
+    if (check->bad_count < BAD_RECORDS_MAX)
+        check->bad_records[check->bad_count++] = (struct bad_record){index, fault};
+    if (check->error == KAFKA_INVALID_TIMESTAMP) return false;
+    return refuse(check, fault == RECORD_UNTIMELY ? KAFKA_INVALID_TIMESTAMP : KAFKA_INVALID_RECORD,
+                  record_fault_text(fault));
 }
 
 /* The size of the entry, in any of Kafka's formats, that starts `input`; 0 if it is cut short. */
@@ -111,22 +125,17 @@ static bool check_records(struct batch_check *check, struct bytes records, int64
     struct reader reader = reader_make(records);
     for (int32_t i = 0; i < count; i++) {
         struct raw_record record;
-        if (!raw_record_take(&reader, &record))
-            return refuse_record(check, i, KAFKA_INVALID_RECORD,
-                                 "A record is malformed or missing.");
-        if (record.offset_delta != i)
-            return refuse_record(check, i, KAFKA_INVALID_RECORD,
-                                 "The records' offset deltas do not count up from 0.");
-        if (require_keys && record.key.data == NULL)
-            return refuse_record(check, i, KAFKA_INVALID_RECORD,
-                                 "A record for a compacted topic must have a key.");
+        if (!raw_record_take(&reader, &record)) return refuse_record(check, i, RECORD_MALFORMED);
+        if (record.offset_delta != i) return refuse_record(check, i, RECORD_MISPLACED);
         int64_t timestamp = raw_record_timestamp(&record, base_timestamp);
-        if ((timestamp < earliest || timestamp > latest) && timestamp != NO_TIMESTAMP)
-            return refuse_record(check, i, KAFKA_INVALID_TIMESTAMP,
-                                 "A record's timestamp is further from the broker's clock than the "
-                                 "topic's message.timestamp.before.max.ms or after.max.ms allows.");
+        if (require_keys && record.key.data == NULL) {
+            refuse_record(check, i, RECORD_WITHOUT_KEY);
+        } else if ((timestamp < earliest || timestamp > latest) && timestamp != NO_TIMESTAMP) {
+            refuse_record(check, i, RECORD_UNTIMELY);
+        }
         largest = MAX(largest, timestamp);
     }
+    if (check->error != KAFKA_NONE) return false;
     if (reader.remaining != 0)
         return refuse(check, KAFKA_INVALID_RECORD, "The batch has bytes after its last record.");
     *max_timestamp = largest;
@@ -147,17 +156,54 @@ static void set_timestamp(struct batch_check *check, int64_t max_timestamp) {
     batch->crc = load_u32(check->data + BATCH_CRC_AT);
 }
 
+static void recompress(struct batch_check *check, struct bytes records,
+                       struct io_scratch *scratch) {
+    if (records.size > DECOMPRESSED_SIZE_MAX) {
+        refuse(check, KAFKA_MESSAGE_TOO_LARGE, "The batch is too large to be compressed.");
+        return;
+    }
+    /* Decompressed records lie where the compressor will write. */
+    uint8_t *copy = NULL;
+    if (batch_codec(&check->batch) != CODEC_NONE && check->compression.codec != CODEC_NONE) {
+        copy = scratch->allocate(scratch, records.size);
+        records.data = memcpy(copy, records.data, records.size);
+    }
+    struct bytes payload = compression_apply(check->compression, records, scratch);
+    if (copy != NULL) scratch->free(scratch, copy);
+    size_t size = BATCH_HEADER_SIZE + payload.size;
+    if (size > check->size_max) {
+        refuse(check, KAFKA_MESSAGE_TOO_LARGE,
+               "Once recompressed, the batch is larger than the topic's max.message.bytes.");
+        return;
+    }
+
+    struct buffer *buffer = check->rebuilt = scratch->allocate(scratch, sizeof *buffer + size);
+    *buffer = (struct buffer){.references = 1, .capacity = size};
+    memcpy(buffer->data, check->data, BATCH_HEADER_SIZE);
+    memcpy(buffer->data + BATCH_HEADER_SIZE, payload.data, payload.size);
+    store_u32(buffer->data + BATCH_LENGTH_AT, (uint32_t)(size - BATCH_PREFIX_SIZE));
+    store_u16(
+        buffer->data + BATCH_ATTRIBUTES_AT,
+        (uint16_t)((check->batch.attributes & ~BATCH_CODEC_MASK) | (int)check->compression.codec));
+    batch_seal(buffer->data, size);
+    batch_parse_header(bytes_make(buffer->data, size), &check->batch);
+}
+
 void batch_check_run(struct batch_check *check, struct io_scratch *scratch) {
     check->error = KAFKA_NONE;
     check->message = NULL;
-    check->bad_record = -1;
+    check->bad_count = 0;
+    check->rebuilt = NULL;
 
     size_t size;
     struct bytes records;
     int64_t max_timestamp;
-    if (check_framing(check, &size) && check_header(check, bytes_make(check->data, size)) &&
-        open_records(check, scratch, &records) && check_records(check, records, &max_timestamp))
-        set_timestamp(check, check->log_append_time ? check->now_ms : max_timestamp);
+    if (!check_framing(check, &size) || !check_header(check, bytes_make(check->data, size)) ||
+        !open_records(check, scratch, &records) || !check_records(check, records, &max_timestamp))
+        return;
+    set_timestamp(check, check->log_append_time ? check->now_ms : max_timestamp);
+    if (check->recompresses && batch_codec(&check->batch) != check->compression.codec)
+        recompress(check, records, scratch);
 }
 
 bool batch_find_timestamp(const struct batch *batch, int64_t timestamp, struct io_scratch *scratch,

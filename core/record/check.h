@@ -2,9 +2,16 @@
  * as a job. */
 #pragma once
 
-#include "base/io.h"
+#include "base/buffer.h"
 #include "protocol/errors.h"
-#include "record/batch.h"
+#include "record/compression.h"
+
+enum { BAD_RECORDS_MAX = 16 };
+
+enum record_fault { RECORD_MALFORMED, RECORD_MISPLACED, RECORD_WITHOUT_KEY, RECORD_UNTIMELY };
+
+/* A literal for the client. */
+const char *record_fault_text(enum record_fault fault);
 
 /* What one partition of a Produce request carries, and the rules of its topic. */
 struct batch_check {
@@ -16,12 +23,19 @@ struct batch_check {
     int64_t timestamp_before_max_ms, timestamp_after_max_ms;
     bool log_append_time;
     bool require_keys;
+    bool recompresses; /* A batch in another codec is made again in `compression`. */
+    struct compression compression;
 
     /* Results. */
     enum kafka_error error;
     const char *message; /* A literal for the client, or NULL with KAFKA_NONE. */
-    int32_t bad_record;  /* The index of the first record at fault, or -1. */
-    struct batch batch;  /* With KAFKA_NONE: the batch as it now stands. */
+    size_t bad_count;
+    struct bad_record {
+        int32_t index;
+        enum record_fault fault;
+    } bad_records[BAD_RECORDS_MAX]; /* The first of those at fault (KIP-467). */
+    struct batch batch;             /* With KAFKA_NONE: the batch as it now stands. */
+    struct buffer *rebuilt; /* Holds a recompressed batch, or NULL. The caller sets its env. */
 };
 
 /* Makes the checks of a Kafka leader, and gives its error codes. A batch that passes is mended in

@@ -20,6 +20,7 @@ struct workspace {
     struct io_scratch *scratch;
     uint8_t *output;
     size_t size, capacity;
+    int level; /* Of the compression in hand. */
     z_stream inflater;
     ZSTD_DCtx *zstd_decompressor;
     ZSTD_CCtx *zstd_compressor;
@@ -138,8 +139,8 @@ static void gzip_compress(struct workspace *work, struct bytes input) {
     /* A small input gets small tables, which cost less to clear. */
     int memory_level = input.size < 16 * KIB ? 4 : GZIP_MEMORY_LEVEL;
     z_stream stream = gzip_stream(work);
-    int result = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-                              memory_level, Z_DEFAULT_STRATEGY);
+    int result = deflateInit2(&stream, work->level != 0 ? work->level : Z_DEFAULT_COMPRESSION,
+                              Z_DEFLATED, GZIP_WINDOW_BITS, memory_level, Z_DEFAULT_STRATEGY);
     assert(result == Z_OK);
     output_reserve_trusted(work, deflateBound(&stream, input.size));
     stream.next_in = input.data;
@@ -223,6 +224,7 @@ enum {
     LZ4_HAS_CONTENT_SIZE = 0x08,
     LZ4_HAS_CONTENT_CHECKSUM = 0x04,
     LZ4_RATIO_MAX = 255,
+    LZ4_KAFKA_FAST_LEVEL = 9, /* Kafka's default, for which it uses the fast compressor. */
 };
 
 struct lz4_frame {
@@ -291,6 +293,7 @@ static enum status lz4_decompress(struct workspace *work, struct bytes input) {
 
 static void lz4_compress(struct workspace *work, struct bytes input) {
     LZ4F_preferences_t preferences = {.frameInfo.blockMode = LZ4F_blockIndependent};
+    if (work->level != LZ4_KAFKA_FAST_LEVEL) preferences.compressionLevel = work->level;
     output_reserve_trusted(work, LZ4F_compressFrameBound(input.size, &preferences));
     work->size =
         LZ4F_compressFrame(work->output, work->capacity, input.data, input.size, &preferences);
@@ -343,7 +346,7 @@ static void zstd_compress(struct workspace *work, struct bytes input) {
         work->zstd_compressor = ZSTD_createCCtx_advanced(zstd_memory(work));
     output_reserve_trusted(work, ZSTD_compressBound(input.size));
     work->size = ZSTD_compressCCtx(work->zstd_compressor, work->output, work->capacity, input.data,
-                                   input.size, ZSTD_CLEVEL_DEFAULT);
+                                   input.size, work->level);
     assert(!ZSTD_isError(work->size));
 }
 
@@ -376,11 +379,14 @@ enum status codec_decompress(enum codec codec, struct bytes input, struct io_scr
     return status;
 }
 
-struct bytes codec_compress(enum codec codec, struct bytes input, struct io_scratch *scratch) {
+struct bytes compression_apply(struct compression compression, struct bytes input,
+                               struct io_scratch *scratch) {
+    enum codec codec = compression.codec;
     assert(codec < CODEC_COUNT && input.size <= DECOMPRESSED_SIZE_MAX);
     if (codec == CODEC_NONE) return input;
 
     struct workspace *work = workspace_of(scratch);
+    work->level = compression.level;
     codecs[codec].compress(work, input);
     return bytes_make(work->output, work->size);
 }

@@ -19,8 +19,19 @@ const char *codec_name(enum codec codec);
 enum status codec_decompress(enum codec codec, struct bytes input, struct io_scratch *scratch,
                              struct bytes *output);
 
+struct compression {
+    enum codec codec;
+    int level; /* As in Kafka's compression.*.level, or 0 for the codec's default. */
+};
+
 /* In a form that every client reads. The input is at most DECOMPRESSED_SIZE_MAX. */
-struct bytes codec_compress(enum codec codec, struct bytes input, struct io_scratch *scratch);
+struct bytes compression_apply(struct compression compression, struct bytes input,
+                               struct io_scratch *scratch);
+
+static inline struct bytes codec_compress(enum codec codec, struct bytes input,
+                                          struct io_scratch *scratch) {
+    return compression_apply((struct compression){.codec = codec}, input, scratch);
+}
 
 /* The records of a whole batch, for record_cursor_make. */
 static inline enum status batch_decompress(const struct batch *batch, struct io_scratch *scratch,

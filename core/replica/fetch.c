@@ -15,10 +15,11 @@ enum {
 struct fetch_item {
     const struct fetch_target *target;
     struct fetch_response_partition answer;
+    int64_t start_on_arrival; /* Of our log, if the fetch is a follower's. */
 
-    /* As of the latest attempt. A change to either is worth another. */
+    /* As of the latest attempt. A change to any is worth another. */
     int32_t seen_epoch;
-    int64_t seen_end;
+    int64_t seen_start, seen_end;
     struct watch watch;
     struct partition *partition; /* While it is watched. */
 };
@@ -150,6 +151,10 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
             fetch->has_news = true;
             return true;
         }
+        /* A DeleteRecords may be waiting for the follower to hear of a new start. */
+        fetch->has_news |=
+            fetch_is_from_follower(fetch) && partition->log->start_offset != item->start_on_arrival;
+        item->seen_start = partition->log->start_offset;
         item->seen_epoch = partition->leader_epoch;
         item->seen_end = fetch_visible_end(fetch, partition);
         struct log_read read = {.offset = item->target->offset,
@@ -261,6 +266,7 @@ static bool item_has_changed(const struct fetch *fetch, const struct fetch_item 
     const struct partition *partition = item->partition;
     return partition == NULL || partition->role == ROLE_NONE ||
            partition->leader_epoch != item->seen_epoch ||
+           partition->log->start_offset != item->seen_start ||
            fetch_visible_end(fetch, partition) != item->seen_end ||
            nearest_owes_watermark(partition, fetch->replica_id);
 }
@@ -334,9 +340,10 @@ static void fetch_attempt(struct fetch *fetch) {
 static void fetch_acknowledge(struct fetch *fetch) {
     FOR_EACH (item, fetch->items) {
         struct partition *partition = item_check(fetch, item);
-        if (partition != NULL)
-            isr_on_fetch(partition, fetch->replica_id, fetch->body->replica_state.replica_epoch,
-                         item->target->offset);
+        if (partition == NULL) continue;
+        item->start_on_arrival = partition->log->start_offset;
+        isr_on_fetch(partition, fetch->replica_id, fetch->body->replica_state.replica_epoch,
+                     item->target->start_offset, item->target->offset);
     }
 }
 

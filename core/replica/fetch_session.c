@@ -36,6 +36,7 @@ static struct fetch_target target_make(const struct fetch_request_topic *topic,
                                  .leader_epoch = partition->current_leader_epoch,
                                  .last_fetched_epoch = partition->last_fetched_epoch,
                                  .offset = partition->fetch_offset,
+                                 .start_offset = partition->log_start_offset,
                                  .size_max = partition->partition_max_bytes};
 }
 

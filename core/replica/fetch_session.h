@@ -18,6 +18,7 @@ struct fetch_target {
     struct partition_name name;
     int32_t leader_epoch, last_fetched_epoch;
     int64_t offset;
+    int64_t start_offset; /* Of a follower's own log. */
     int32_t size_max;
 };
 

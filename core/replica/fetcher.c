@@ -13,7 +13,7 @@ enum {
 struct position {
     struct partition_key key;
     int32_t leader_epoch, last_epoch;
-    int64_t offset;
+    int64_t start_offset, offset;
     uint64_t round; /* The latest request that wanted it. */
 };
 
@@ -83,6 +83,11 @@ struct truncation {
     struct partition *partition;
     int64_t offset;
     bool restarts; /* The log starts again at `offset`, empty. */
+
+    /* With a restart, the batches to begin with and the start to take afterwards; or zero. */
+    struct buffer *buffer;
+    struct bytes batches;
+    int64_t start_offset;
 };
 
 static void follower_truncate_in_task(struct task *task, void *argument) {
@@ -94,16 +99,24 @@ static void follower_truncate_in_task(struct task *task, void *argument) {
     } else {
         log_truncate(task, partition->log, truncation.offset);
     }
+    if (truncation.buffer != NULL && !partition->retired) {
+        log_append_as_follower(partition->log, truncation.buffer, truncation.batches,
+                               partition->leader_epoch);
+        log_drain(task, partition->log);
+        log_delete_before(task, partition->log, truncation.start_offset);
+    }
+    buffer_unref(truncation.buffer);
     partition->truncating = false;
     if (partition->fetcher != NULL) follower_queue(partition);
     partition_apply_metadata(partition);
     partition_leave(partition);
 }
 
-static void follower_truncate(struct partition *partition, int64_t offset, bool restarts) {
+static void follower_truncate(struct truncation wanted) {
+    struct partition *partition = wanted.partition;
     struct replicas *replicas = partition->replicas;
     struct truncation *truncation = MEMORY_NEW(replicas->env, struct truncation);
-    *truncation = (struct truncation){partition, offset, restarts};
+    *truncation = wanted;
     list_remove(&partition->queue_link);
     partition->truncating = true;
     partition->leader_watermark = -1;
@@ -136,20 +149,24 @@ static void follower_on_diverged(struct partition *partition,
                  PARTITION_ARG(partition), log->assigned_end, offset, partition->leader_id,
                  theirs.epoch);
     }
-    follower_truncate(partition, offset, false);
+    follower_truncate((struct truncation){.partition = partition, .offset = offset});
 }
 
 static void follower_on_error(struct partition *partition,
                               const struct fetch_response_partition *answer) {
     struct log *log = partition->log;
     struct env *env = partition->replicas->env;
+    /* An empty log has no epoch by which to learn that it is ahead, after an unclean election. */
+    bool is_ahead = log_last_epoch(log) < 0 && log->start_offset == log->assigned_end &&
+                    answer->log_start_offset >= 0;
     if (answer->error_code == KAFKA_OFFSET_OUT_OF_RANGE &&
-        answer->log_start_offset > log->assigned_end) {
+        (answer->log_start_offset > log->assigned_end || is_ahead)) {
         log_info(env,
-                 PARTITION_FORMAT ": our log ends at offset %" PRId64 ", before the start of the "
+                 PARTITION_FORMAT ": our log ends at offset %" PRId64 ", outside the "
                                   "leader's, so it starts again at %" PRId64,
                  PARTITION_ARG(partition), log->assigned_end, answer->log_start_offset);
-        follower_truncate(partition, answer->log_start_offset, true);
+        follower_truncate((struct truncation){
+            .partition = partition, .offset = answer->log_start_offset, .restarts = true});
         return;
     }
     if (!kafka_error_is_retriable(answer->error_code))
@@ -157,6 +174,26 @@ static void follower_on_error(struct partition *partition,
                  PARTITION_ARG(partition), partition->leader_id, log->assigned_end,
                  kafka_error_name(answer->error_code));
     follower_back_off(partition);
+}
+
+/* DeleteRecords can leave the leader's start, where we have begun again, inside a batch. Then our
+ * log must begin with that batch (KAFKA-6975). */
+static bool follower_restart_at_batch(struct partition *partition, struct buffer *buffer,
+                                      const struct fetch_response_partition *answer) {
+    const struct log *log = partition->log;
+    struct batch first;
+    if (log->start_offset < log->assigned_end ||
+        batch_parse_header(answer->records.bytes, &first) != STATUS_OK ||
+        first.base_offset >= log->assigned_end || first.last_offset < log->assigned_end)
+        return false;
+    PROBE(partition->replicas->env, "follower-starts-inside-a-batch");
+    follower_truncate((struct truncation){.partition = partition,
+                                          .offset = first.base_offset,
+                                          .restarts = true,
+                                          .buffer = buffer_ref(buffer),
+                                          .batches = answer->records.bytes,
+                                          .start_offset = answer->log_start_offset});
+    return true;
 }
 
 static void follower_on_records(struct partition *partition, struct buffer *buffer,
@@ -167,6 +204,7 @@ static void follower_on_records(struct partition *partition, struct buffer *buff
         log_append_as_follower(log, buffer, answer->records.bytes, partition->leader_epoch);
     partition->leader_watermark = MIN(answer->high_watermark, log->assigned_end);
     partition_advance_watermark(partition);
+    log_raise_start(log, answer->log_start_offset);
     struct replicas *replicas = partition->replicas;
     if (partition->is_throttled)
         throttle_charge(&replicas->follower_throttle, env_now_ms(replicas->env),
@@ -201,7 +239,7 @@ static void fetcher_on_answer(struct fetcher *fetcher, struct partition_key key,
         follower_on_error(partition, answer);
     } else if (answer->diverging_epoch.end_offset >= 0) {
         follower_on_diverged(partition, answer->diverging_epoch);
-    } else {
+    } else if (!follower_restart_at_batch(partition, buffer, answer)) {
         follower_on_records(partition, buffer, answer);
     }
 }
@@ -218,11 +256,12 @@ static void fetcher_forget_session(struct fetcher *fetcher) {
 static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *partition,
                             struct arena *arena, struct fetch_request_topic_array *topics) {
     const struct log *log = partition->log;
-    struct position now = {partition->key, partition->leader_epoch, log_last_epoch(log),
-                           log->assigned_end, fetcher->round};
+    struct position now = {partition->key,    partition->leader_epoch, log_last_epoch(log),
+                           log->synced_start, log->assigned_end,       fetcher->round};
     struct position *known = map_get(&fetcher->positions, BYTES_OF(partition->key));
     bool is_same = known != NULL && known->leader_epoch == now.leader_epoch &&
-                   known->last_epoch == now.last_epoch && known->offset == now.offset;
+                   known->last_epoch == now.last_epoch && known->offset == now.offset &&
+                   known->start_offset == now.start_offset;
     if (known == NULL) {
         known = MEMORY_NEW(arena->env, struct position);
         map_put(&fetcher->positions, BYTES_OF(partition->key), known);
@@ -238,7 +277,7 @@ static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *par
     out->current_leader_epoch = now.leader_epoch;
     out->fetch_offset = now.offset;
     out->last_fetched_epoch = now.last_epoch;
-    out->log_start_offset = log->start_offset;
+    out->log_start_offset = now.start_offset;
     const struct config *config = fetcher->replicas->config;
     int64_t size_max = config->replica_fetch_max_bytes;
     if (partition->is_throttled)
@@ -262,8 +301,12 @@ static struct fetch_request fetcher_build_request(struct fetcher *fetcher, struc
         request.max_wait_ms = MIN(request.max_wait_ms, 5 * BACKOFF_MIN_MS);
 
     fetcher->round++;
-    LIST_FOR_EACH (struct partition, partition, &fetcher->ready, queue_link)
+    LIST_FOR_EACH (struct partition, partition, &fetcher->ready, queue_link) {
         fetcher_ask_for(fetcher, partition, arena, &request.topics);
+        /* Nor should a leader that is waiting to hear of our new start. */
+        if (log_start_is_rising(partition->log))
+            request.max_wait_ms = MIN(request.max_wait_ms, BACKOFF_MIN_MS);
+    }
     MAP_FOR_EACH (struct position, position, &fetcher->positions) {
         if (position->round == fetcher->round) continue;
         struct fetch_request_forgotten_topic *forgotten =
@@ -356,7 +399,8 @@ void fetcher_add(struct partition *partition) {
     partition->fetcher = fetcher;
     partition->backoff_ms = 0;
     if (BUG(env, "truncate-to-watermark")) {
-        follower_truncate(partition, partition->log->high_watermark, false);
+        follower_truncate(
+            (struct truncation){.partition = partition, .offset = partition->log->high_watermark});
     } else {
         follower_queue(partition);
     }

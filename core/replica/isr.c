@@ -44,6 +44,17 @@ int64_t isr_replicated_offset(const struct partition *partition) {
     return offset;
 }
 
+int64_t isr_low_watermark(const struct partition *partition) {
+    int64_t offset = partition->log->synced_start;
+    FOR_EACH (member, partition->members) {
+        const struct image_broker *broker = image_broker(partition->replicas->image, member->id);
+        bool counts = member->in_isr || member->awaited || (broker != NULL && !broker->fenced);
+        if (counts && !member_is_self(partition, member))
+            offset = MIN(offset, member->start_offset);
+    }
+    return offset;
+}
+
 /* Closes any proposal, and takes `isr` as committed. */
 static void isr_commit(struct partition *partition, const struct int32_array *isr,
                        int32_t partition_epoch) {
@@ -107,6 +118,7 @@ void isr_take_state(struct partition *partition, const struct image_partition *s
         int64_t caught_up_ms = ids_contain(&state->isr, *id) ? env_now_ms(replicas->env) : NEVER_MS;
         *ARRAY_PUSH(replicas->env, partition->members) =
             (struct member){.id = *id,
+                            .start_offset = -1,
                             .end_offset = -1,
                             .broker_epoch = -1,
                             .leader_end_at_fetch = INT64_MAX,
@@ -133,6 +145,10 @@ static void isr_maybe_admit(struct partition *partition, struct member *member) 
     if (member->in_isr || member->end_offset < needed || !isr_may_propose(partition) ||
         !member_is_eligible(partition, member))
         return;
+    /* As leader it would bring back the records that were deleted while it was away. */
+    if (MAX(member->start_offset, 0) < partition->log->start_offset &&
+        !BUG(partition->replicas->env, "admit-with-deleted-records"))
+        return;
     log_info(partition->replicas->env,
              PARTITION_FORMAT
              ": asking to add broker %d to the ISR: it has reached offset %" PRId64,
@@ -142,7 +158,8 @@ static void isr_maybe_admit(struct partition *partition, struct member *member) 
     isr_queue_proposal(partition);
 }
 
-void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch, int64_t offset) {
+void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch,
+                  int64_t start_offset, int64_t offset) {
     struct member *member = isr_member(partition, id);
     int64_t now_ms = env_now_ms(partition->replicas->env);
     int64_t leader_end = partition->log->written_end;
@@ -153,6 +170,8 @@ void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch,
     } else if (offset >= member->leader_end_at_fetch) {
         member->caught_up_ms = MAX(member->caught_up_ms, member->fetched_ms);
     }
+    bool start_has_moved = member->start_offset != start_offset;
+    member->start_offset = start_offset;
     member->end_offset = offset;
     member->broker_epoch = broker_epoch;
     member->fetched_ms = now_ms;
@@ -160,6 +179,7 @@ void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch,
 
     isr_maybe_admit(partition, member);
     partition_advance_watermark(partition);
+    if (start_has_moved) purgatory_check(&partition->waiters);
 }
 
 /* Talking to the controller */

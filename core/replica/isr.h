@@ -16,10 +16,15 @@ void isr_take_state(struct partition *partition, const struct image_partition *s
 /* How far the watermark may go, as far as the followers are concerned. */
 int64_t isr_replicated_offset(const struct partition *partition);
 
+/* The lowest start offset among the replicas that are alive or in the ISR; -1 if one is unknown. */
+int64_t isr_low_watermark(const struct partition *partition);
+
 /* Refuses a fetch from a broker that is no replica, or from one that has restarted since. */
 enum kafka_error isr_check_follower(struct partition *partition, int32_t id, int64_t broker_epoch);
-/* The follower has passed that check, and its log is a prefix of ours that ends at `offset`. */
-void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch, int64_t offset);
+/* The follower has passed that check, and its log is a prefix of ours that ends at `offset`.
+ * It has durably dropped all below `start_offset`. */
+void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch,
+                  int64_t start_offset, int64_t offset);
 
 /* The task that sends the proposals of a `struct replicas` in AlterPartition requests. */
 void isr_send_proposals(struct task *task, void *argument);

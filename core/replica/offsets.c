@@ -81,8 +81,14 @@ static enum kafka_error offset_list(struct task *task, const struct listing *lis
     bool end_in_doubt = is_consumer && log->high_watermark < partition->epoch_start_offset;
     struct log_found found;
     partition_enter(partition);
-    enum status status = offset_search(
-        task, log, asked->timestamp, is_consumer ? log->high_watermark : log->written_end, &found);
+    int32_t leader_epoch = partition->leader_epoch;
+    enum status status;
+    do {
+        int64_t end_offset = is_consumer ? log->high_watermark : log->written_end;
+        status = offset_search(task, log, asked->timestamp, end_offset, &found);
+        /* Retention or the cleaner may overtake a search. */
+    } while (status == STATUS_CANCELLED && partition->role == ROLE_LEADER &&
+             partition->leader_epoch == leader_epoch);
     partition_leave(partition);
     if (status != STATUS_OK) return KAFKA_NOT_LEADER_OR_FOLLOWER;
 

@@ -19,7 +19,7 @@ struct member {
     int64_t proposed_epoch; /* The broker epoch under which it earned its place (KIP-903). */
 
     /* From its latest fetch, or -1: progress counts only for the incarnation that made it. */
-    int64_t end_offset, broker_epoch;
+    int64_t start_offset, end_offset, broker_epoch;
     int64_t fetched_ms, leader_end_at_fetch;
     int64_t caught_up_ms;   /* When it last had all that the leader had, or NEVER_MS. */
     int64_t told_watermark; /* In the latest answer to it. */
@@ -35,7 +35,7 @@ struct partition {
     enum role role;
     int32_t leader_id, leader_epoch, partition_epoch;
     bool is_throttled; /* As leader, towards followers outside the ISR; or as such a follower. */
-    /* Checked whenever the role, an epoch, the log's end or the watermark has changed. */
+    /* Checked whenever the role, an epoch, the watermark or an end of a log has changed. */
     struct purgatory_key waiters;
     struct timer timer;          /* A leader's check for laggards; a follower's backoff. */
     struct list_link queue_link; /* In the proposals, or in one of the fetcher's lists. */

@@ -9,6 +9,7 @@ enum {
     ACKS_ALL = -1,
     /* How much more a compressed byte costs to check than a plain one, roughly. */
     COMPRESSED_COST_FACTOR = 16,
+    RECOMPRESSED_SIZE_MAX = 256 * MIB, /* Of all the batches of one request. */
     SLOW_DISK_RECHECK_MS = 10,
 };
 
@@ -134,12 +135,14 @@ static void produce_complete(struct delayed *delayed, bool expired) {
 /* Appending */
 
 static void item_explain_check(struct produce *produce, struct produce_item *item) {
-    struct bytes message = bytes_of_string(item->check.message);
     item_fail(item, item->check.error);
-    item->answer->error_message = message;
-    if (item->check.bad_record >= 0)
+    item->answer->error_message = bytes_of_string(item->check.message);
+    for (size_t i = 0; i < item->check.bad_count; i++) {
+        struct bad_record bad = item->check.bad_records[i];
         *ARENA_PUSH(&produce->request->arena, item->answer->record_errors) =
-            (struct produce_response_record_error){item->check.bad_record, message};
+            (struct produce_response_record_error){bad.index,
+                                                   bytes_of_string(record_fault_text(bad.fault))};
+    }
 }
 
 static void item_append(struct produce *produce, struct produce_item *item,
@@ -150,9 +153,11 @@ static void item_append(struct produce *produce, struct produce_item *item,
         item_fail(item, KAFKA_NOT_ENOUGH_REPLICAS);
         return;
     }
+    struct buffer *buffer =
+        item->check.rebuilt != NULL ? item->check.rebuilt : produce->request->buffer;
     struct log_appended appended;
-    enum kafka_error error = log_append_as_leader(log, produce->request->buffer, &item->check.batch,
-                                                  partition->leader_epoch, &appended);
+    enum kafka_error error =
+        log_append_as_leader(log, buffer, &item->check.batch, partition->leader_epoch, &appended);
     if (error != KAFKA_NONE) {
         item_fail(item, error);
         return;
@@ -171,6 +176,7 @@ static void produce_on_checked(struct io_op *op, struct io_result result) {
     struct request *request = produce->request;
     bool logged = false;
     FOR_EACH (item, produce->items) {
+        if (item->check.rebuilt != NULL) item->check.rebuilt->env = request->env;
         struct partition *partition = item_failed(item) ? NULL : item_find_leader(produce, item);
         if (partition == NULL) continue;
         if (item->check.error == KAFKA_NONE) {
@@ -184,6 +190,7 @@ static void produce_on_checked(struct io_op *op, struct io_result result) {
                      kafka_error_name(item->check.error), item->check.message);
         logged = true;
     }
+    FOR_EACH (item, produce->items) buffer_unref(item->check.rebuilt);
     request_placed(request);
     const struct produce_request *body = request->body;
     produce_wait(produce, produce->acks == ACKS_ALL ? body->timeout_ms : FOREVER);
@@ -193,8 +200,24 @@ static void produce_on_checked(struct io_op *op, struct io_result result) {
 
 static void produce_check(void *argument, struct io_scratch *scratch) {
     struct produce *produce = argument;
-    FOR_EACH (item, produce->items)
-        if (!item_failed(item)) batch_check_run(&item->check, scratch);
+    size_t room = RECOMPRESSED_SIZE_MAX;
+    FOR_EACH (item, produce->items) {
+        struct batch_check *check = &item->check;
+        if (item_failed(item)) continue;
+        if (check->recompresses) check->size_max = MIN(check->size_max, room);
+        batch_check_run(check, scratch);
+        if (check->rebuilt != NULL) room -= check->batch.size;
+    }
+}
+
+static struct compression topic_compression(const struct topic_config *config) {
+    enum codec codec = (enum codec)(config->compression_type - 1);
+    switch (codec) {
+    case CODEC_GZIP: return (struct compression){codec, (int)config->compression_gzip_level};
+    case CODEC_LZ4: return (struct compression){codec, (int)config->compression_lz4_level};
+    case CODEC_ZSTD: return (struct compression){codec, (int)config->compression_zstd_level};
+    default: return (struct compression){.codec = codec};
+    }
 }
 
 /* Only its coordinator writes to such a topic. */
@@ -228,10 +251,13 @@ static size_t item_prepare_check(struct produce *produce, struct produce_item *i
         .timestamp_before_max_ms = config->message_timestamp_before_max_ms,
         .timestamp_after_max_ms = config->message_timestamp_after_max_ms,
         .log_append_time = config->log_append_time,
+        .require_keys = (config->cleanup_policy & CLEANUP_COMPACT) != 0,
+        .recompresses = config->compression_type != COMPRESSION_TYPE_PRODUCER,
     };
+    if (item->check.recompresses) item->check.compression = topic_compression(config);
     bool compressed = records.size >= BATCH_HEADER_SIZE &&
                       (load_u16(records.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK) != 0;
-    return records.size * (compressed ? COMPRESSED_COST_FACTOR : 1);
+    return records.size * (compressed || item->check.recompresses ? COMPRESSED_COST_FACTOR : 1);
 }
 
 void replicas_handle_produce(struct replicas *replicas, struct request *request) {

@@ -177,6 +177,7 @@ void replicas_start(struct replicas *replicas, int64_t broker_epoch) {
         replicas->may_have_strays = replicas->housekeeping = true;
         task_spawn(replicas->env, &replicas->tasks, replicas_keep_house, replicas);
         task_spawn(replicas->env, &replicas->tasks, isr_send_proposals, replicas);
+        log_dir_start_upkeep(replicas->log_dir);
     }
     replicas->broker_epoch = broker_epoch;
     replicas_reconcile_all(replicas);

@@ -68,5 +68,6 @@ struct partition *replicas_find(const struct replicas *replicas, struct partitio
 
 void replicas_handle_produce(struct replicas *replicas, struct request *request);
 void replicas_handle_fetch(struct replicas *replicas, struct request *request);
+void replicas_handle_delete_records(struct replicas *replicas, struct request *request);
 void replicas_handle_list_offsets(struct replicas *replicas, struct request *request);
 void replicas_handle_offset_for_leader_epoch(struct replicas *replicas, struct request *request);

@@ -13,7 +13,9 @@ LOG_TAIL_LINES = 40
 # Short, so that a dead node is noticed soon. A cold JVM needs longer to keep its session.
 SESSION_TIMEOUT_MS = {"klamm": 1500, "kafka": 4000}
 REPLICATED = {"default.replication.factor": 3, "min.insync.replicas": 2}
+PROMPT_UPKEEP = {"log.retention.check.interval.ms": 100, "log.cleaner.backoff.ms": 100}
 SHAPES = {
+    "tidy": ([COMBINED, "broker"], PROMPT_UPKEEP),
     "single": ([COMBINED], {"socket.request.max.bytes": 4 << 20}),
     "trio": ([COMBINED] * 3, REPLICATED),
 }
@@ -137,6 +139,12 @@ def single(clusters):
 def trio(clusters):
     """Three running nodes that are both brokers and controllers."""
     return clusters.share("trio")
+
+
+@pytest.fixture
+def tidy(clusters):
+    """Two running brokers that apply retention and compaction at once. The first controls."""
+    return clusters.share("tidy")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Kafka's own tools work on the cluster and on its files."""
 
+import json
 import re
 
 import pytest
@@ -9,8 +10,9 @@ from harness.cluster import COMBINED
 from harness.messages import Error
 from harness.node import stop
 from harness.programs import java
-from harness.records import CODECS, build, now_ms
-from harness.wire import Topic
+from harness.records import CODECS, FRAMINGS, build, now_ms
+from harness.wire import EARLIEST, Topic
+from table import Table
 
 pytestmark = pytest.mark.java
 
@@ -115,3 +117,29 @@ def test_offset_tool_looks_up_a_time(single, connection, topic):
     assert connection.produce(topic, build([b"a", b"b"], [now, now + 5])).error == Error.NONE
     arguments = ["--bootstrap-server", single.bootstrap, "--topic", topic.name, "--time", now + 1]
     assert tool("GetOffsetShell", *arguments) == f"{topic.name}:0:1\n"
+
+
+def test_delete_records_tool_moves_the_start(single, connection, topic, tmp_path):
+    assert connection.produce(topic, build([b"a", b"b", b"c"])).error == Error.NONE
+    offsets = tmp_path / "offsets.json"
+    wanted = {"topic": topic.name, "partition": 0, "offset": 2}
+    offsets.write_text(json.dumps({"version": 1, "partitions": [wanted]}))
+    arguments = ["--bootstrap-server", single.bootstrap, "--offset-json-file", offsets]
+    assert "low_watermark: 2" in tool("DeleteRecordsCommand", *arguments)
+    assert connection.list_offset(topic, EARLIEST).offset == 2
+
+
+def test_dump_log_segments_reads_cleaned_segments(tidy):
+    table = Table(tidy)
+    for framing in FRAMINGS:
+        table.write({"kept": framing, framing: "1", "deleted": None}, framing)
+    table.compact()
+    for node in reversed(tidy.nodes):
+        stop(node)
+
+    directory = table.leader.data / f"{table.topic.name}-0"
+    data = dump(sorted(directory.glob("*.log")), "--deep-iteration", "--print-data-log")
+    assert re.findall(r"key: kept payload: (\w+)", data) == [list(FRAMINGS)[-1]]
+    assert set(re.findall(r"compresscodec: (\w+)", data)) == set(CODECS)
+    assert re.search(r"deleteHorizonMs: OptionalLong\[\d+\]", data)
+    dump([*directory.glob("*.index"), *directory.glob("*.timeindex")], "--index-sanity-check")

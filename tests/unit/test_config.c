@@ -181,11 +181,8 @@ static void test_refusals(void **state) {
         {"replica.lag.time.max.ms=499", "at least replica.fetch.wait.max.ms"},
         {"queued.max.request.bytes=1000", "at least socket.request.max.bytes"},
 
-        {"log.retention.hours=24", ":1: log.retention.hours=24: klamm keeps records for ever, so"},
-        {"log.retention.hours=168\nlog.retention.ms=0", "log.retention.ms=0"},
-        {"log.retention.bytes=1000", "must be -1"},
-        {"log.cleanup.policy=delete,compact", "does not compact"},
-        {"compression.type=zstd", "must be producer"},
+        {"compression.gzip.level=0", "must not be 0"},
+        {"log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1", "at least"},
         {"log.dirs=/a,/b", "one directory"},
         {"log.dirs=", "must be a path"},
         {"max.connections.per.ip=10", "does not limit connections"},
@@ -241,9 +238,8 @@ static void test_each_remark_is_made_once(void **state) {
     } rows[] = {
         {"num.network.threads=3\nnum.network.threads=4", ":2: num.network.threads is ignored"},
         {"group.share.enable=true", "ignored: klamm has neither share groups"},
-        {"compression.zstd.level=4", "compression.zstd.level is ignored"},
+        {"log.local.retention.ms=4", "log.local.retention.ms is ignored"},
         {"authorizer.class.name=", "authorizer.class.name is ignored"},
-        {"log.retention.hours=168", "RETENTION IS NOT ENFORCED"},
         {"num.partitions=2\nnum.partitions=3", ":1: num.partitions is set again on line 2"},
         {"num.partitons=3", "Did you mean num.partitions?"},
         {"LOG_DIRS=/a", "Did you mean log.dirs?"},
@@ -275,8 +271,10 @@ static void test_topic_settings(void **state) {
         {"min.cleanable.dirty.ratio", ".25"},
         {"segment.bytes", "1048575", "segment.bytes=1048575 is not allowed: it must be a whole"},
         {"flush.messages", NULL, "null"},
-        {"retention.ms", "604800000", "keeps records for ever"},
-        {"cleanup.policy", "compact", "does not compact"},
+        {"cleanup.policy", "compact,shred", "drawn from delete, compact"},
+        {"min.cleanable.dirty.ratio", "1.0000001", "from 0 to 1"},
+        {"min.cleanable.dirty.ratio", "1E1", "from 0 to 1"},
+        {"min.cleanable.dirty.ratio", ".", "from 0 to 1"},
         {"remote.storage.enable", "true", "no tiered storage"},
         {"leader.replication.throttled.replicas", "0:1, 1:2"},
         {"leader.replication.throttled.replicas", "0:1,*", "PARTITION:BROKER"},
@@ -302,6 +300,21 @@ static void test_topic_settings(void **state) {
         topic_config_set_default(&config, bytes_of_string("log.roll.hours"), three, &error));
     assert_int_equal(config.segment_ms, 3 * 3600000);
     assert_false(topic_config_set_default(&config, bytes_of_string("node.id"), three, &error));
+}
+
+static void test_ratios(void **state) {
+    static const struct {
+        const char *text;
+        int64_t ratio;
+    } rows[] = {{"1", RATIO_WHOLE}, {"0", 0}, {".010", 10000}, {"25e-2", 250000}, {"1.0E-7", 0}};
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct topic_config config = topic_config_default();
+        struct config_error error;
+        assert_true(topic_config_set(&config, bytes_of_string("min.cleanable.dirty.ratio"),
+                                     bytes_of_string(rows[i].text), &error));
+        assert_int_equal(config.min_cleanable_dirty_ratio, rows[i].ratio);
+    }
 }
 
 static void test_rows_are_sound(void **state) {
@@ -379,6 +392,7 @@ int main(void) {
         TEST(test_refusals),
         TEST(test_each_remark_is_made_once),
         TEST(test_topic_settings),
+        TEST(test_ratios),
         TEST(test_rows_are_sound),
         TEST(test_manual_matches_table),
     };

@@ -226,7 +226,7 @@ static void test_refused_batches_change_nothing(void **state) {
         {"partial", 10, EPOCH, 0, BATCH_SIZE - 1, 0, STATUS_OK},
         {"later epoch", 10, EPOCH + 1, 0, BATCH_SIZE, 0, STATUS_OK},
         {"earlier epoch", 10, EPOCH - 1, 0, BATCH_SIZE, 0, STATUS_MALFORMED},
-        {"gap", 11, EPOCH, 0, BATCH_SIZE, 0, STATUS_MALFORMED},
+        {"gap too wide for a segment", INT32_MAX + 11LL, EPOCH, 0, BATCH_SIZE, 0, STATUS_MALFORMED},
         {"overlap", 9, EPOCH, 0, BATCH_SIZE, 0, STATUS_MALFORMED},
         {"checksum", 10, EPOCH, 0, BATCH_SIZE, 80, STATUS_MALFORMED},
         {"magic", 10, EPOCH, 0, BATCH_SIZE, BATCH_MAGIC_AT, STATUS_MALFORMED},

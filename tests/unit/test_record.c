@@ -251,7 +251,7 @@ static void test_topic_rules(void **state) {
         check.require_keys = row.require_keys;
         check.log_append_time = row.log_append_time;
         expect(bench, row.name, &check, row.error);
-        assert_int_equal(check.bad_record, row.bad_record);
+        assert_int_equal(check.bad_count > 0 ? check.bad_records[0].index : -1, row.bad_record);
         if (!row.log_append_time) continue;
 
         int64_t offset, found;

@@ -26,6 +26,7 @@ class Error(IntEnum):
     INVALID_REPLICA_ASSIGNMENT = 39
     INVALID_CONFIG = 40
     INVALID_REQUEST = 42
+    POLICY_VIOLATION = 44
     OUT_OF_ORDER_SEQUENCE_NUMBER = 45
     INVALID_PRODUCER_EPOCH = 47
     FETCH_SESSION_ID_NOT_FOUND = 70
@@ -296,6 +297,29 @@ DELETE_TOPICS = Api(
     """,
 )
 
+DELETE_RECORDS = Api(
+    "DeleteRecords",
+    key=21,
+    versions=(0, 2),
+    flexible_from=2,
+    layout="""
+    topics []struct
+      name string
+      partitions []struct
+        index int32
+        offset int64
+    timeout_ms int32 default=30000
+
+    throttle_time_ms int32
+    topics []struct
+      name string
+      partitions []struct
+        index int32
+        low_watermark int64
+        error int16
+    """,
+)
+
 INIT_PRODUCER_ID = Api(
     "InitProducerId",
     key=22,
@@ -416,6 +440,7 @@ APIS = (
     API_VERSIONS,
     CREATE_TOPICS,
     DELETE_TOPICS,
+    DELETE_RECORDS,
     INIT_PRODUCER_ID,
     OFFSET_FOR_LEADER_EPOCH,
     DESCRIBE_QUORUM,

@@ -12,6 +12,7 @@ CODECS = ("none", "gzip", "snappy", "lz4", "zstd")  # In the order of their ids.
 CODEC_MASK = 0x07
 LOG_APPEND_TIME = 0x08
 CONTROL = 0x20
+DELETE_HORIZON = 0x40
 
 HEADER = struct.Struct(">qiibIhiqqqhii")
 LENGTH_END = 12  # A batch's length counts the bytes after this position,
@@ -77,10 +78,16 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def record(value: bytes, offset_delta: int = 0, timestamp_delta: int = 0) -> bytes:
-    null_key, no_headers = varint(-1), varint(0)
-    body = b"\0" + varint(timestamp_delta) + varint(offset_delta) + null_key
-    body += varint(len(value)) + value + no_headers
+def field(data: bytes | None) -> bytes:
+    return varint(-1) if data is None else varint(len(data)) + data
+
+
+def record(
+    value: bytes | None, offset_delta: int = 0, timestamp_delta: int = 0, key: bytes | None = None
+) -> bytes:
+    no_headers = varint(0)
+    body = b"\0" + varint(timestamp_delta) + varint(offset_delta) + field(key)
+    body += field(value) + no_headers
     return varint(len(body)) + body
 
 
@@ -116,10 +123,11 @@ FRAMINGS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
 
 
 def build(
-    values: Sequence[bytes],
+    values: Sequence[bytes | None],
     timestamps: Sequence[int] = (),
     framing: str = "none",
     payload: bytes | None = None,
+    keys: Sequence[bytes | None] = (),
     **header: int,
 ) -> bytes:
     """A valid batch, unless `payload` or the fields in `header` replace parts of it.
@@ -130,7 +138,8 @@ def build(
     codec, compress = FRAMINGS[framing]
     if payload is None:
         deltas = (timestamp - timestamps[0] for timestamp in timestamps)
-        payload = compress(b"".join(map(record, values, range(len(values)), deltas)))
+        keys = keys or [None] * len(values)
+        payload = compress(b"".join(map(record, values, range(len(values)), deltas, keys)))
     fields = {
         "base_offset": 0,
         "length": HEADER.size - LENGTH_END + len(payload),

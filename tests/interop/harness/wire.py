@@ -141,6 +141,12 @@ class Connection:
         topics = [{"name": topic.name, "partitions": [{"leader_epoch": leader_epoch, **partition}]}]
         return only_partition(self.call(messages.OFFSET_FOR_LEADER_EPOCH, version, topics=topics))
 
+    def delete_records(
+        self, topic: Topic, offset: int, version: int | None = None, **fields: Any
+    ) -> Message:
+        topics = [{"name": topic.name, "partitions": [{"offset": offset}]}]
+        return only_partition(self.call(messages.DELETE_RECORDS, version, topics=topics, **fields))
+
     def describe_quorum(self, version: int | None = None) -> Message:
         topics = [{"name": "__cluster_metadata", "partitions": [{"index": 0}]}]
         return self.call(messages.DESCRIBE_QUORUM, version, topics=topics)

@@ -1,0 +1,35 @@
+/* sieve.h: the cleaner's two passes over a run of batches. The first notes each key's latest
+ * offset, and the second drops the records that those displace. Both run as jobs, on any bytes.
+ *
+ * Each pass takes whole batches off the front of `input`, a bounded amount of work at a time. It
+ * stops at one that it cannot read, with STATUS_MALFORMED if that fails its CRC and otherwise
+ * STATUS_UNSUPPORTED. Transactional and control batches are neither noted nor changed. */
+#pragma once
+
+#include "log/key_map.h"
+#include "record/rewrite.h"
+
+struct sieve {
+    struct key_map map;
+    int64_t start_offset; /* Where noting begins. */
+    int64_t end_offset;   /* Where it ends, which is lowered if the map fills. The second pass
+                             leaves all from here on as it is. */
+    int64_t now_ms;       /* Wall clock. Tombstones whose horizon has come are dropped... */
+    int64_t horizon_ms;   /* ...and those that have none are given this one. */
+
+    struct bytes input;
+    /* For each batch of the input: whether its header must stay even if no record does. */
+    const bool *anchors;
+
+    /* Results. The caller resets the last two when it likes. */
+    enum status status;
+    struct job_bytes output; /* What the latest call kept. */
+    bool changed;
+    int64_t next_horizon_ms; /* The earliest among the tombstones that were kept. */
+
+    struct job_bytes records; /* Private. */
+};
+
+void sieve_note(struct sieve *sieve, struct io_scratch *scratch);
+void sieve_filter(struct sieve *sieve, struct io_scratch *scratch);
+void sieve_free(struct sieve *sieve, struct io_scratch *scratch);
