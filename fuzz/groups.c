@@ -122,7 +122,8 @@ static void add_varied_step(struct workshop *workshop, struct writer *series) {
         request_sample(workshop, api->schema, api_version_max(api), SAMPLE_VARIED);
     add_step(workshop, series, STEP_REQUEST, request);
     if (one_in(workshop, 3))
-        add_step(workshop, series, STEP_PAUSE + pick(workshop, STEP_COUNT - STEP_PAUSE),
+        add_step(workshop, series,
+                 (enum step)(STEP_PAUSE + pick(workshop, STEP_COUNT - STEP_PAUSE)),
                  (struct bytes){0});
 }
 
