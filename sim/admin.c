@@ -93,16 +93,6 @@ static bool admin_sees_all_voters(struct task *task, struct client *client, stru
            caught_up == __builtin_popcountll(client->run->controllers);
 }
 
-static void admin_wait_until(struct task *task, struct client *client,
-                             bool (*holds)(struct task *, struct client *, struct arena *)) {
-    for (bool held = false; !held;) {
-        client_back_off(task, client);
-        struct arena arena = {.env = task->env};
-        held = holds(task, client, &arena);
-        arena_free(&arena);
-    }
-}
-
 static void admin_run(struct task *task, void *argument) {
     struct admin *admin = argument;
     struct client *client = &admin->client;
@@ -111,9 +101,9 @@ static void admin_run(struct task *task, void *argument) {
 
     task_sleep(task, scenario->duration_ms - env_now_ms(task->env));
     admin->unfinished = "does not see every broker in DescribeCluster";
-    admin_wait_until(task, client, admin_sees_all_brokers);
+    client_wait_until(task, client, admin_sees_all_brokers);
     admin->unfinished = "does not see every voter caught up in DescribeQuorum";
-    admin_wait_until(task, client, admin_sees_all_voters);
+    client_wait_until(task, client, admin_sees_all_voters);
     admin->unfinished = NULL;
 }
 

@@ -6,10 +6,9 @@ enum { METADATA_AGE_MAX_MS = 30 * 1000, METADATA_BACKOFF_MAX_MS = 800 };
 
 void clients_start(struct run *run) {
     static void (*const starts[])(struct run *, const struct workload *) = {
-        [CLIENT_PRODUCER] = producer_start,
-        [CLIENT_CONSUMER] = consumer_start,
-        [CLIENT_WATCHER] = watcher_start,
-        [CLIENT_CHURN] = churn_start,
+        [CLIENT_PRODUCER] = producer_start, [CLIENT_CONSUMER] = consumer_start,
+        [CLIENT_WATCHER] = watcher_start,   [CLIENT_CHURN] = churn_start,
+        [CLIENT_OPERATOR] = operator_start, [CLIENT_GROWER] = grower_start,
     };
     for (size_t i = 0; i < run->scenario->workloads.count; i++) {
         const struct workload *workload = &run->scenario->workloads.items[i];
@@ -50,6 +49,16 @@ int32_t client_pick_broker(struct client *client) {
 
 void client_back_off(struct task *task, struct client *client) {
     task_sleep(task, rng_between(&client->rng, CLIENT_BACKOFF_MS, 3 * CLIENT_BACKOFF_MS));
+}
+
+void client_wait_until(struct task *task, struct client *client,
+                       bool (*holds)(struct task *, struct client *, struct arena *)) {
+    for (bool held = false; !held;) {
+        client_back_off(task, client);
+        struct arena arena = {.env = task->env};
+        held = holds(task, client, &arena);
+        arena_free(&arena);
+    }
 }
 
 bool client_check_partition(struct client *client, int32_t partition) {

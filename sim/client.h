@@ -52,11 +52,16 @@ void consumer_start(struct run *run, const struct workload *workload);
 void watcher_start(struct run *run, const struct workload *workload);
 void admin_start(struct run *run);
 void churn_start(struct run *run, const struct workload *workload);
+void operator_start(struct run *run, const struct workload *workload);
+void grower_start(struct run *run, const struct workload *workload);
 
 /* The newest half of the time, and otherwise any. */
 int16_t client_pick_version(struct client *client, int16_t oldest, int16_t newest);
 int32_t client_pick_broker(struct client *client);
 void client_back_off(struct task *task, struct client *client);
+/* Backs off and asks, again and again. Each try has an arena of its own. */
+void client_wait_until(struct task *task, struct client *client,
+                       bool (*holds)(struct task *, struct client *, struct arena *));
 
 /* Keeps `routes` up from now on. */
 void client_follow_topic(struct client *client, int16_t metadata_version);

@@ -94,12 +94,29 @@ void replica_sets_on_watermark(struct run *run, const struct replica_view *view)
         set->partition->committed_end = view->high_watermark;
 }
 
+static void replica_set_note_recovery(struct run *run, struct replica_set *set, host_set hosts) {
+    struct damage *damage = &set->budget.damage;
+    if ((damage->unclean & hosts) == 0) return;
+    damage->unclean &= ~hosts;
+    damage->lossy &= ~hosts;
+    if (damage->unclean == 0 && set->partition->trusted_from == UINT32_MAX && !set->allows_loss)
+        set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
+}
+
+/* A replica that has been moved away counts against the budget no more. */
+static void replica_set_follow_moves(struct run *run, struct replica_set *set, host_set replicas) {
+    replica_set_note_recovery(run, set, set->budget.replicas & ~replicas);
+    set->budget.replicas = replicas;
+}
+
 /* No leader can know of an ISR that is newer than this one, so each still waits for all of it. */
 void replica_sets_on_newest_image(struct run *run, const struct image *image) {
     for (size_t i = 0; i < run->model.partition_count; i++) {
-        const struct replica_set *set = &run->replica_sets[i];
+        struct replica_set *set = &run->replica_sets[i];
         struct uuid topic_id;
         const struct image_partition *partition = replica_set_in(set, image, &topic_id);
+        if (partition != NULL && set->leader != 0)
+            replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
         host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;
         for (int32_t id = 1; id <= run->node_count; id++) {
             const struct member *member = &run->members[id];
@@ -137,16 +154,12 @@ void replica_sets_note_catch_up(struct run *run, const struct member *member) {
     host_set self = host_bit(member->id);
     for (size_t i = 0; i < run->model.partition_count; i++) {
         struct replica_set *set = &run->replica_sets[i];
-        struct damage *damage = &set->budget.damage;
-        if ((damage->unclean & self) == 0) continue;
+        if ((set->budget.damage.unclean & self) == 0) continue;
         struct uuid topic_id;
         const struct image_partition *partition =
             replica_set_in(set, node_image(member->node), &topic_id);
-        if (partition == NULL || (hosts_of(&partition->isr) & self) == 0) continue;
-        damage->unclean &= ~self;
-        damage->lossy &= ~self;
-        if (damage->unclean == 0 && set->partition->trusted_from == UINT32_MAX && !set->allows_loss)
-            set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
+        if (partition != NULL && (hosts_of(&partition->isr) & self) != 0)
+            replica_set_note_recovery(run, set, self);
     }
 }
 
@@ -228,6 +241,20 @@ static int64_t first_difference(struct bytes a, struct bytes b) {
     return end;
 }
 
+static void replica_set_audit_others(struct run *run, const struct replica_set *set) {
+    char path[IO_PATH_MAX];
+    snprintf(path, sizeof path, DATA_DIRECTORY "/%s", set->partition->name);
+    for (int32_t id = 1; id <= run->node_count; id++) {
+        if (set->budget.replicas & host_bit(id)) continue;
+        struct io_listing *listing = disk_list(run->members[id].host, path);
+        if (listing != NULL)
+            verdict_fail(run->verdict, "left-behind",
+                         "node %d is no replica of %s, but has its files", id,
+                         set->partition->name);
+        free(listing);
+    }
+}
+
 static void replica_set_audit(struct run *run, const struct replica_set *set) {
     struct writer leader = {.env = &run->heap.env}, follower = {.env = &run->heap.env};
     replica_read(run->members[set->leader].host, set->partition->name, &leader);
@@ -243,6 +270,7 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
                          set->partition->name, set->leader, id,
                          first_difference(writer_bytes(&leader), writer_bytes(&follower)));
     }
+    replica_set_audit_others(run, set);
     model_audit(&run->model, set->partition, writer_bytes(&leader));
     world_mix(run->world, writer_bytes(&leader));
     writer_free(&leader);

@@ -204,6 +204,15 @@ static void parse_churn(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_CHURN, .every_ms = 1000});
 }
 
+static void parse_operator(struct words *words, struct scenario *scenario) {
+    parse_topic_client(words, scenario,
+                       (struct workload){.kind = CLIENT_OPERATOR, .every_ms = 1000});
+}
+
+static void parse_grower(struct words *words, struct scenario *scenario) {
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_GROWER, .every_ms = 1000});
+}
+
 static struct target word_target(struct words *words, const struct scenario *scenario,
                                  struct bytes word) {
     struct target target = {.kind = TARGET_NODE};
@@ -303,6 +312,8 @@ static const struct {
     {"consumer", parse_consumer},
     {"watcher", parse_watcher},
     {"churn", parse_churn},
+    {"operator", parse_operator},
+    {"grower", parse_grower},
     {"fault", parse_fault},
     {"at", parse_at},
     {"expect", parse_expect},

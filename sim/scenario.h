@@ -58,7 +58,14 @@ struct topic_shape {
     int32_t partition_count, replica_count;
 };
 
-enum client_kind { CLIENT_PRODUCER, CLIENT_CONSUMER, CLIENT_WATCHER, CLIENT_CHURN };
+enum client_kind {
+    CLIENT_PRODUCER,
+    CLIENT_CONSUMER,
+    CLIENT_WATCHER,
+    CLIENT_CHURN,
+    CLIENT_OPERATOR,
+    CLIENT_GROWER
+};
 
 struct workload {
     enum client_kind kind;

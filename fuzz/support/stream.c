@@ -5,6 +5,8 @@
 #include "fuzz/support/batches.h"
 #include "fuzz/support/messages.h"
 #include "fuzz/support/pieces.h"
+#include "metadata/features.h"
+#include "metadata/image.h"
 #include "node/api.h"
 #include "protocol/frame.h"
 #include "protocol/messages/all.h"
@@ -16,6 +18,26 @@ enum {
 };
 
 /* Seeds */
+
+static void add_administration_hints(struct workshop *workshop) {
+    static const struct hint numbers[] = {
+        {"resource_type resource_types count upgrade_type", RESOURCE_TOPIC},
+        {"resource_type resource_types count", RESOURCE_BROKER},
+        {"resource_type resource_types", RESOURCE_LOGGER},
+        {"config_operation election_type max_version_level partition_indexes", 0},
+        {"config_operation election_type max_version_level replicas broker_ids", 1},
+        {"config_operation replicas broker_ids", 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        hint_number(workshop, numbers[i].fields, numbers[i].number);
+    hint_text(workshop, "resource_name", "1");
+    hint_text(workshop, "resource_name", "");
+    hint_text(workshop, "feature", FEATURE_ELR_VERSION);
+    hint_text(workshop, "config.name configuration_keys", "leader.replication.throttled.rate");
+    hint_text(workshop, "config.name configuration_keys", "root");
+    hint_text(workshop, "value", "0:1,0:2");
+    hint_text(workshop, "value", "DEBUG");
+}
 
 static void add_plain_hints(struct workshop *workshop) {
     static const struct hint numbers[] = {
@@ -42,6 +64,7 @@ static void add_plain_hints(struct workshop *workshop) {
         if (setting->topic_key != NULL) hint_text(workshop, "config.name", setting->topic_key);
     hint_text(workshop, "value", "1");
     hint_text(workshop, "value", "LogAppendTime");
+    add_administration_hints(workshop);
 
     struct batch_fields next = batch_fields_idempotent(SAMPLE_RECORD_COUNT * CODEC_COUNT);
     hint_bytes(workshop, "records", batch_sample(workshop, next, CODEC_NONE));
