@@ -16,8 +16,6 @@ const struct bug bugs[] = {
     {"raft-acknowledge-unsynced", NULL, 0,
      "A voter acknowledges metadata records that it has not synced."},
     {"raft-vote-unsynced", NULL, 0, "A voter grants a vote that it has not stored."},
-    {"cancel-regardless", "admin-chaos", 200,
-     "Cancelling a reassignment deletes the new replicas, though only they are in sync."},
     {0},
 };
 

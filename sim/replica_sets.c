@@ -118,12 +118,14 @@ void replica_sets_on_newest_image(struct run *run, const struct image *image) {
         if (partition != NULL && set->leader != 0)
             replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
         host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;
+        host_set elr = partition != NULL ? hosts_of(&partition->elr) : 0;
         for (int32_t id = 1; id <= run->node_count; id++) {
             const struct member *member = &run->members[id];
             struct replica_view view;
-            if ((isr & host_bit(id)) && member->state == MEMBER_READY &&
+            if (((isr | elr) & host_bit(id)) && member->state == MEMBER_READY &&
                 node_view_replica(member->node, topic_id, set->partition->index, &view))
-                replica_check_whole(run, set, id, &view, "in the ISR");
+                replica_check_whole(run, set, id, &view,
+                                    isr & host_bit(id) ? "in the ISR" : "in the ELR");
         }
     }
 }

@@ -22,7 +22,7 @@ void replica_sets_init(struct run *run);
 void replica_sets_on_leader(struct run *run, struct member *member,
                             const struct replica_view *view);
 void replica_sets_on_watermark(struct run *run, const struct replica_view *view);
-/* Checks that every member of an ISR that is serving holds all that is committed. */
+/* Checks that every member of an ISR or ELR that is serving holds all that is committed. */
 void replica_sets_on_newest_image(struct run *run, const struct image *image);
 
 /* The budget. */

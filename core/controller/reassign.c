@@ -55,7 +55,6 @@ static int64_t complete_count(const struct image_partition *partition) {
 /* Kafka asks only for one replica in sync. But records may have been acknowledged on the strength
  * of the new replicas, whose copies a cancellation deletes. */
 static bool cancelling_is_safe(const struct move *move, const struct image_partition *next) {
-    if (BUG(move->controller->env, "cancel-regardless")) return true;
     int64_t needed = MIN(move->rules->min_isr, (int64_t)next->replicas.count);
     return next->isr.count > 0 &&
            complete_count(next) >= MIN(needed, complete_count(move->partition));
