@@ -7,8 +7,6 @@
 #include "config/setting.h"
 #include "config/text.h"
 
-enum { KAFKA_DEFAULT_RETENTION_MS = 7 * 24 * 60 * 60 * 1000 };
-
 /* "server.properties:12: " or "--override ", ready for a key. */
 struct place {
     char text[QUOTE_SIZE_MAX + 16];
@@ -149,13 +147,6 @@ static bool read_setting(struct loader *loader, const struct setting *setting, v
     int64_t number = setting_default(setting);
     if (given != NULL && !parse_given(loader, given, &number)) return false;
 
-    /* The file that ships with Kafka spells this default out, and must still start a node. */
-    if (strcmp(setting->key, "log.retention.ms") == 0 && number == KAFKA_DEFAULT_RETENTION_MS) {
-        loader_warn(loader, setting->key,
-                    "RETENTION IS NOT ENFORCED. Records are kept for ever, so watch the disk. Set "
-                    "it to -1 to silence this warning");
-        return true;
-    }
     struct config_error why;
     return setting_apply(setting, number, fields, &why) ||
            loader_fail(loader, setting->key, "%s", why.text);
@@ -239,12 +230,46 @@ static bool check_limits(struct loader *loader) {
                     config->broker_session_timeout_ms);
 
     int64_t queued_max = config->queued_max_request_bytes;
-    return check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
+    const struct topic_config *topic = &config->topic_defaults;
+    return check_order(loader, "log.cleaner.min.compaction.lag.ms", topic->min_compaction_lag_ms,
+                       "log.cleaner.max.compaction.lag.ms", topic->max_compaction_lag_ms) &&
+           check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
                        "replica.lag.time.max.ms", config->replica_lag_time_max_ms) &&
            check_order(loader, "replica.fetch.wait.max.ms", config->replica_fetch_wait_max_ms,
                        "replica.socket.timeout.ms", config->replica_socket_timeout_ms) &&
            check_order(loader, "socket.request.max.bytes", config->socket_request_max_bytes,
                        "queued.max.request.bytes", queued_max > 0 ? queued_max : INT64_MAX);
+}
+
+static bool read_groups(struct loader *loader) {
+    struct config *config = loader->config;
+    struct bytes assignors = loader_text(loader, "group.consumer.assignors"), first;
+    if (!text_next_item(&assignors, &first))
+        return loader_fail(loader, "group.consumer.assignors", "it must name an assignor");
+    config->group_consumer_default_assignor =
+        text_equal_any_case(first, bytes_of_string("range")) ? ASSIGNOR_RANGE : ASSIGNOR_UNIFORM;
+    return check_order(loader, "group.min.session.timeout.ms", config->group_min_session_timeout_ms,
+                       "group.max.session.timeout.ms", config->group_max_session_timeout_ms) &&
+           check_order(loader, "group.consumer.min.session.timeout.ms",
+                       config->group_consumer_min_session_timeout_ms,
+                       "group.consumer.session.timeout.ms",
+                       config->group_consumer_session_timeout_ms) &&
+           check_order(loader, "group.consumer.session.timeout.ms",
+                       config->group_consumer_session_timeout_ms,
+                       "group.consumer.max.session.timeout.ms",
+                       config->group_consumer_max_session_timeout_ms) &&
+           check_order(loader, "group.consumer.min.heartbeat.interval.ms",
+                       config->group_consumer_min_heartbeat_interval_ms,
+                       "group.consumer.heartbeat.interval.ms",
+                       config->group_consumer_heartbeat_interval_ms) &&
+           check_order(loader, "group.consumer.heartbeat.interval.ms",
+                       config->group_consumer_heartbeat_interval_ms,
+                       "group.consumer.max.heartbeat.interval.ms",
+                       config->group_consumer_max_heartbeat_interval_ms) &&
+           (config->group_consumer_heartbeat_interval_ms <
+                config->group_consumer_session_timeout_ms ||
+            loader_fail(loader, "group.consumer.heartbeat.interval.ms",
+                        "it must be below group.consumer.session.timeout.ms"));
 }
 
 static void keep_given(struct loader *loader) {
@@ -270,7 +295,7 @@ struct config *config_load(struct env *env, const struct config_source *source,
     struct loader loader = {.config = config, .source = source, .error = error, .arena.env = env};
     bool loaded = read_source(&loader) && review_keys(&loader) && read_settings(&loader) &&
                   read_directories(&loader) && read_rack(&loader) && read_selector(&loader) &&
-                  loader_read_cluster(&loader) && check_limits(&loader);
+                  loader_read_cluster(&loader) && check_limits(&loader) && read_groups(&loader);
     if (loaded) keep_given(&loader);
     arena_free(&loader.arena);
     if (loaded) return config;

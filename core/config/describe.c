@@ -76,6 +76,8 @@ static void add_synonyms(struct config_entry *entry, const struct candidates *ca
 }
 
 static struct bytes tidy_ratio(struct bytes value, struct arena *arena) {
+    if (memchr(value.data, 'E', value.size) != NULL || memchr(value.data, 'e', value.size) != NULL)
+        return arena_copy(arena, value);
     struct bytes whole = value, fraction = value;
     text_split(&fraction, '.', &whole);
     while (fraction.size > 0 && fraction.data[fraction.size - 1] == '0') fraction.size--;

@@ -52,39 +52,31 @@ static const struct key_group {
     {KEY_REFUSED, "klamm enforces no quotas",
      "client.quota.callback.class quota.consumer.default quota.producer.default "},
     {KEY_REFUSED, "klamm keeps its metadata in a KRaft quorum", "zookeeper.connect "},
-    {KEY_IGNORED, "klamm has no group coordinator",
-     "group.consumer.assignors group.consumer.heartbeat.interval.ms "
-     "group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms "
-     "group.consumer.max.size group.consumer.migration.policy "
-     "group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms "
-     "group.consumer.regex.refresh.interval.ms group.consumer.session.timeout.ms "
-     "group.coordinator.append.linger.ms group.coordinator.rebalance.protocols "
-     "group.coordinator.threads group.initial.rebalance.delay.ms group.max.session.timeout.ms "
-     "group.max.size group.min.session.timeout.ms group.share.assignors "
-     "group.share.delivery.count.limit group.share.enable group.share.heartbeat.interval.ms "
-     "group.share.initialize.retry.interval.ms group.share.max.heartbeat.interval.ms "
-     "group.share.max.record.lock.duration.ms group.share.max.session.timeout.ms "
-     "group.share.max.share.sessions group.share.max.size group.share.min.heartbeat.interval.ms "
-     "group.share.min.record.lock.duration.ms group.share.min.session.timeout.ms "
-     "group.share.partition.max.record.locks group.share.persister.class.name "
-     "group.share.record.lock.duration.ms group.share.session.timeout.ms "
-     "group.streams.heartbeat.interval.ms group.streams.initial.rebalance.delay.ms "
-     "group.streams.max.heartbeat.interval.ms group.streams.max.session.timeout.ms "
-     "group.streams.max.size group.streams.max.standby.replicas "
-     "group.streams.min.heartbeat.interval.ms group.streams.min.session.timeout.ms "
-     "group.streams.num.standby.replicas group.streams.session.timeout.ms "
-     "offset.metadata.max.bytes offsets.commit.timeout.ms offsets.load.buffer.size "
-     "offsets.retention.check.interval.ms offsets.retention.minutes "
-     "offsets.topic.compression.codec offsets.topic.num.partitions "
-     "offsets.topic.replication.factor offsets.topic.segment.bytes "
-     "share.coordinator.append.linger.ms share.coordinator.cold.partition.snapshot.interval.ms "
-     "share.coordinator.load.buffer.size share.coordinator.snapshot.update.records.per.snapshot "
+    {KEY_IGNORED, "klamm has neither share groups nor streams groups",
+     "group.share.assignors group.share.delivery.count.limit group.share.enable "
+     "group.share.heartbeat.interval.ms group.share.initialize.retry.interval.ms "
+     "group.share.max.heartbeat.interval.ms group.share.max.record.lock.duration.ms "
+     "group.share.max.session.timeout.ms group.share.max.share.sessions group.share.max.size "
+     "group.share.min.heartbeat.interval.ms group.share.min.record.lock.duration.ms "
+     "group.share.min.session.timeout.ms group.share.partition.max.record.locks "
+     "group.share.persister.class.name group.share.record.lock.duration.ms "
+     "group.share.session.timeout.ms group.streams.heartbeat.interval.ms "
+     "group.streams.initial.rebalance.delay.ms group.streams.max.heartbeat.interval.ms "
+     "group.streams.max.session.timeout.ms group.streams.max.size "
+     "group.streams.max.standby.replicas group.streams.min.heartbeat.interval.ms "
+     "group.streams.min.session.timeout.ms group.streams.num.standby.replicas "
+     "group.streams.session.timeout.ms share.coordinator.append.linger.ms "
+     "share.coordinator.cold.partition.snapshot.interval.ms share.coordinator.load.buffer.size "
+     "share.coordinator.snapshot.update.records.per.snapshot "
      "share.coordinator.state.topic.compression.codec share.coordinator.state.topic.min.isr "
      "share.coordinator.state.topic.num.partitions "
      "share.coordinator.state.topic.prune.interval.ms "
      "share.coordinator.state.topic.replication.factor "
      "share.coordinator.state.topic.segment.bytes share.coordinator.threads "
      "share.coordinator.write.timeout.ms share.fetch.purgatory.purge.interval.requests "},
+    {KEY_IGNORED, "klamm's group coordinator has no use for it",
+     "group.consumer.regex.refresh.interval.ms group.coordinator.append.linger.ms "
+     "group.coordinator.threads offsets.topic.compression.codec "},
     {KEY_IGNORED, "klamm has no transactions",
      "add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms "
      "transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms "
@@ -94,11 +86,9 @@ static const struct key_group {
      "transaction.state.log.num.partitions transaction.state.log.replication.factor "
      "transaction.state.log.segment.bytes transaction.two.phase.commit.enable "
      "transactional.id.expiration.ms "},
-    {KEY_IGNORED, "klamm neither compacts nor deletes records",
-     "delete.records.purgatory.purge.interval.requests log.cleaner.backoff.ms "
-     "log.cleaner.dedupe.buffer.size log.cleaner.enable log.cleaner.io.buffer.load.factor "
-     "log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second log.cleaner.threads "
-     "log.retention.check.interval.ms "},
+    {KEY_IGNORED, "klamm cleans one log at a time, unthrottled, with buffers that it sizes itself",
+     "log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
+     "log.cleaner.io.max.bytes.per.second log.cleaner.threads "},
     {KEY_IGNORED, "klamm has no tiered storage",
      "remote.fetch.max.wait.ms remote.list.offsets.request.timeout.ms "
      "remote.log.index.file.cache.total.size.bytes remote.log.manager.copier.thread.pool.size "
@@ -127,6 +117,7 @@ static const struct key_group {
     {KEY_IGNORED, "klamm has no counterpart to it",
      "background.threads controller.quorum.append.linger.ms "
      "controller.socket.timeout.ms early.start.listeners "
+     "delete.records.purgatory.purge.interval.requests "
      "fetch.purgatory.purge.interval.requests internal.metadata.delete.delay.millis "
      "internal.metadata.log.segment.bytes internal.metadata.max.batch.size.in.bytes "
      "internal.metadata.max.fetch.size.in.bytes "
@@ -143,8 +134,7 @@ static const struct key_group {
 
 /* Those of the ignored keys that Kafka lets change while it runs. */
 static const char dynamic_keys[] =
-    "background.threads log.cleaner.backoff.ms log.cleaner.dedupe.buffer.size "
-    "log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
+    "background.threads log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
     "log.cleaner.io.max.bytes.per.second log.cleaner.threads metric.reporters num.network.threads "
     "num.recovery.threads.per.data.dir num.replica.fetchers "
     "transaction.partition.verification.enable ";

@@ -1,51 +1,32 @@
 /* DescribeTopicPartitions (KIP-966): topics in order of name, a page of partitions at a time. */
 #include "node/parts.h"
 
+#include "base/sort.h"
 #include "protocol/messages/describe_topic_partitions.h"
 
-/* A binary heap, least first, so that a page costs no sorting of the names beyond it. */
-struct names {
-    ARRAY_FIELDS(struct bytes);
-};
-
-static bool name_precedes(struct bytes a, struct bytes b) {
-    size_t size = MIN(a.size, b.size);
-    int order = size > 0 ? memcmp(a.data, b.data, size) : 0;
-    return order != 0 ? order < 0 : a.size < b.size;
+static int name_compare(const void *left, const void *right) {
+    const struct bytes *a = left, *b = right;
+    size_t size = MIN(a->size, b->size);
+    int order = size > 0 ? memcmp(a->data, b->data, size) : 0;
+    return order != 0 ? order : (a->size > b->size) - (a->size < b->size);
 }
 
-static void names_push(struct names *names, struct bytes name, struct arena *arena) {
-    (void)ARENA_PUSH(arena, *names);
-    size_t hole = names->count - 1;
-    for (; hole > 0 && name_precedes(name, names->items[(hole - 1) / 2]); hole = (hole - 1) / 2)
-        names->items[hole] = names->items[(hole - 1) / 2];
-    names->items[hole] = name;
-}
-
-static struct bytes names_pop(struct names *names) {
-    struct bytes *items = names->items;
-    struct bytes least = items[0], last = items[--names->count];
-    size_t hole = 0;
-    for (size_t child = 1; child < names->count; hole = child, child = 2 * hole + 1) {
-        if (child + 1 < names->count && name_precedes(items[child + 1], items[child])) child++;
-        if (!name_precedes(items[child], last)) break;
-        items[hole] = items[child];
-    }
-    items[hole] = last;
-    return least;
-}
-
-/* Those that are asked for, from the cursor on. */
-static struct names names_wanted(const struct image *image, struct request *request) {
+static void want(struct request *request, struct bytes name, struct bytes_array *names) {
     const struct describe_topic_partitions_request *body = request->body;
-    struct names names = {0};
-    FOR_EACH (asked, body->topics)
-        if (!name_precedes(asked->name, body->cursor.topic_name))
-            names_push(&names, asked->name, &request->arena);
-    if (body->topics.count > 0) return names;
-    MAP_FOR_EACH (const struct image_topic, topic, &image->topics)
-        if (!name_precedes(bytes_of_string(topic->name), body->cursor.topic_name))
-            names_push(&names, bytes_of_string(topic->name), &request->arena);
+    if (name_compare(&name, &body->cursor.topic_name) >= 0)
+        *ARENA_PUSH(&request->arena, *names) = name;
+}
+
+/* Those that are asked for, in order, from the cursor on. */
+static struct bytes_array names_wanted(const struct image *image, struct request *request) {
+    const struct describe_topic_partitions_request *body = request->body;
+    struct bytes_array names = {0};
+    FOR_EACH (asked, body->topics) want(request, asked->name, &names);
+    if (body->topics.count == 0) {
+        MAP_FOR_EACH (const struct image_topic, topic, &image->topics)
+            want(request, bytes_of_string(topic->name), &names);
+    }
+    ARRAY_SORT_UNIQUE(names, name_compare);
     return names;
 }
 
@@ -105,10 +86,9 @@ static void describe_page(const struct node *node, struct request *request,
     const struct describe_topic_partitions_request *body = request->body;
     int64_t room =
         MIN(MAX(body->response_partition_limit, 1), node->config->max_request_partition_size_limit);
-    struct names names = names_wanted(node->image, request);
-    while (names.count > 0 && !response->next_cursor.is_present) {
-        struct bytes name = names_pop(&names);
-        if (names.count > 0 && bytes_equal(name, names.items[0])) continue;
+    const struct bytes_array names = names_wanted(node->image, request);
+    for (size_t i = 0; i < names.count && !response->next_cursor.is_present; i++) {
+        struct bytes name = names.items[i];
         bool is_resumed = bytes_equal(name, body->cursor.topic_name);
         if (room > 0)
             room = describe_topic(node->image, request, name,

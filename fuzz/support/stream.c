@@ -32,7 +32,7 @@ static void add_administration_hints(struct workshop *workshop) {
         hint_number(workshop, numbers[i].fields, numbers[i].number);
     hint_text(workshop, "resource_name", "1");
     hint_text(workshop, "resource_name", "");
-    hint_text(workshop, "feature", FEATURE_ELR_VERSION);
+    hint_text(workshop, "update.feature", FEATURE_ELR_VERSION);
     hint_text(workshop, "config.name configuration_keys", "leader.replication.throttled.rate");
     hint_text(workshop, "config.name configuration_keys", "root");
     hint_text(workshop, "value", "0:1,0:2");

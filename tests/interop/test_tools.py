@@ -11,8 +11,9 @@ from harness.cluster import COMBINED
 from harness.messages import Error
 from harness.node import stop
 from harness.programs import java
-from harness.records import CODECS, build, now_ms
-from harness.wire import Topic
+from harness.records import CODECS, FRAMINGS, build, now_ms
+from harness.wire import EARLIEST, Topic
+from table import Table
 from tools import Tools
 
 pytestmark = pytest.mark.java
@@ -333,3 +334,28 @@ def test_features_tool_turns_the_elr_off_and_on(trio, tool):
     level_becomes(0)
     tool("features", f"upgrade --feature {feature}=1")
     level_becomes(1)
+
+
+def test_delete_records_tool_moves_the_start(tools, single, connection, topic, tmp_path):
+    assert connection.produce(topic, build([b"a", b"b", b"c"])).error == Error.NONE
+    offsets = tmp_path / "offsets.json"
+    wanted = {"topic": topic.name, "partition": 0, "offset": 2}
+    offsets.write_text(json.dumps({"version": 1, "partitions": [wanted]}))
+    assert "low_watermark: 2" in bind(tools, single)("delete-records", "--offset-json-file", offsets)
+    assert connection.list_offset(topic, EARLIEST).offset == 2
+
+
+def test_dump_log_segments_reads_cleaned_segments(tidy):
+    table = Table(tidy)
+    for framing in FRAMINGS:
+        table.write({"kept": framing, framing: "1", "deleted": None}, framing)
+    table.compact()
+    for node in reversed(tidy.nodes):
+        stop(node)
+
+    directory = table.leader.data / f"{table.topic.name}-0"
+    data = dump(sorted(directory.glob("*.log")), "--deep-iteration", "--print-data-log")
+    assert re.findall(r"key: kept payload: (\w+)", data) == [list(FRAMINGS)[-1]]
+    assert set(re.findall(r"compresscodec: (\w+)", data)) == set(CODECS)
+    assert re.search(r"deleteHorizonMs: OptionalLong\[\d+\]", data)
+    dump([*directory.glob("*.index"), *directory.glob("*.timeindex")], "--index-sanity-check")

@@ -9,6 +9,7 @@ from harness.programs import INTEROP, java
 CLASSES = {
     "configs": "kafka.admin.ConfigCommand",
     "cluster": "org.apache.kafka.tools.ClusterTool",
+    "delete-records": "org.apache.kafka.tools.DeleteRecordsCommand",
     "features": "org.apache.kafka.tools.FeatureCommand",
     "get-offsets": "org.apache.kafka.tools.GetOffsetShell",
     "leader-election": "org.apache.kafka.tools.LeaderElectionCommand",

@@ -128,10 +128,10 @@ static void test_scripts(void **state) {
         {"R124 R125", "12543+5-43 1/123// 0"},
         {"R124 R123", "123+- 1/123// 1"},
         {"R9", "123+- 1/123// 0", KAFKA_INVALID_REPLICA_ASSIGNMENT},
-        /* A move waits until the target can take writes on its own. */
+        /* A move waits until all of its target is in sync. */
         {"-2 R12", "123+-3 1/13// 0"},
         {"-2 R12 +2 I132", "12+- 1/12// 1"},
-        {"-2 R12 m1", "12+- 1/1// 1"},
+        {"-2 R124 I134", "1243+4-3 1/134// 0"},
 
         {"C", "123+- 1/123// 0", KAFKA_NO_REASSIGNMENT_IN_PROGRESS},
         {"R45 I1234 C", "123+- 1/123// 1"},
@@ -220,6 +220,9 @@ static void test_setting_edits(void **state) {
         {RESOURCE_TOPIC, "t", EDIT_APPEND, THROTTLED, "0:3,0:1", KAFKA_NONE, "0:1,0:2,0:3"},
         {RESOURCE_TOPIC, "t", EDIT_SUBTRACT, THROTTLED, "0:2,0:9", KAFKA_NONE, "0:1,0:3"},
         {RESOURCE_TOPIC, "t", EDIT_APPEND, THROTTLED, "*", KAFKA_INVALID_CONFIG, "0:1,0:3"},
+        {RESOURCE_TOPIC, "t", EDIT_SET, "max.compaction.lag.ms", "5", KAFKA_NONE, "5"},
+        {RESOURCE_TOPIC, "t", EDIT_SET, "min.compaction.lag.ms", "6", KAFKA_INVALID_CONFIG},
+        {RESOURCE_TOPIC, "t", EDIT_APPEND, "cleanup.policy", "compact", KAFKA_NONE, "delete,compact"},
         {RESOURCE_TOPIC, "t", EDIT_SET, "nonsense", "1", KAFKA_INVALID_CONFIG},
         {RESOURCE_TOPIC, "u", EDIT_SET, "segment.ms", "5", KAFKA_UNKNOWN_TOPIC_OR_PARTITION},
         {RESOURCE_BROKER, "1", EDIT_SET, "log.roll.ms", "5", KAFKA_NONE, "5"},
