@@ -220,8 +220,8 @@ const struct setting settings[] = {
     {"offsets.retention.check.interval.ms", NULL, "600000", LONG_FROM(1),
      NODE(offsets_retention_check_interval_ms)},
     {"offsets.topic.num.partitions", NULL, "50", INT_FROM(1), NODE(offsets_topic_num_partitions)},
-    {"offsets.topic.replication.factor", NULL, NULL, RANGE(1, INT16_MAX), .config_type = CONFIG_SHORT,
-     NODE(offsets_topic_replication_factor)},
+    {"offsets.topic.replication.factor", NULL, NULL, RANGE(1, INT16_MAX),
+     .config_type = CONFIG_SHORT, NODE(offsets_topic_replication_factor)},
     {"offsets.topic.segment.bytes", NULL, "104857600", INT_FROM(MIB), .is_segment_size = true,
      NODE(offsets_topic_segment_bytes)},
 

@@ -128,15 +128,19 @@ static bool propose_all(struct revision *revision, bool replaces) {
     return true;
 }
 
+static bool changes_setting(const struct revision *revision, struct bytes key) {
+    FOR_EACH (record, revision->records)
+        if (bytes_equal(record->name, key)) return true;
+    return false;
+}
+
 static bool check_together(struct revision *revision) {
     if (revision->topic == NULL) return true;
     struct topic_config trial = revision->controller->config->topic_defaults;
     struct config_error error;
-    MAP_FOR_EACH (const struct override, old, revision->current) {
-        bool stays = true;
-        FOR_EACH (record, revision->records) stays &= !bytes_equal(record->name, old->name);
-        if (stays) topic_config_set(&trial, old->name, old->value, &error);
-    }
+    MAP_FOR_EACH (const struct override, old, revision->current)
+        if (!changes_setting(revision, old->name))
+            topic_config_set(&trial, old->name, old->value, &error);
     FOR_EACH (record, revision->records)
         if (record->value.data != NULL)
             topic_config_set(&trial, record->name, record->value, &error);
@@ -158,27 +162,6 @@ static bool check_room(struct revision *revision) {
            REFUSE(revision, KAFKA_POLICY_VIOLATION,
                   "A resource can have at most %d settings, of %d bytes in all.", SETTINGS_MAX,
                   SETTINGS_SIZE_MAX);
-}
-
-static bool changes_setting(const struct revision *revision, struct bytes key) {
-    FOR_EACH (record, revision->records)
-        if (bytes_equal(record->name, key)) return true;
-    return false;
-}
-
-/* Some of a topic's settings are sound only together. */
-static bool check_combination(struct revision *revision) {
-    if (revision->topic == NULL) return true;
-    const struct controller *controller = revision->controller;
-    struct topic_config next = image_topic_config(controller->image, NULL, controller->config);
-    struct config_error error;
-    MAP_FOR_EACH (const struct override, old, revision->current)
-        if (!changes_setting(revision, old->name))
-            topic_config_set(&next, old->name, old->value, &error);
-    FOR_EACH (record, revision->records)
-        if (record->value.data != NULL) topic_config_set(&next, record->name, record->value, &error);
-    return topic_config_check(&next, &error) ||
-           REFUSE(revision, KAFKA_INVALID_CONFIG, "%s", error.text);
 }
 
 /* Under another min.insync.replicas a leader's watermark may move again, and leave the ELR behind.
@@ -228,7 +211,8 @@ static void log_record(const struct revision *revision, const struct config_reco
 
 /* True if an election may have become possible. */
 static bool write_records(const struct revision *revision) {
-    if (changes_setting(revision, bytes_of_string(MIN_INSYNC_REPLICAS))) clear_affected_elrs(revision);
+    if (changes_setting(revision, bytes_of_string(MIN_INSYNC_REPLICAS)))
+        clear_affected_elrs(revision);
     FOR_EACH (record, revision->records) {
         log_record(revision, record);
         journal_write(revision->controller, &config_record_schema, record);
@@ -252,7 +236,7 @@ static const void *decide(struct controller *controller, struct call *call) {
                                     .arena = {.env = controller->env}};
         if (edit->error == KAFKA_NONE && find_resource(&revision) &&
             propose_all(&revision, edits.replaces) && check_together(&revision) &&
-            check_room(&revision) && check_combination(&revision) && !edits.validate_only)
+            check_room(&revision) && !edits.validate_only)
             needs_sweep |= write_records(&revision);
         arena_free(&revision.arena);
     }

@@ -51,7 +51,8 @@ struct image_partition reassignment_start(const struct image *image,
 bool reassignment_can_end(const struct image_partition *partition, const struct int32_array *isr) {
     if (!reassignment_is_running(partition)) return false;
     FOR_EACH (id, partition->replicas)
-        if (!ids_contain(isr, *id) && !ids_contain(&partition->removing_replicas, *id)) return false;
+        if (!ids_contain(isr, *id) && !ids_contain(&partition->removing_replicas, *id))
+            return false;
     return reassignment_target_count(partition) > 0;
 }
 
