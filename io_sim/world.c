@@ -188,3 +188,7 @@ bool host_lose_power(struct host *host) {
         if (process->host == host) process_end(process, END_POWER_LOSS);
     return disk_lose_power(host);
 }
+
+int64_t world_wall_ms(const struct world *world) {
+    return WALL_CLOCK_START_MS + world_now_ms(world);
+}

@@ -47,6 +47,9 @@ bool world_step(struct world *world);
 bool world_step_until(struct world *world, int64_t at_ms);
 void world_run_until(struct world *world, int64_t at_ms);
 
+/* What a host's wall clock shows unless it has been stepped. */
+int64_t world_wall_ms(const struct world *world);
+
 /* Calls `run` once, as an event of its own, at `at_ms` or at once if that has passed. */
 void world_schedule(struct world *world, int64_t at_ms, void (*run)(void *), void *argument);
 

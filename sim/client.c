@@ -1,15 +1,15 @@
 #include "sim/client.h"
 
+#include "protocol/messages/list_offsets.h"
 #include "protocol/messages/metadata.h"
 
 enum { METADATA_AGE_MAX_MS = 30 * 1000, METADATA_BACKOFF_MAX_MS = 800 };
 
 void clients_start(struct run *run) {
     static void (*const starts[])(struct run *, const struct workload *) = {
-        [CLIENT_PRODUCER] = producer_start,
-        [CLIENT_CONSUMER] = consumer_start,
-        [CLIENT_WATCHER] = watcher_start,
-        [CLIENT_CHURN] = churn_start,
+        [CLIENT_PRODUCER] = producer_start, [CLIENT_CONSUMER] = consumer_start,
+        [CLIENT_WATCHER] = watcher_start,   [CLIENT_CHURN] = churn_start,
+        [CLIENT_DELETER] = deleter_start,
     };
     for (size_t i = 0; i < run->scenario->workloads.count; i++) {
         const struct workload *workload = &run->scenario->workloads.items[i];
@@ -94,6 +94,36 @@ void client_on_refusal(struct client *client, int32_t broker, int32_t partition,
 void client_on_disconnect(struct client *client, int32_t broker) {
     for (int32_t partition = 0; partition < client->partition_count; partition++)
         client_on_refusal(client, broker, partition, NO_ROUTE);
+}
+
+int64_t client_list_offset(struct task *task, struct client *client, int32_t partition,
+                           int64_t timestamp) {
+    struct route route = client->routes[partition];
+    if (route.leader == NO_BROKER) return NO_OFFSET;
+    struct arena arena = {.env = task->env};
+    struct list_offsets_request request = list_offsets_request_default();
+    request.replica_id = -1;
+    struct list_offsets_request_topic *topic =
+        list_offsets_request_topic_add(&arena, &request.topics);
+    topic->name = client->topic;
+    *list_offsets_request_partition_add(&arena, &topic->partitions) =
+        (struct list_offsets_request_partition){.partition_index = partition,
+                                                .current_leader_epoch = route.epoch,
+                                                .timestamp = timestamp};
+    const struct list_offsets_response *response =
+        wire_call(task, client, route.leader, &list_offsets_api, client_pick_version(client, 1, 11),
+                  &request, &arena);
+    int64_t offset = NO_OFFSET;
+    if (response != NULL && response->topics.count == 1 &&
+        response->topics.items[0].partitions.count == 1) {
+        const struct list_offsets_response_partition *answer =
+            response->topics.items[0].partitions.items;
+        client_check_error(client, &list_offsets_api, answer->error_code);
+        if (answer->error_code == KAFKA_NONE) offset = answer->offset;
+    }
+    if (offset == NO_OFFSET) client_on_refusal(client, route.leader, partition, NO_ROUTE);
+    arena_free(&arena);
+    return offset;
 }
 
 static void client_read_metadata(struct client *client, const struct metadata_response *response) {

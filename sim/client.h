@@ -50,6 +50,7 @@ void *client_create(struct run *run, const struct workload *workload, const char
 void producer_start(struct run *run, const struct workload *workload);
 void consumer_start(struct run *run, const struct workload *workload);
 void watcher_start(struct run *run, const struct workload *workload);
+void deleter_start(struct run *run, const struct workload *workload);
 void admin_start(struct run *run);
 void churn_start(struct run *run, const struct workload *workload);
 
@@ -68,6 +69,10 @@ static inline bool client_knows_epochs(const struct client *client) {
 static inline bool client_knows_topic_ids(const struct client *client) {
     return client->metadata_version >= 10;
 }
+
+/* Asks the partition's leader, once. NO_OFFSET if that fails. */
+int64_t client_list_offset(struct task *task, struct client *client, int32_t partition,
+                           int64_t timestamp);
 
 /* False, and a violation, if an answer names a partition that the topic does not have. */
 bool client_check_partition(struct client *client, int32_t partition);

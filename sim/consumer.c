@@ -2,10 +2,12 @@
 #include "protocol/messages/fetch.h"
 #include "protocol/messages/offset_for_leader_epoch.h"
 #include "sim/client.h"
+#include "sim/removals.h"
 
 enum {
     SESSION_VERSION_MIN = 7,
     EPOCH_VERSION_MIN = 9,
+    EARLIEST_TIMESTAMP = -2,
     REWIND_CHANCE = PERCENT,
     REWIND_MAX = 1000,
     LEAVE_CHANCE = PERCENT / 2,
@@ -15,6 +17,7 @@ struct cursor {
     int64_t position;
     int32_t last_epoch;      /* Of the batch before the position, if that is known. */
     int32_t validated_epoch; /* Of the leader that last confirmed the position. */
+    bool is_out_of_range;    /* In a log whose start moves: it must find that start. */
 };
 
 struct fetcher {
@@ -94,6 +97,15 @@ static void fetcher_validate(struct task *task, struct fetcher *fetcher, int32_t
     arena_free(&arena);
 }
 
+static void consumer_find_start(struct task *task, struct consumer *consumer, int32_t partition) {
+    struct client *client = &consumer->client;
+    int64_t offset = client_list_offset(task, client, partition, EARLIEST_TIMESTAMP);
+    if (offset == NO_OFFSET) return;
+    removals_on_start(&client->run->model, client->replica_sets[partition].partition, offset,
+                      client->name.text);
+    consumer_seek(consumer, partition, offset);
+}
+
 static void fetcher_end_session(struct fetcher *fetcher) {
     fetcher->session_id = 0;
     fetcher->session_epoch = fetcher->consumer->uses_sessions ? 0 : -1;
@@ -132,8 +144,9 @@ static bool fetcher_build(struct fetcher *fetcher, struct arena *arena,
     for (int32_t n = 0; n < client->partition_count; n++) {
         int32_t i = (first + n) % client->partition_count;
         struct asked before = fetcher->asked[i], *now = &fetcher->asked[i];
-        now->present =
-            client->routes[i].leader == fetcher->broker && !consumer_must_validate(consumer, i);
+        now->present = client->routes[i].leader == fetcher->broker &&
+                       !consumer_must_validate(consumer, i) &&
+                       !consumer->cursors[i].is_out_of_range;
         now->offset = consumer->cursors[i].position;
         now->epoch = consumer->uses_epochs ? client->routes[i].epoch : NO_LEADER_EPOCH;
         bool same = before.present && before.offset == now->offset && before.epoch == now->epoch;
@@ -157,7 +170,10 @@ static void consumer_read(struct consumer *consumer,
     struct model_partition *partition = client->replica_sets[answer->partition_index].partition;
     struct bytes rest = answer->records.bytes;
     for (struct batch batch; batch_next(&rest, &batch) == STATUS_OK;) {
-        if (batch.base_offset > cursor->position || batch.last_offset < cursor->position)
+        if (partition->is_compacted)
+            removals_on_gap(&client->run->model, partition, cursor->position, batch.base_offset);
+        if ((batch.base_offset > cursor->position && !partition->is_compacted) ||
+            batch.last_offset < cursor->position)
             CLIENT_FAIL(client, "offset-gap",
                         "%s: asked for offset %" PRId64 " and got %" PRId64 " to %" PRId64,
                         partition->name, cursor->position, batch.base_offset, batch.last_offset);
@@ -182,6 +198,9 @@ static void fetcher_on_answer(struct fetcher *fetcher,
     if (answer->error_code == KAFKA_NONE) {
         consumer_read(consumer, answer);
         consumer->cursors[partition].validated_epoch = asked->epoch;
+    } else if (answer->error_code == KAFKA_OFFSET_OUT_OF_RANGE &&
+               consumer->client.replica_sets[partition].partition->may_shrink) {
+        consumer->cursors[partition].is_out_of_range = true;
     } else if (answer->error_code == KAFKA_OFFSET_OUT_OF_RANGE) {
         consumer_on_truncation(consumer, partition, 0);
     } else {
@@ -250,6 +269,9 @@ static void fetcher_run(struct task *task, void *argument) {
         for (int32_t i = 0; i < client->partition_count; i++)
             if (client->routes[i].leader == fetcher->broker && consumer_must_validate(consumer, i))
                 fetcher_validate(task, fetcher, i);
+        for (int32_t i = 0; i < client->partition_count; i++)
+            if (client->routes[i].leader == fetcher->broker && consumer->cursors[i].is_out_of_range)
+                consumer_find_start(task, consumer, i);
         if (fetcher_fetch(task, fetcher) && !client->run->healed) consumer_misbehave(consumer);
         /* Once the faults have ended it hurries, so that a slow reader is not blamed on a broker.
          */

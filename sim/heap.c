@@ -8,6 +8,11 @@ static int64_t heap_now_ms(struct io *io) {
     return 0;
 }
 
+static int64_t heap_wall_ms(struct io *io) {
+    const struct world *world = CONTAINER_OF(io, struct heap, io)->world;
+    return world != NULL ? world_wall_ms(world) : 0;
+}
+
 /* Only maps ask, for a secret that the harness has nobody to keep from. */
 static uint64_t heap_random(struct io *io) {
     (void)io;
@@ -34,12 +39,13 @@ static void heap_log(struct io *io, enum log_level level, const char *line) {
 
 struct env *heap_init(struct heap *heap) {
     heap->io = (struct io){.now_ms = heap_now_ms,
-                           .wall_ms = heap_now_ms,
+                           .wall_ms = heap_wall_ms,
                            .random = heap_random,
                            .reallocate = heap_reallocate,
                            .free = heap_free,
                            .log = heap_log,
                            .log_level = LOG_WARN};
+    heap->world = NULL;
     heap->warning[0] = '\0';
     env_init(&heap->env, &heap->io);
     return &heap->env;

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "base/env.h"
+#include "io_sim/world.h"
 
 struct heap {
     struct io io;
     struct env env;
+    const struct world *world;  /* Whose wall clock it shows, or NULL. */
     char warning[LOG_LINE_MAX]; /* The first that was logged. */
 };
 

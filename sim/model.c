@@ -2,9 +2,12 @@
 
 #include <stdio.h>
 
+#include "sim/removals.h"
+
 enum {
     VALUE_HEADER_SIZE = 5, /* The batch's number and the record's. */
-    OFFSET_MAX = 1 << 27,  /* Far above what any run can write. */
+    TOMBSTONE_ONE_IN = 6,
+    OFFSET_MAX = 1 << 27, /* Far above what any run can write. */
 };
 
 void model_init(struct model *model, struct env *env, struct verdict *verdict) {
@@ -12,7 +15,7 @@ void model_init(struct model *model, struct env *env, struct verdict *verdict) {
     model->env = env;
     model->verdict = verdict;
     model->codecs = env_scratch_make(env);
-    model->producer_ids.env = env;
+    model->producer_ids.env = model->keyed_batches.env = env;
 }
 
 void model_free(struct model *model) {
@@ -22,6 +25,8 @@ void model_free(struct model *model) {
     }
     ARRAY_FREE(model->env, model->batches);
     map_free(&model->producer_ids);
+    MAP_FOR_EACH (uint32_t, number, &model->keyed_batches) memory_free(model->env, number);
+    map_free(&model->keyed_batches);
     env_scratch_free(&model->codecs);
 }
 
@@ -34,7 +39,7 @@ struct model_partition *model_add_partition(struct model *model, const char *top
     return partition;
 }
 
-static struct model_batch *batch_of(const struct model *model, uint32_t number) {
+struct model_batch *model_batch_of(const struct model *model, uint32_t number) {
     assert(number >= 1 && number <= model->batches.count);
     return &model->batches.items[number - 1];
 }
@@ -52,6 +57,43 @@ static struct bytes record_value(uint32_t number, int32_t record, size_t size, u
     return bytes_make(room, size);
 }
 
+struct model_key model_key_of(const struct model_batch *batch, uint32_t number, int32_t record) {
+    uint64_t mixed = ((uint64_t)number * RECORDS_MAX + (uint64_t)record) * 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ mixed >> 29) * 0xbf58476d1ce4e5b9 >> 32;
+    return (struct model_key){(uint16_t)(mixed % batch->key_count),
+                              mixed / batch->key_count % TOMBSTONE_ONE_IN == 0};
+}
+
+struct contents {
+    struct bytes key, value;
+    uint8_t key_room[sizeof(uint16_t)], value_room[VALUE_SIZE_MAX];
+};
+
+static void contents_fill(struct contents *contents, const struct model_batch *batch,
+                          uint32_t number, int32_t record) {
+    contents->key = (struct bytes){0};
+    contents->value = record_value(number, record, batch->value_size, contents->value_room);
+    if (batch->key_count == 0) return;
+    struct model_key key = model_key_of(batch, number, record);
+    store_u16(contents->key_room, key.number);
+    contents->key = BYTES_OF(contents->key_room);
+    if (key.is_tombstone) contents->value = (struct bytes){0};
+}
+
+/* Compaction may leave a batch no value to be known by, but it keeps the producer's fields. */
+struct batch_name {
+    int64_t producer_id;
+    int32_t base_sequence;
+    int16_t producer_epoch, partition;
+};
+
+static struct batch_name batch_name_of(const struct model *model,
+                                       const struct model_partition *partition,
+                                       const struct batch *batch) {
+    return (struct batch_name){batch->producer_id, batch->base_sequence, batch->producer_epoch,
+                               (int16_t)(partition - model->partitions)};
+}
+
 uint32_t model_add_batch(struct model *model, struct model_batch batch) {
     batch.offset = NO_OFFSET;
     *ARRAY_PUSH(model->env, model->batches) = batch;
@@ -60,49 +102,65 @@ uint32_t model_add_batch(struct model *model, struct model_batch batch) {
 
 void model_send_batch(struct model *model, uint32_t number, struct batch_fields fields,
                       struct writer *writer) {
-    struct model_batch *batch = batch_of(model, number);
+    struct model_batch *batch = model_batch_of(model, number);
     if (!batch->sent && batch->acks_all) batch->partition->writes_in_flight++;
     batch->sent = true;
 
     struct batch_builder builder;
     batch_builder_begin(&builder, writer, fields);
     for (int32_t i = 0; i < batch->record_count; i++) {
-        uint8_t room[VALUE_SIZE_MAX];
-        batch_builder_add(&builder, record_timestamp(batch, i), (struct bytes){0},
-                          record_value(number, i, batch->value_size, room));
+        struct contents contents;
+        contents_fill(&contents, batch, number, i);
+        batch_builder_add(&builder, record_timestamp(batch, i), contents.key, contents.value);
     }
-    batch_builder_finish_compressed(&builder, batch->codec, &model->codecs.scratch);
+    struct batch built =
+        batch_builder_finish_compressed(&builder, batch->codec, &model->codecs.scratch);
+    batch->size = (int64_t)built.size;
+    batch->partition->size_max += batch->size;
+    if (batch->key_count == 0) return;
+    struct batch_name name = batch_name_of(model, batch->partition, &built);
+    uint32_t *copy = MEMORY_NEW(model->env, uint32_t);
+    *copy = number;
+    memory_free(model->env, map_put(&model->keyed_batches, BYTES_OF(name), copy));
+}
+
+struct model_slot *model_slot(struct model *model, struct model_partition *partition,
+                              int64_t offset) {
+    while (partition->history.count <= (size_t)offset)
+        *ARRAY_PUSH(model->env, partition->history) = (struct model_slot){0};
+    return &partition->history.items[offset];
 }
 
 static void model_fill_slot(struct model *model, struct model_partition *partition, int64_t offset,
                             struct model_slot seen, const char *witness) {
-    while (partition->history.count <= (size_t)offset)
-        *ARRAY_PUSH(model->env, partition->history) = (struct model_slot){0};
-    struct model_slot *slot = &partition->history.items[offset];
+    struct model_slot *slot = model_slot(model, partition, offset);
     /* Whatever was lost, one leader never gives an offset two values. */
     bool same_leader = seen.leader_epoch >= 0 && seen.leader_epoch == slot->leader_epoch;
     if (slot->batch != 0 && (slot->batch != seen.batch || slot->record != seen.record) &&
         (!partition->excused || same_leader)) {
-        bool acked = batch_of(model, slot->batch)->acked && !same_leader;
+        bool acked = model_batch_of(model, slot->batch)->acked && !same_leader;
         verdict_fail(model->verdict, acked ? "lost-write" : "inconsistent-offsets",
                      "%s offset %" PRId64 " was %s as batch %u, but %s has batch %u there",
                      partition->name, offset, acked ? "acknowledged" : "seen", slot->batch, witness,
                      seen.batch);
     }
+    seen.committed_ms = slot->committed_ms;
+    seen.missed_ms = slot->missed_ms;
     *slot = seen;
 }
 
 static void model_place(struct model *model, uint32_t number, int64_t offset, int32_t leader_epoch,
                         const char *witness) {
-    struct model_batch *batch = batch_of(model, number);
+    struct model_batch *batch = model_batch_of(model, number);
     struct model_partition *partition = batch->partition;
     if (offset < 0 || offset > OFFSET_MAX) {
         verdict_fail(model->verdict, "corruption", "%s: %s has batch %u at offset %" PRId64,
                      partition->name, witness, number, offset);
         return;
     }
-    if (batch->idempotent && batch->offset != NO_OFFSET && batch->offset != offset &&
-        number >= partition->trusted_from)
+    /* A replica that begins again at its leader's start never learns of the batches below. */
+    if (batch->idempotent && !partition->may_shrink && batch->offset != NO_OFFSET &&
+        batch->offset != offset && number >= partition->trusted_from)
         verdict_fail(model->verdict, "duplicate",
                      "%s: batch %u was seen at offset %" PRId64 ", and %s has it at %" PRId64,
                      partition->name, number, batch->offset, witness, offset);
@@ -113,7 +171,7 @@ static void model_place(struct model *model, uint32_t number, int64_t offset, in
 }
 
 void model_on_ack(struct model *model, uint32_t number, int64_t offset) {
-    struct model_batch *batch = batch_of(model, number);
+    struct model_batch *batch = model_batch_of(model, number);
     model->acked_count++;
     if (!batch->acks_all) return;
     if (offset != NO_OFFSET)
@@ -122,36 +180,59 @@ void model_on_ack(struct model *model, uint32_t number, int64_t offset) {
     batch->partition->writes_in_flight--;
 }
 
-/* The number of the batch that a producer sent with exactly these records, or 0. */
-static uint32_t model_identify(struct model *model, const struct batch *batch) {
+/* The number that the batch goes by, or 0. */
+static uint32_t model_number_of(const struct model *model, const struct model_partition *partition,
+                                const struct batch *batch, struct bytes records) {
+    struct batch_name name = batch_name_of(model, partition, batch);
+    const uint32_t *keyed = map_get(&model->keyed_batches, BYTES_OF(name));
+    if (keyed != NULL) return *keyed;
+    struct record_cursor cursor = record_cursor_make(batch, records);
+    struct record first;
+    if (!record_next(&cursor, &first) || first.value.size < VALUE_HEADER_SIZE) return 0;
+    uint32_t number = load_u32(first.value.data);
+    return number <= model->batches.count ? number : 0;
+}
+
+static bool field_equals(struct bytes a, struct bytes b) {
+    return (a.data == NULL) == (b.data == NULL) && bytes_equal(a, b);
+}
+
+/* The number of the batch that a producer sent with exactly these records, less any that have been
+ * compacted away; or 0. */
+static uint32_t model_identify(struct model *model, struct model_partition *partition,
+                               const struct batch *batch) {
     struct bytes records;
     if (!batch_crc_matches(batch) ||
         batch_decompress(batch, &model->codecs.scratch, &records) != STATUS_OK)
         return 0;
+    uint32_t number = model_number_of(model, partition, batch, records);
+    if (number == 0) return 0;
+    const struct model_batch *sent = model_batch_of(model, number);
+    if (batch->last_offset - batch->base_offset + 1 != sent->record_count ||
+        (batch->record_count != sent->record_count && !partition->is_compacted))
+        return 0;
 
-    uint32_t number = 0;
-    int32_t count = 0;
+    int64_t next = batch->base_offset;
     struct record_cursor cursor = record_cursor_make(batch, records);
-    for (struct record record; record_next(&cursor, &record); count++) {
-        if (record.value.size < VALUE_HEADER_SIZE) return 0;
-        if (count == 0) number = load_u32(record.value.data);
-        if (number < 1 || number > model->batches.count) return 0;
-        const struct model_batch *sent = batch_of(model, number);
-        uint8_t room[VALUE_SIZE_MAX];
+    for (struct record record; record_next(&cursor, &record); next = record.offset + 1) {
+        int32_t index = (int32_t)(record.offset - batch->base_offset);
+        struct contents contents;
+        contents_fill(&contents, sent, number, index);
         bool on_time =
-            batch_has_log_append_time(batch) || record.timestamp == record_timestamp(sent, count);
-        if (!on_time || record.offset != batch->base_offset + count ||
-            !bytes_equal(record.value, record_value(number, count, sent->value_size, room)))
+            batch_has_log_append_time(batch) || record.timestamp == record_timestamp(sent, index);
+        if (!on_time || record.offset < next || !field_equals(record.key, contents.key) ||
+            !field_equals(record.value, contents.value))
             return 0;
+        if (partition->is_compacted) removals_on_gap(model, partition, next, record.offset);
     }
-    return !cursor.failed && count > 0 && count == batch_of(model, number)->record_count ? number
-                                                                                         : 0;
+    if (partition->is_compacted) removals_on_gap(model, partition, next, batch->last_offset + 1);
+    return cursor.failed ? 0 : number;
 }
 
 uint32_t model_on_read(struct model *model, struct model_partition *partition,
                        const struct batch *batch, const char *witness) {
-    uint32_t number = model_identify(model, batch);
-    if (number == 0 || batch_of(model, number)->partition != partition) {
+    uint32_t number = model_identify(model, partition, batch);
+    if (number == 0 || model_batch_of(model, number)->partition != partition) {
         verdict_fail(model->verdict, "corruption",
                      "%s offset %" PRId64 ": %s has a batch that nobody sent to this partition",
                      partition->name, batch->base_offset, witness);
@@ -194,21 +275,28 @@ static int64_t audit_batches(struct model *model, struct model_partition *partit
     uint32_t latest[CLIENTS_MAX] = {0};
     int64_t end = 0;
     for (struct batch batch; batch_next(&log, &batch) == STATUS_OK; end = batch.last_offset + 1) {
-        if (batch.base_offset != end)
+        if (model_keeps_all(partition) ? batch.base_offset != end : batch.base_offset < end)
             verdict_fail(model->verdict, "offset-gap",
                          "%s: the log on disk goes from offset %" PRId64 " to %" PRId64,
                          partition->name, end, batch.base_offset);
         uint32_t number = model_on_read(model, partition, &batch, "the log on disk");
         if (number == 0) break;
-        struct model_batch *sent = batch_of(model, number);
-        if (sent->idempotent && number < latest[sent->producer] && !partition->excused)
+        struct model_batch *sent = model_batch_of(model, number);
+        if (sent->idempotent && number < latest[sent->producer] && !partition->excused &&
+            !partition->may_shrink)
             verdict_fail(model->verdict, "reordered",
                          "%s offset %" PRId64 " holds batch %u, after its producer's batch %u",
                          partition->name, batch.base_offset, number, latest[sent->producer]);
         latest[sent->producer] = number;
         sent->audited = true;
     }
-    return end;
+    return MAX(end, partition->highest_start);
+}
+
+/* Whether the record may have left the log. */
+static bool may_be_gone(const struct model_partition *partition, int64_t offset) {
+    if (model_keeps_all(partition) || offset < 0) return false;
+    return offset < partition->highest_start || partition->history.items[offset].missed_ms != 0;
 }
 
 static void audit_lookup(struct model *model, const struct model_partition *partition,
@@ -216,7 +304,9 @@ static void audit_lookup(struct model *model, const struct model_partition *part
     int64_t end = (int64_t)partition->history.count, offset = 0, timestamp = NO_TIMESTAMP;
     for (; offset < end; offset++) {
         const struct model_slot *slot = &partition->history.items[offset];
-        timestamp = record_timestamp(batch_of(model, slot->batch), slot->record);
+        bool is_answer = lookup->found && offset == lookup->offset && slot->batch != 0;
+        if (may_be_gone(partition, offset) && !is_answer) continue;
+        timestamp = record_timestamp(model_batch_of(model, slot->batch), slot->record);
         if (timestamp >= lookup->timestamp) break;
     }
     if (lookup->found ? offset == lookup->offset && timestamp == lookup->found_timestamp
@@ -233,8 +323,9 @@ void model_audit(struct model *model, struct model_partition *partition, struct 
     int64_t end = audit_batches(model, partition, log);
     for (size_t number = MAX(partition->trusted_from, 1); number <= model->batches.count;
          number++) {
-        const struct model_batch *batch = batch_of(model, (uint32_t)number);
-        if (batch->partition == partition && batch->acked && !batch->audited)
+        const struct model_batch *batch = model_batch_of(model, (uint32_t)number);
+        if (batch->partition == partition && batch->acked && !batch->audited &&
+            !may_be_gone(partition, batch->offset))
             verdict_fail(model->verdict, "lost-write",
                          "%s: batch %zu was acknowledged at offset %" PRId64
                          ", and is not in the log on disk",
@@ -243,5 +334,6 @@ void model_audit(struct model *model, struct model_partition *partition, struct 
     if (end < (int64_t)partition->history.count)
         model_on_truncation(model, partition, (int64_t)partition->history.count, "a client");
     if (partition->excused || verdict_is_bad(model->verdict)) return;
+    removals_audit(model, partition);
     FOR_EACH (lookup, partition->lookups) audit_lookup(model, partition, lookup);
 }

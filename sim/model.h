@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "base/writer.h"
+#include "config/topic_config.h"
 #include "record/builder.h"
 #include "record/compression.h"
 #include "sim/scenario.h"
@@ -18,7 +19,7 @@ enum { NO_LEADER_EPOCH = -1, NO_OFFSET = -1 };
 struct model_batch {
     struct model_partition *partition;
     int64_t timestamp;
-    uint16_t value_size;
+    uint16_t value_size, key_count;
     uint8_t record_count;
     uint8_t producer; /* Below CLIENTS_MAX. */
     enum codec codec;
@@ -26,13 +27,19 @@ struct model_batch {
 
     /* Kept by the model. */
     bool sent, acked, audited;
-    int64_t offset;
+    int64_t offset, size;
+};
+
+struct model_key {
+    uint16_t number; /* The key is its two bytes. */
+    bool is_tombstone;
 };
 
 struct model_slot {
     uint32_t batch; /* 0 while nobody has seen this offset. */
     int32_t record;
     int32_t leader_epoch;
+    int64_t committed_ms, missed_ms; /* If compacted: when first seen so, or 0. */
 };
 
 /* A broker said that the first record at or after `timestamp` is at `offset`; or, with `found`
@@ -56,7 +63,19 @@ struct model_partition {
      * `trusted_from` on were made after the replicas had caught up again, and must not be. */
     bool excused;
     uint32_t trusted_from;
+
+    /* For removals.h. The rest is zero for a partition that keeps all its records. */
+    const struct topic_config *config;
+    bool is_compacted, may_shrink;
+    bool is_outrun;                      /* A replica may have missed a tombstone. */
+    int64_t deletion_asked, deleted_end; /* The highest that were sent and acknowledged. */
+    int64_t highest_start;               /* That any replica was seen to have. */
+    int64_t size_max;                    /* No replica has more bytes from there on. */
 };
+
+static inline bool model_keeps_all(const struct model_partition *partition) {
+    return !partition->is_compacted && !partition->may_shrink;
+}
 
 struct model {
     struct env *env;
@@ -66,6 +85,7 @@ struct model {
     struct model_partition partitions[TOPICS_MAX * PARTITIONS_MAX];
     size_t partition_count;
     struct map producer_ids;
+    struct map keyed_batches; /* From what compaction leaves of a batch to its number. */
     uint64_t acked_count;
 };
 
@@ -73,6 +93,12 @@ void model_init(struct model *model, struct env *env, struct verdict *verdict);
 void model_free(struct model *model);
 /* `topic` is borrowed. */
 struct model_partition *model_add_partition(struct model *model, const char *topic, int32_t index);
+
+struct model_batch *model_batch_of(const struct model *model, uint32_t number);
+struct model_key model_key_of(const struct model_batch *batch, uint32_t number, int32_t record);
+/* Extends the history to hold it. */
+struct model_slot *model_slot(struct model *model, struct model_partition *partition,
+                              int64_t offset);
 
 /* Returns its number. One producer's batches for a partition must be stored in this order. */
 uint32_t model_add_batch(struct model *model, struct model_batch batch);
@@ -94,5 +120,5 @@ void model_on_lookup(struct model *model, struct model_partition *partition,
                      struct model_lookup lookup);
 void model_on_producer_id(struct model *model, int64_t producer_id);
 
-/* Checks all that was said of the partition against `log`: its batches from offset 0 on. */
+/* Checks all that was said of the partition against `log`: all its batches. */
 void model_audit(struct model *model, struct model_partition *partition, struct bytes log);

@@ -66,6 +66,7 @@ static void producer_make_batch(struct producer *producer, int32_t partition) {
 
     struct model_batch batch = {.partition = client->replica_sets[partition].partition,
                                 .producer = (uint8_t)client->index,
+                                .key_count = workload->key_count,
                                 .acks_all = workload->acks == -1,
                                 .idempotent = workload->idempotent};
     batch.timestamp = env_wall_ms(&client->env) - rng_between(&client->rng, 0, TIMESTAMP_SKEW_MS);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "metadata/image.h"
+#include "sim/inspector.h"
+#include "sim/removals.h"
 #include "sim/run.h"
 
 static void replica_set_excuse(struct run *run, struct replica_set *set) {
@@ -10,6 +12,14 @@ static void replica_set_excuse(struct run *run, struct replica_set *set) {
         TRACE(run, "budget", "%s is beyond the budget", set->partition->name);
     set->partition->excused = true;
     set->partition->trusted_from = UINT32_MAX;
+}
+
+static bool topic_may_shrink(const struct run *run, int topic) {
+    const struct topic_config *config = &run->topic_configs[topic];
+    if (scenario_count_clients(run->scenario, CLIENT_DELETER, topic) > 0) return true;
+    return (config->cleanup_policy & CLEANUP_DELETE) != 0 &&
+           (config->retention_bytes >= 0 ||
+            (config->retention_ms >= 0 && config->retention_ms < SCENARIO_TIME_MAX_MS));
 }
 
 void replica_sets_init(struct run *run) {
@@ -20,6 +30,9 @@ void replica_sets_init(struct run *run) {
         run->topics[i] = set;
         for (int32_t index = 0; index < topic->partition_count; index++, set++) {
             set->partition = model_add_partition(&run->model, topic->name.text, index);
+            set->partition->config = config;
+            set->partition->is_compacted = (config->cleanup_policy & CLEANUP_COMPACT) != 0;
+            set->partition->may_shrink = topic_may_shrink(run, (int)i);
             set->budget.unlimited =
                 config->flush_messages == 1 || scenario_count_producers(run->scenario, (int)i) == 0;
             set->budget.min_insync_replicas = config->min_insync_replicas;
@@ -56,9 +69,20 @@ static host_set hosts_of(const struct int32_array *ids) {
     return hosts;
 }
 
+void replica_check_start(struct run *run, const struct replica_set *set, int32_t id,
+                         int64_t start_offset, const char *role) {
+    const struct model_partition *partition = set->partition;
+    if (partition->excused || start_offset >= partition->deleted_end) return;
+    verdict_fail(run->verdict, "deleted-returned",
+                 "%s was deleted below offset %" PRId64 ", but starts at %" PRId64
+                 " on node %d, which is %s",
+                 partition->name, partition->deleted_end, start_offset, id, role);
+}
+
 static void replica_check_whole(struct run *run, const struct replica_set *set, int32_t id,
                                 const struct replica_view *view, const char *role) {
     const struct model_partition *partition = set->partition;
+    replica_check_start(run, set, id, view->start_offset, role);
     if (partition->excused || view->end_offset >= partition->committed_end) return;
     verdict_fail(run->verdict, "missing-committed",
                  "%s is committed up to offset %" PRId64 ", but its log ends at %" PRId64
@@ -90,8 +114,9 @@ void replica_sets_on_leader(struct run *run, struct member *member,
 
 void replica_sets_on_watermark(struct run *run, const struct replica_view *view) {
     struct replica_set *set = replica_set_of(run, view);
-    if (set != NULL && view->high_watermark > set->partition->committed_end)
-        set->partition->committed_end = view->high_watermark;
+    if (set == NULL || view->high_watermark <= set->partition->committed_end) return;
+    removals_on_commit(&run->model, set->partition, view->high_watermark);
+    set->partition->committed_end = view->high_watermark;
 }
 
 /* No leader can know of an ISR that is newer than this one, so each still waits for all of it. */
@@ -190,18 +215,21 @@ void replica_sets_find_unsettled(struct run *run, struct verdict *verdict) {
         replica_set_settle(run, &run->replica_sets[i], verdict);
 }
 
-/* Appends the replica's segments, whose names sort by offset. */
-static void replica_read(struct host *host, const char *partition, struct writer *log) {
+/* Their names sort by offset. */
+bool replica_read(struct host *host, const char *partition, struct writer *log) {
+    bool is_whole = true;
     char path[IO_PATH_MAX];
     snprintf(path, sizeof path, DATA_DIRECTORY "/%s", partition);
     struct io_listing *listing = disk_list(host, path);
     for (size_t i = 0; listing != NULL && i < listing->count; i++) {
         const char *name = listing->entries[i].name, *suffix = strrchr(name, '.');
+        is_whole &= suffix == NULL || strcmp(suffix, ".swap") != 0;
         if (suffix == NULL || strcmp(suffix, ".log") != 0) continue;
         snprintf(path, sizeof path, DATA_DIRECTORY "/%s/%s", partition, name);
         write_bytes(log, disk_read(host, path));
     }
     free(listing);
+    return is_whole;
 }
 
 /* Cuts off what lies above the settled end: a write under acks=0 may have been on its way. */
@@ -212,6 +240,10 @@ static void replica_trim(struct run *run, const struct replica_set *set, int32_t
     for (struct batch batch; end < set->settled_end && batch_next(&rest, &batch) == STATUS_OK;)
         end = batch.last_offset + 1;
     log->size -= rest.size;
+    if (!model_keeps_all(set->partition)) {
+        inspector_audit(run, set, id, writer_bytes(log));
+        return;
+    }
     if (end != set->settled_end)
         verdict_fail(run->verdict, "replicas-differ",
                      "%s ended at offset %" PRId64
@@ -238,7 +270,7 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
         replica_read(run->members[id].host, set->partition->name, &follower);
         replica_trim(run, set, id, &follower);
         int64_t agreed_end = first_difference(writer_bytes(&leader), writer_bytes(&follower));
-        if (agreed_end < set->settled_end)
+        if (agreed_end < set->settled_end && model_keeps_all(set->partition))
             verdict_fail(run->verdict, "replicas-differ",
                          "%s differs between nodes %d and %d from offset %" PRId64 " on",
                          set->partition->name, set->leader, id, agreed_end);

@@ -12,9 +12,10 @@
 struct replica_set {
     struct model_partition *partition;
     struct budget budget;
-    bool allows_loss;             /* Unclean elections are on. */
-    int32_t leader, leader_epoch; /* The latest; node 0 before the first. */
-    int64_t settled_end;          /* Where all replicas were last seen to end, or NO_OFFSET. */
+    bool allows_loss;                 /* Unclean elections are on. */
+    int32_t leader, leader_epoch;     /* The latest; node 0 before the first. */
+    int64_t settled_end;              /* Where all replicas were last seen to end, or NO_OFFSET. */
+    int64_t seen_ends[NODES_MAX + 1]; /* Where the inspector last saw each one end. */
 };
 
 void replica_sets_init(struct run *run);
@@ -24,6 +25,12 @@ void replica_sets_on_leader(struct run *run, struct member *member,
 void replica_sets_on_watermark(struct run *run, const struct replica_view *view);
 /* Checks that every member of an ISR that is serving holds all that is committed. */
 void replica_sets_on_newest_image(struct run *run, const struct image *image);
+
+/* Checks that the replica on node `id`, which is `role`, has lost what was deleted. */
+void replica_check_start(struct run *run, const struct replica_set *set, int32_t id,
+                         int64_t start_offset, const char *role);
+/* Appends the segments on the host. False if the cleaner is exchanging some of them. */
+bool replica_read(struct host *host, const char *partition, struct writer *log);
 
 /* The budget. */
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "sim/client.h"
+#include "sim/inspector.h"
 
 enum {
     SETTLE_CHECK_MS = 250,
@@ -61,6 +62,7 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
     run_pick_network(run);
 
     struct env *env = heap_init(&run->heap);
+    run->heap.world = run->world;
     model_init(&run->model, env, run->verdict);
     invariants_init(&run->invariants, env, run->verdict);
     plan_make(&run->plan, scenario, options.seed);
@@ -95,6 +97,7 @@ void run_workload(struct run *run) {
     for (int32_t id = 1; id <= run->node_count; id++) member_start(&run->members[id]);
     clients_start(run);
     faults_start(run);
+    inspector_start(run);
     run_until(run, run->scenario->duration_ms);
     if (run->model.acked_count == 0)
         verdict_fail(run->verdict, "nothing-achieved", "no write was acknowledged");

@@ -102,6 +102,16 @@ static void parse_nodes(struct words *words, struct scenario *scenario) {
     }
 }
 
+/* A name, or a list of them. */
+static void check_value(struct words *words, struct bytes value) {
+    if (value.size > SCENARIO_NAME_MAX) word_name(words, value);
+    for (bool more = true; more;) {
+        struct bytes item;
+        more = text_split(value, ",", &item, &value);
+        word_name(words, item);
+    }
+}
+
 static void add_setting(struct words *words, struct scenario *scenario, int topic, struct bytes key,
                         struct bytes value) {
     struct setting setting = {.line = words->error->line, .topic = topic, .key = key};
@@ -113,7 +123,7 @@ static void add_setting(struct words *words, struct scenario *scenario, int topi
         for (bool more = true; more && !words->failed;) {
             size_t index = next_index(words, &setting.choice_count, CHOICES_MAX, "choices a list");
             more = text_split(value, "|", &setting.choices[index], &value);
-            word_name(words, setting.choices[index]);
+            check_value(words, setting.choices[index]);
         }
     }
     *APPEND(words, scenario->settings, "settings") = setting;
@@ -144,9 +154,9 @@ static void parse_topic(struct words *words, struct scenario *scenario) {
 }
 
 static void parse_client(struct words *words, struct scenario *scenario, struct workload workload) {
-    enum { COUNT, EVERY, ACKS, IDEMPOTENT, RECORDS, SIZE };
-    static const char *const options[] = {"count",      "every",   "acks",
-                                          "idempotent", "records", "size"};
+    enum { COUNT, EVERY, ACKS, IDEMPOTENT, RECORDS, KEYS, SIZE };
+    static const char *const options[] = {"count",   "every", "acks", "idempotent",
+                                          "records", "keys",  "size"};
     static const char *const acks[] = {"all", "0", "1"};
     size_t option_count = workload.kind == CLIENT_PRODUCER ? COUNT_OF(options) : ACKS;
 
@@ -166,12 +176,18 @@ static void parse_client(struct words *words, struct scenario *scenario, struct 
             workload.record_count =
                 word_range(words, value, UNIT_NONE, (struct range){1, RECORDS_MAX});
             break;
+        case KEYS:
+            workload.key_count =
+                (uint16_t)word_number(words, value, UNIT_NONE, (struct range){1, KEYS_MAX});
+            break;
         default:
             workload.value_size =
                 word_range(words, value, UNIT_NONE, (struct range){VALUE_SIZE_MIN, VALUE_SIZE_MAX});
         }
     }
     if (workload.acks != -1) workload.idempotent = false;
+    if (workload.key_count > 0 && !workload.idempotent)
+        words_fail(words, "a producer with keys must be idempotent");
     for (int64_t i = 0; i < count; i++) *APPEND(words, scenario->workloads, "clients") = workload;
 }
 
@@ -198,6 +214,11 @@ static void parse_consumer(struct words *words, struct scenario *scenario) {
 
 static void parse_watcher(struct words *words, struct scenario *scenario) {
     parse_topic_client(words, scenario, (struct workload){.kind = CLIENT_WATCHER, .every_ms = 500});
+}
+
+static void parse_deleter(struct words *words, struct scenario *scenario) {
+    parse_topic_client(words, scenario,
+                       (struct workload){.kind = CLIENT_DELETER, .every_ms = 3000});
 }
 
 static void parse_churn(struct words *words, struct scenario *scenario) {
@@ -294,23 +315,12 @@ static const struct {
     const char *word;
     void (*parse)(struct words *words, struct scenario *scenario);
 } directives[] = {
-    {"duration", parse_duration},
-    {"recovery", parse_recovery},
-    {"nodes", parse_nodes},
-    {"set", parse_set},
-    {"topic", parse_topic},
-    {"producer", parse_producer},
-    {"consumer", parse_consumer},
-    {"watcher", parse_watcher},
-    {"churn", parse_churn},
-    {"fault", parse_fault},
-    {"at", parse_at},
-    {"expect", parse_expect},
-    {"overspend", parse_overspend},
-    {"buggify", parse_buggify},
-    {"name", parse_name},
-    {"seed", parse_seed},
-    {"bug", parse_bug},
+    {"duration", parse_duration}, {"recovery", parse_recovery},   {"nodes", parse_nodes},
+    {"set", parse_set},           {"topic", parse_topic},         {"producer", parse_producer},
+    {"consumer", parse_consumer}, {"watcher", parse_watcher},     {"deleter", parse_deleter},
+    {"churn", parse_churn},       {"fault", parse_fault},         {"at", parse_at},
+    {"expect", parse_expect},     {"overspend", parse_overspend}, {"buggify", parse_buggify},
+    {"name", parse_name},         {"seed", parse_seed},           {"bug", parse_bug},
 };
 
 static void parse_line(struct words *words, struct scenario *scenario) {
@@ -376,11 +386,11 @@ bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenari
     return !words.failed;
 }
 
-size_t scenario_count_producers(const struct scenario *scenario, int topic) {
+size_t scenario_count_clients(const struct scenario *scenario, enum client_kind kind, int topic) {
     size_t count = 0;
     for (size_t i = 0; i < scenario->workloads.count; i++) {
         const struct workload *workload = &scenario->workloads.items[i];
-        count += workload->kind == CLIENT_PRODUCER && workload->topic == topic;
+        count += workload->kind == kind && workload->topic == topic;
     }
     return count;
 }

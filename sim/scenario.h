@@ -19,6 +19,7 @@ enum {
     FAULTS_MAX = 1024, /* In one run. */
     EXPECTATIONS_MAX = 16,
     RECORDS_MAX = 200, /* In one batch. */
+    KEYS_MAX = 1000,
     VALUE_SIZE_MIN = 5,
     VALUE_SIZE_MAX = 4000,
 };
@@ -58,7 +59,7 @@ struct topic_shape {
     int32_t partition_count, replica_count;
 };
 
-enum client_kind { CLIENT_PRODUCER, CLIENT_CONSUMER, CLIENT_WATCHER, CLIENT_CHURN };
+enum client_kind { CLIENT_PRODUCER, CLIENT_CONSUMER, CLIENT_WATCHER, CLIENT_CHURN, CLIENT_DELETER };
 
 struct workload {
     enum client_kind kind;
@@ -67,6 +68,7 @@ struct workload {
     int16_t acks;
     bool idempotent;
     struct range record_count, value_size;
+    uint16_t key_count; /* 0 for records without keys. */
 };
 
 enum fault_kind {
@@ -193,7 +195,11 @@ struct scenario_error {
 /* Any bytes are safe. `text` must outlive the scenario. */
 bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenario_error *error);
 
-size_t scenario_count_producers(const struct scenario *scenario, int topic);
+size_t scenario_count_clients(const struct scenario *scenario, enum client_kind kind, int topic);
+
+static inline size_t scenario_count_producers(const struct scenario *scenario, int topic) {
+    return scenario_count_clients(scenario, CLIENT_PRODUCER, topic);
+}
 
 /* The files of scenarios/, by their paths in it. The last entry has no name. */
 struct builtin_scenario {

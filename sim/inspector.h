@@ -1,0 +1,10 @@
+/* inspector.h: shows the model what each replica holds, for the partitions that records may leave:
+ * its start offset, and if it is compacted its files. It looks every second, and at the end. */
+#pragma once
+
+#include "sim/replica_sets.h"
+
+/* Does nothing if no topic of the scenario loses records. */
+void inspector_start(struct run *run);
+/* With all nodes stopped: audits the replica, whose segments are `log`. */
+void inspector_audit(struct run *run, const struct replica_set *set, int32_t id, struct bytes log);
