@@ -137,17 +137,32 @@ static bool member_changes_topics(const struct classic_member *member, struct ca
     return false;
 }
 
+/* A cooperative member that has been told to give up a partition must rejoin before anyone else is
+ * given it (KIP-429). Its successor knows nothing of that, and the partition would lie unread. */
+static bool member_owes_rejoin(const struct classic_member *member, struct arena *arena) {
+    const struct classic *classic = &member->group->classic;
+    const struct image *image = groups_image(member->group->groups);
+    struct embedded_subscription subscription = {0};
+    struct partition_set assigned = {0};
+    return bytes_equal_string(classic->protocol_type, PROTOCOL_TYPE_CONSUMER) &&
+           embedded_parse_subscription(classic_member_metadata(member, classic->protocol_name),
+                                       image, arena, &subscription) &&
+           embedded_parse_assignment(member->assignment, image, arena, &assigned) &&
+           partition_set_count_shared(&subscription.owned, &assigned) < subscription.owned.count;
+}
+
 static enum kafka_error join_as_successor(struct classic_member *member, struct call *call,
                                           struct bytes id) {
     struct group *group = member->group;
     struct classic *classic = &group->classic;
     struct bytes old_leader_id = call_copy(call, classic->leader_id);
-    bool changes_topics = member_changes_topics(member, call);
+    bool is_outdated =
+        member_changes_topics(member, call) || member_owes_rejoin(member, &call->request->arena);
     PROBE(group->env, "classic-static-member-replaced");
     member_rename(member, id);
     member_update(member, call);
     classic_member_renew(member);
-    if (classic->state != CLASSIC_STABLE || changes_topics ||
+    if (classic->state != CLASSIC_STABLE || is_outdated ||
         !bytes_equal(classic_elect_protocol(group), classic->protocol_name) ||
         !group_store(group, &call->request->arena))
         return member_await_generation(member, call, "has replaced a static member");
