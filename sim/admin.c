@@ -107,7 +107,8 @@ static void admin_run(struct task *task, void *argument) {
     struct admin *admin = argument;
     struct client *client = &admin->client;
     const struct scenario *scenario = client->run->scenario;
-    for (int i = 0; i < (int)scenario->topics.count; i++) admin_create_declared(task, client, i);
+    for (int i = 0; i < (int)scenario->topics.count; i++)
+        if (i != scenario_offsets_topic(scenario)) admin_create_declared(task, client, i);
 
     task_sleep(task, scenario->duration_ms - env_now_ms(task->env));
     admin->unfinished = "does not see every broker in DescribeCluster";

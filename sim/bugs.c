@@ -30,6 +30,12 @@ const struct bug bugs[] = {
     {"raft-acknowledge-unsynced", NULL, 0,
      "A voter acknowledges metadata records that it has not synced."},
     {"raft-vote-unsynced", NULL, 0, "A voter grants a vote that it has not stored."},
+    {"coordinator-answers-early", "groups-chaos", 50,
+     "A coordinator answers before its records have been replicated."},
+    {"unfenced-offset-commit", "groups-chaos", 10,
+     "A member that has been dropped from its group can still commit offsets."},
+    {"assign-before-release", "groups-chaos", 10,
+     "A member is given a partition that another has yet to give up (KIP-848)."},
     {0},
 };
 

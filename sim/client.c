@@ -9,7 +9,7 @@ void clients_start(struct run *run) {
     static void (*const starts[])(struct run *, const struct workload *) = {
         [CLIENT_PRODUCER] = producer_start, [CLIENT_CONSUMER] = consumer_start,
         [CLIENT_WATCHER] = watcher_start,   [CLIENT_CHURN] = churn_start,
-        [CLIENT_DELETER] = deleter_start,
+        [CLIENT_DELETER] = deleter_start,   [CLIENT_MEMBER] = participant_start,
     };
     for (size_t i = 0; i < run->scenario->workloads.count; i++) {
         const struct workload *workload = &run->scenario->workloads.items[i];

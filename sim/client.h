@@ -51,6 +51,7 @@ void producer_start(struct run *run, const struct workload *workload);
 void consumer_start(struct run *run, const struct workload *workload);
 void watcher_start(struct run *run, const struct workload *workload);
 void deleter_start(struct run *run, const struct workload *workload);
+void participant_start(struct run *run, const struct workload *workload);
 void admin_start(struct run *run);
 void churn_start(struct run *run, const struct workload *workload);
 

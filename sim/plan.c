@@ -92,6 +92,11 @@ static void write_identity(const struct scenario *scenario, int32_t id, struct w
     }
     /* An old client's Metadata request would make a topic before the admin does. */
     write_text(writer, "\nauto.create.topics.enable=false\nklamm.allow.small.segments=true\n");
+    int offsets = scenario_offsets_topic(scenario);
+    if (offsets >= 0)
+        write_text(writer, "offsets.topic.num.partitions=%d\noffsets.topic.replication.factor=%d\n",
+                   scenario->topics.items[offsets].partition_count,
+                   scenario->topics.items[offsets].replica_count);
 }
 
 /* Each setting goes on the line that it has in the scenario, which a complaint then names. */

@@ -33,8 +33,10 @@ void replica_sets_init(struct run *run) {
             set->partition->config = config;
             set->partition->is_compacted = (config->cleanup_policy & CLEANUP_COMPACT) != 0;
             set->partition->may_shrink = topic_may_shrink(run, (int)i);
-            set->budget.unlimited =
-                config->flush_messages == 1 || scenario_count_producers(run->scenario, (int)i) == 0;
+            set->holds_groups = (int)i == scenario_offsets_topic(run->scenario);
+            bool is_written =
+                set->holds_groups || scenario_count_producers(run->scenario, (int)i) > 0;
+            set->budget.unlimited = config->flush_messages == 1 || !is_written;
             set->budget.min_insync_replicas = config->min_insync_replicas;
             set->allows_loss = config->unclean_leader_election_enable;
             set->settled_end = NO_OFFSET;
@@ -283,5 +285,5 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
 
 void replica_sets_audit(struct run *run) {
     for (size_t i = 0; i < run->model.partition_count; i++)
-        replica_set_audit(run, &run->replica_sets[i]);
+        if (!run->replica_sets[i].holds_groups) replica_set_audit(run, &run->replica_sets[i]);
 }

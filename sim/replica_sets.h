@@ -13,6 +13,7 @@ struct replica_set {
     struct model_partition *partition;
     struct budget budget;
     bool allows_loss;                 /* Unclean elections are on. */
+    bool holds_groups;                /* The groups' members check what is in it. */
     int32_t leader, leader_epoch;     /* The latest; node 0 before the first. */
     int64_t settled_end;              /* Where all replicas were last seen to end, or NO_OFFSET. */
     int64_t seen_ends[NODES_MAX + 1]; /* Where the inspector last saw each one end. */

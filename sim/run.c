@@ -204,6 +204,7 @@ void run_free(struct run *run) {
     world_free(run->world);
     invariants_free(&run->invariants);
     model_free(&run->model);
+    for (size_t i = 0; i < run->scenario->group_count; i++) group_model_free(&run->groups[i]);
     free(run);
 }
 

@@ -9,6 +9,7 @@
 
 #include "io_sim/world.h"
 #include "sim/faults.h"
+#include "sim/group_model.h"
 #include "sim/heap.h"
 #include "sim/invariants.h"
 #include "sim/member.h"
@@ -42,6 +43,7 @@ struct run {
 
     struct faults faults;
     struct model model;
+    struct group_model groups[GROUPS_MAX];
     struct invariants invariants;
     struct topic_config topic_configs[TOPICS_MAX];
     struct replica_set replica_sets[TOPICS_MAX * PARTITIONS_MAX]; /* Of model.partitions. */

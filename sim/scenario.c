@@ -22,6 +22,8 @@ const char *const target_names[TARGET_WORD_COUNT] = {"any", "broker", "leader", 
                                                      "all"};
 const char *const far_side_names[FAR_SIDE_COUNT] = {
     "any", "all", "nodes", "brokers", "controllers", "clients", "one-node", "majority"};
+const char *const group_protocol_names[GROUP_PROTOCOL_COUNT] = {"eager", "cooperative", "consumer",
+                                                                "mixed"};
 const char *const metric_names[METRIC_WORD_COUNT] = {
     "acked_batches", "elections", "leader_changes_in_flight", "partitions_over_budget"};
 
@@ -45,6 +47,10 @@ static int topic_index(const struct scenario *scenario, struct bytes name) {
     for (size_t i = 0; i < scenario->topics.count; i++)
         if (bytes_equal_string(name, scenario->topics.items[i].name.text)) return (int)i;
     return -1;
+}
+
+int scenario_offsets_topic(const struct scenario *scenario) {
+    return topic_index(scenario, bytes_of_string("__consumer_offsets"));
 }
 
 static int word_topic(struct words *words, const struct scenario *scenario, struct bytes name) {
@@ -146,6 +152,8 @@ static void parse_topic(struct words *words, struct scenario *scenario) {
         } else if (bytes_equal_string(key, "replicas")) {
             struct range allowed = {1, NODES_MAX};
             topic.replica_count = (int32_t)word_number(words, value, UNIT_NONE, allowed);
+        } else if (bytes_equal_string(name, "__consumer_offsets")) {
+            words_fail(words, "the brokers make this topic, so give its settings with \"set\"");
         } else {
             add_setting(words, scenario, (int)scenario->topics.count, key, value);
         }
@@ -223,6 +231,44 @@ static void parse_deleter(struct words *words, struct scenario *scenario) {
 
 static void parse_churn(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_CHURN, .every_ms = 1000});
+}
+
+static void parse_group(struct words *words, struct scenario *scenario) {
+    enum { COUNT, EVERY, PROTOCOL, STATIC, SESSION, LIFE };
+    static const char *const options[] = {"count",  "every",   "protocol",
+                                          "static", "session", "life"};
+    struct workload workload = {.kind = CLIENT_MEMBER,
+                                .every_ms = 500,
+                                .protocol = SPEAKS_MIXED,
+                                .static_chance = 30 * PERCENT,
+                                .session_ms = {6000, 10000},
+                                .life_ms = {1000, 20000}};
+    workload.topic = word_topic(words, scenario, words_need(words, "the topic"));
+    workload.group = (int)next_index(words, &scenario->group_count, GROUPS_MAX, "groups");
+    if (scenario_offsets_topic(scenario) < 0)
+        words_fail(words, "a group needs a topic \"__consumer_offsets\" declared above");
+
+    int64_t count = 3;
+    struct bytes key, value;
+    while (words_next_option(words, &key, &value)) {
+        switch (WORD_AMONG(words, key, "an option", options)) {
+        case COUNT:
+            count = word_number(words, value, UNIT_NONE, (struct range){1, CLIENTS_MAX});
+            break;
+        case EVERY: workload.every_ms = word_number(words, value, UNIT_TIME, some_time); break;
+        case PROTOCOL:
+            workload.protocol =
+                (enum group_protocol)WORD_AMONG(words, value, "a protocol", group_protocol_names);
+            break;
+        case STATIC: workload.static_chance = word_chance(words, value); break;
+        case SESSION:
+            workload.session_ms =
+                word_range(words, value, UNIT_TIME, (struct range){100, SCENARIO_TIME_MAX_MS});
+            break;
+        default: workload.life_ms = word_range(words, value, UNIT_TIME, some_time);
+        }
+    }
+    for (int64_t i = 0; i < count; i++) *APPEND(words, scenario->workloads, "clients") = workload;
 }
 
 static struct target word_target(struct words *words, const struct scenario *scenario,
@@ -315,12 +361,25 @@ static const struct {
     const char *word;
     void (*parse)(struct words *words, struct scenario *scenario);
 } directives[] = {
-    {"duration", parse_duration}, {"recovery", parse_recovery},   {"nodes", parse_nodes},
-    {"set", parse_set},           {"topic", parse_topic},         {"producer", parse_producer},
-    {"consumer", parse_consumer}, {"watcher", parse_watcher},     {"deleter", parse_deleter},
-    {"churn", parse_churn},       {"fault", parse_fault},         {"at", parse_at},
-    {"expect", parse_expect},     {"overspend", parse_overspend}, {"buggify", parse_buggify},
-    {"name", parse_name},         {"seed", parse_seed},           {"bug", parse_bug},
+    {"duration", parse_duration},
+    {"recovery", parse_recovery},
+    {"nodes", parse_nodes},
+    {"set", parse_set},
+    {"topic", parse_topic},
+    {"producer", parse_producer},
+    {"consumer", parse_consumer},
+    {"watcher", parse_watcher},
+    {"deleter", parse_deleter},
+    {"churn", parse_churn},
+    {"group", parse_group},
+    {"fault", parse_fault},
+    {"at", parse_at},
+    {"expect", parse_expect},
+    {"overspend", parse_overspend},
+    {"buggify", parse_buggify},
+    {"name", parse_name},
+    {"seed", parse_seed},
+    {"bug", parse_bug},
 };
 
 static void parse_line(struct words *words, struct scenario *scenario) {
@@ -342,6 +401,9 @@ static void check_whole(struct words *words, const struct scenario *scenario) {
     }
     if (broker_count == 0 || controller_count == 0)
         words_fail(words, "a cluster needs a broker and a controller: add \"nodes 3 combined\"");
+
+    if (scenario_offsets_topic(scenario) >= 0 && scenario->group_count == 0)
+        words_fail(words, "nobody would have __consumer_offsets made: add a group");
 
     bool writes = false;
     for (size_t i = 0; i < scenario->workloads.count; i++) {

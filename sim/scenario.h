@@ -13,6 +13,7 @@ enum {
     TOPICS_MAX = 8,
     PARTITIONS_MAX = 32, /* Of one topic. */
     CLIENTS_MAX = 32,
+    GROUPS_MAX = 8,
     SETTINGS_MAX = 96,
     CHOICES_MAX = 8, /* In one setting's list. */
     FAULT_RATES_MAX = 32,
@@ -59,7 +60,24 @@ struct topic_shape {
     int32_t partition_count, replica_count;
 };
 
-enum client_kind { CLIENT_PRODUCER, CLIENT_CONSUMER, CLIENT_WATCHER, CLIENT_CHURN, CLIENT_DELETER };
+enum client_kind {
+    CLIENT_PRODUCER,
+    CLIENT_CONSUMER,
+    CLIENT_WATCHER,
+    CLIENT_CHURN,
+    CLIENT_DELETER,
+    CLIENT_MEMBER
+};
+
+enum group_protocol {
+    SPEAKS_EAGER,
+    SPEAKS_COOPERATIVE,
+    SPEAKS_CONSUMER,
+    SPEAKS_MIXED,
+    GROUP_PROTOCOL_COUNT,
+};
+
+extern const char *const group_protocol_names[GROUP_PROTOCOL_COUNT];
 
 struct workload {
     enum client_kind kind;
@@ -69,6 +87,12 @@ struct workload {
     bool idempotent;
     struct range record_count, value_size;
     uint16_t key_count; /* 0 for records without keys. */
+
+    /* Of a group's member. */
+    int group; /* An index. */
+    enum group_protocol protocol;
+    uint32_t static_chance;
+    struct range session_ms, life_ms;
 };
 
 enum fault_kind {
@@ -182,6 +206,7 @@ struct scenario {
     BOUNDED(struct setting, SETTINGS_MAX) settings;
     BOUNDED(struct topic_shape, TOPICS_MAX) topics;
     BOUNDED(struct workload, CLIENTS_MAX) workloads;
+    size_t group_count;
     BOUNDED(struct fault_rate, FAULT_RATES_MAX) rates;
     BOUNDED(struct fault, FAULTS_MAX) script;
     BOUNDED(struct expectation, EXPECTATIONS_MAX) expectations;
@@ -200,6 +225,9 @@ size_t scenario_count_clients(const struct scenario *scenario, enum client_kind 
 static inline size_t scenario_count_producers(const struct scenario *scenario, int topic) {
     return scenario_count_clients(scenario, CLIENT_PRODUCER, topic);
 }
+
+/* The index of __consumer_offsets, or -1. Its line gives its shape, but the brokers make it. */
+int scenario_offsets_topic(const struct scenario *scenario);
 
 /* The files of scenarios/, by their paths in it. The last entry has no name. */
 struct builtin_scenario {
