@@ -50,13 +50,20 @@ void *client_create(struct run *run, const struct workload *workload, const char
 void producer_start(struct run *run, const struct workload *workload);
 void consumer_start(struct run *run, const struct workload *workload);
 void watcher_start(struct run *run, const struct workload *workload);
+void deleter_start(struct run *run, const struct workload *workload);
+void participant_start(struct run *run, const struct workload *workload);
 void admin_start(struct run *run);
 void churn_start(struct run *run, const struct workload *workload);
+void operator_start(struct run *run, const struct workload *workload);
+void grower_start(struct run *run, const struct workload *workload);
 
 /* The newest half of the time, and otherwise any. */
 int16_t client_pick_version(struct client *client, int16_t oldest, int16_t newest);
 int32_t client_pick_broker(struct client *client);
 void client_back_off(struct task *task, struct client *client);
+/* Backs off and asks, again and again. Each try has an arena of its own. */
+void client_wait_until(struct task *task, struct client *client,
+                       bool (*holds)(struct task *, struct client *, struct arena *));
 
 /* Keeps `routes` up from now on. */
 void client_follow_topic(struct client *client, int16_t metadata_version);
@@ -68,6 +75,10 @@ static inline bool client_knows_epochs(const struct client *client) {
 static inline bool client_knows_topic_ids(const struct client *client) {
     return client->metadata_version >= 10;
 }
+
+/* Asks the partition's leader, once. NO_OFFSET if that fails. */
+int64_t client_list_offset(struct task *task, struct client *client, int32_t partition,
+                           int64_t timestamp);
 
 /* False, and a violation, if an answer names a partition that the topic does not have. */
 bool client_check_partition(struct client *client, int32_t partition);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "metadata/image.h"
+#include "sim/inspector.h"
+#include "sim/removals.h"
 #include "sim/run.h"
 
 static void replica_set_excuse(struct run *run, struct replica_set *set) {
@@ -10,6 +12,14 @@ static void replica_set_excuse(struct run *run, struct replica_set *set) {
         TRACE(run, "budget", "%s is beyond the budget", set->partition->name);
     set->partition->excused = true;
     set->partition->trusted_from = UINT32_MAX;
+}
+
+static bool topic_may_shrink(const struct run *run, int topic) {
+    const struct topic_config *config = &run->topic_configs[topic];
+    if (scenario_count_clients(run->scenario, CLIENT_DELETER, topic) > 0) return true;
+    return (config->cleanup_policy & CLEANUP_DELETE) != 0 &&
+           (config->retention_bytes >= 0 ||
+            (config->retention_ms >= 0 && config->retention_ms < SCENARIO_TIME_MAX_MS));
 }
 
 void replica_sets_init(struct run *run) {
@@ -20,8 +30,13 @@ void replica_sets_init(struct run *run) {
         run->topics[i] = set;
         for (int32_t index = 0; index < topic->partition_count; index++, set++) {
             set->partition = model_add_partition(&run->model, topic->name.text, index);
-            set->budget.unlimited =
-                config->flush_messages == 1 || scenario_count_producers(run->scenario, (int)i) == 0;
+            set->partition->config = config;
+            set->partition->is_compacted = (config->cleanup_policy & CLEANUP_COMPACT) != 0;
+            set->partition->may_shrink = topic_may_shrink(run, (int)i);
+            set->holds_groups = (int)i == scenario_offsets_topic(run->scenario);
+            bool is_written =
+                set->holds_groups || scenario_count_producers(run->scenario, (int)i) > 0;
+            set->budget.unlimited = config->flush_messages == 1 || !is_written;
             set->budget.min_insync_replicas = config->min_insync_replicas;
             set->allows_loss = config->unclean_leader_election_enable;
             set->settled_end = NO_OFFSET;
@@ -56,9 +71,20 @@ static host_set hosts_of(const struct int32_array *ids) {
     return hosts;
 }
 
+void replica_check_start(struct run *run, const struct replica_set *set, int32_t id,
+                         int64_t start_offset, const char *role) {
+    const struct model_partition *partition = set->partition;
+    if (partition->excused || start_offset >= partition->deleted_end) return;
+    verdict_fail(run->verdict, "deleted-returned",
+                 "%s was deleted below offset %" PRId64 ", but starts at %" PRId64
+                 " on node %d, which is %s",
+                 partition->name, partition->deleted_end, start_offset, id, role);
+}
+
 static void replica_check_whole(struct run *run, const struct replica_set *set, int32_t id,
                                 const struct replica_view *view, const char *role) {
     const struct model_partition *partition = set->partition;
+    replica_check_start(run, set, id, view->start_offset, role);
     if (partition->excused || view->end_offset >= partition->committed_end) return;
     verdict_fail(run->verdict, "missing-committed",
                  "%s is committed up to offset %" PRId64 ", but its log ends at %" PRId64
@@ -90,23 +116,43 @@ void replica_sets_on_leader(struct run *run, struct member *member,
 
 void replica_sets_on_watermark(struct run *run, const struct replica_view *view) {
     struct replica_set *set = replica_set_of(run, view);
-    if (set != NULL && view->high_watermark > set->partition->committed_end)
-        set->partition->committed_end = view->high_watermark;
+    if (set == NULL || view->high_watermark <= set->partition->committed_end) return;
+    removals_on_commit(&run->model, set->partition, view->high_watermark);
+    set->partition->committed_end = view->high_watermark;
+}
+
+static void replica_set_note_recovery(struct run *run, struct replica_set *set, host_set hosts) {
+    struct damage *damage = &set->budget.damage;
+    if ((damage->unclean & hosts) == 0) return;
+    damage->unclean &= ~hosts;
+    damage->lossy &= ~hosts;
+    if (damage->unclean == 0 && set->partition->trusted_from == UINT32_MAX && !set->allows_loss)
+        set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
+}
+
+/* A replica that has been moved away counts against the budget no more. */
+static void replica_set_follow_moves(struct run *run, struct replica_set *set, host_set replicas) {
+    replica_set_note_recovery(run, set, set->budget.replicas & ~replicas);
+    set->budget.replicas = replicas;
 }
 
 /* No leader can know of an ISR that is newer than this one, so each still waits for all of it. */
 void replica_sets_on_newest_image(struct run *run, const struct image *image) {
     for (size_t i = 0; i < run->model.partition_count; i++) {
-        const struct replica_set *set = &run->replica_sets[i];
+        struct replica_set *set = &run->replica_sets[i];
         struct uuid topic_id;
         const struct image_partition *partition = replica_set_in(set, image, &topic_id);
+        if (partition != NULL && set->leader != 0)
+            replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
         host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;
+        host_set elr = partition != NULL ? hosts_of(&partition->elr) : 0;
         for (int32_t id = 1; id <= run->node_count; id++) {
             const struct member *member = &run->members[id];
             struct replica_view view;
-            if ((isr & host_bit(id)) && member->state == MEMBER_READY &&
+            if (((isr | elr) & host_bit(id)) && member->state == MEMBER_READY &&
                 node_view_replica(member->node, topic_id, set->partition->index, &view))
-                replica_check_whole(run, set, id, &view, "in the ISR");
+                replica_check_whole(run, set, id, &view,
+                                    isr & host_bit(id) ? "in the ISR" : "in the ELR");
         }
     }
 }
@@ -137,16 +183,12 @@ void replica_sets_note_catch_up(struct run *run, const struct member *member) {
     host_set self = host_bit(member->id);
     for (size_t i = 0; i < run->model.partition_count; i++) {
         struct replica_set *set = &run->replica_sets[i];
-        struct damage *damage = &set->budget.damage;
-        if ((damage->unclean & self) == 0) continue;
+        if ((set->budget.damage.unclean & self) == 0) continue;
         struct uuid topic_id;
         const struct image_partition *partition =
             replica_set_in(set, node_image(member->node), &topic_id);
-        if (partition == NULL || (hosts_of(&partition->isr) & self) == 0) continue;
-        damage->unclean &= ~self;
-        damage->lossy &= ~self;
-        if (damage->unclean == 0 && set->partition->trusted_from == UINT32_MAX && !set->allows_loss)
-            set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
+        if (partition != NULL && (hosts_of(&partition->isr) & self) != 0)
+            replica_set_note_recovery(run, set, self);
     }
 }
 
@@ -190,18 +232,21 @@ void replica_sets_find_unsettled(struct run *run, struct verdict *verdict) {
         replica_set_settle(run, &run->replica_sets[i], verdict);
 }
 
-/* Appends the replica's segments, whose names sort by offset. */
-static void replica_read(struct host *host, const char *partition, struct writer *log) {
+/* Their names sort by offset. */
+bool replica_read(struct host *host, const char *partition, struct writer *log) {
+    bool is_whole = true;
     char path[IO_PATH_MAX];
     snprintf(path, sizeof path, DATA_DIRECTORY "/%s", partition);
     struct io_listing *listing = disk_list(host, path);
     for (size_t i = 0; listing != NULL && i < listing->count; i++) {
         const char *name = listing->entries[i].name, *suffix = strrchr(name, '.');
+        is_whole &= suffix == NULL || strcmp(suffix, ".swap") != 0;
         if (suffix == NULL || strcmp(suffix, ".log") != 0) continue;
         snprintf(path, sizeof path, DATA_DIRECTORY "/%s/%s", partition, name);
         write_bytes(log, disk_read(host, path));
     }
     free(listing);
+    return is_whole;
 }
 
 /* Cuts off what lies above the settled end: a write under acks=0 may have been on its way. */
@@ -212,6 +257,10 @@ static void replica_trim(struct run *run, const struct replica_set *set, int32_t
     for (struct batch batch; end < set->settled_end && batch_next(&rest, &batch) == STATUS_OK;)
         end = batch.last_offset + 1;
     log->size -= rest.size;
+    if (!model_keeps_all(set->partition)) {
+        inspector_audit(run, set, id, writer_bytes(log));
+        return;
+    }
     if (end != set->settled_end)
         verdict_fail(run->verdict, "replicas-differ",
                      "%s ended at offset %" PRId64
@@ -228,6 +277,20 @@ static int64_t first_difference(struct bytes a, struct bytes b) {
     return end;
 }
 
+static void replica_set_audit_others(struct run *run, const struct replica_set *set) {
+    char path[IO_PATH_MAX];
+    snprintf(path, sizeof path, DATA_DIRECTORY "/%s", set->partition->name);
+    for (int32_t id = 1; id <= run->node_count; id++) {
+        if (set->budget.replicas & host_bit(id)) continue;
+        struct io_listing *listing = disk_list(run->members[id].host, path);
+        if (listing != NULL)
+            verdict_fail(run->verdict, "left-behind",
+                         "node %d is no replica of %s, but has its files", id,
+                         set->partition->name);
+        free(listing);
+    }
+}
+
 static void replica_set_audit(struct run *run, const struct replica_set *set) {
     struct writer leader = {.env = &run->heap.env}, follower = {.env = &run->heap.env};
     replica_read(run->members[set->leader].host, set->partition->name, &leader);
@@ -238,11 +301,12 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
         replica_read(run->members[id].host, set->partition->name, &follower);
         replica_trim(run, set, id, &follower);
         int64_t agreed_end = first_difference(writer_bytes(&leader), writer_bytes(&follower));
-        if (agreed_end < set->settled_end)
+        if (agreed_end < set->settled_end && model_keeps_all(set->partition))
             verdict_fail(run->verdict, "replicas-differ",
                          "%s differs between nodes %d and %d from offset %" PRId64 " on",
                          set->partition->name, set->leader, id, agreed_end);
     }
+    replica_set_audit_others(run, set);
     model_audit(&run->model, set->partition, writer_bytes(&leader));
     world_mix(run->world, writer_bytes(&leader));
     writer_free(&leader);
@@ -251,5 +315,5 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
 
 void replica_sets_audit(struct run *run) {
     for (size_t i = 0; i < run->model.partition_count; i++)
-        replica_set_audit(run, &run->replica_sets[i]);
+        if (!run->replica_sets[i].holds_groups) replica_set_audit(run, &run->replica_sets[i]);
 }

@@ -128,15 +128,19 @@ static bool propose_all(struct revision *revision, bool replaces) {
     return true;
 }
 
+static bool changes_setting(const struct revision *revision, struct bytes key) {
+    FOR_EACH (record, revision->records)
+        if (bytes_equal(record->name, key)) return true;
+    return false;
+}
+
 static bool check_together(struct revision *revision) {
     if (revision->topic == NULL) return true;
     struct topic_config trial = revision->controller->config->topic_defaults;
     struct config_error error;
-    MAP_FOR_EACH (const struct override, old, revision->current) {
-        bool stays = true;
-        FOR_EACH (record, revision->records) stays &= !bytes_equal(record->name, old->name);
-        if (stays) topic_config_set(&trial, old->name, old->value, &error);
-    }
+    MAP_FOR_EACH (const struct override, old, revision->current)
+        if (!changes_setting(revision, old->name))
+            topic_config_set(&trial, old->name, old->value, &error);
     FOR_EACH (record, revision->records)
         if (record->value.data != NULL)
             topic_config_set(&trial, record->name, record->value, &error);
@@ -187,12 +191,6 @@ static void clear_affected_elrs(const struct revision *revision) {
             clear_elr(controller, topic);
 }
 
-static bool changes_setting(const struct revision *revision, const char *key) {
-    FOR_EACH (record, revision->records)
-        if (bytes_equal_string(record->name, key)) return true;
-    return false;
-}
-
 /* A value that klamm does not know could be a password. */
 static void log_record(const struct revision *revision, const struct config_record *record) {
     struct env *env = revision->controller->env;
@@ -211,17 +209,16 @@ static void log_record(const struct revision *revision, const struct config_reco
                  BYTES_ARG(record->resource_name), BYTES_ARG(record->value));
 }
 
-/* True if an election, or the end of a reassignment, may have become possible. */
+/* True if an election may have become possible. */
 static bool write_records(const struct revision *revision) {
-    bool changes_min_isr = changes_setting(revision, MIN_INSYNC_REPLICAS);
-    bool changes_unclean = changes_setting(revision, "unclean.leader.election.enable");
-    if (changes_min_isr) clear_affected_elrs(revision);
+    if (changes_setting(revision, bytes_of_string(MIN_INSYNC_REPLICAS)))
+        clear_affected_elrs(revision);
     FOR_EACH (record, revision->records) {
         log_record(revision, record);
         journal_write(revision->controller, &config_record_schema, record);
     }
     journal_flush_if_full(revision->controller);
-    return changes_min_isr || changes_unclean;
+    return changes_setting(revision, bytes_of_string("unclean.leader.election.enable"));
 }
 
 const void *controller_fail_alter_configs(struct request *request, enum kafka_error error) {
@@ -243,7 +240,7 @@ static const void *decide(struct controller *controller, struct call *call) {
             needs_sweep |= write_records(&revision);
         arena_free(&revision.arena);
     }
-    if (needs_sweep) sweep_start(controller, -1, "a setting has changed");
+    if (needs_sweep) sweep_start(controller, -1, "unclean.leader.election.enable has changed");
     return config_edits_response(&edits, &call->request->arena);
 }
 

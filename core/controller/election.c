@@ -120,7 +120,7 @@ struct election election_hold(const struct election_rules *rules,
         isr = &state.isr;
     }
     struct int32_array active = only_active(rules->image, isr, arena);
-    if (reassignment_can_end(&state, &active, rules->min_isr)) {
+    if (reassignment_can_end(&state, &active)) {
         state = reassignment_end(rules->image, &state, arena);
         active = ids_within(&active, &state.replicas, arena);
     }
