@@ -81,15 +81,29 @@ static void describe_topic(const struct image *image, struct request *request,
     }
 }
 
-/* Each topic is described once, however often it is named. */
+static bool topic_is_asked_by_id(const struct metadata_request_topic *asked) {
+    return !uuid_is_zero(asked->topic_id) || asked->name.data == NULL;
+}
+
+/* Each topic is made and described once, however often it is named. */
+static void metadata_drop_repeats(struct request *request) {
+    struct metadata_request *body = request->body;
+    struct map seen = {.env = request->env};
+    size_t count = 0;
+    FOR_EACH (asked, body->topics) {
+        struct bytes key = topic_is_asked_by_id(asked) ? BYTES_OF(asked->topic_id) : asked->name;
+        if (map_put(&seen, key, request) == NULL) body->topics.items[count++] = *asked;
+    }
+    body->topics.count = count;
+    map_free(&seen);
+}
+
 static void describe_named_topics(const struct node *node, struct request *request,
                                   struct metadata_response_topic_array *topics) {
     const struct metadata_request *body = request->body;
-    struct map described = {.env = node->env};
+    metadata_drop_repeats(request);
     FOR_EACH (asked, body->topics) {
-        bool by_id = !uuid_is_zero(asked->topic_id) || asked->name.data == NULL;
-        if (map_put(&described, by_id ? BYTES_OF(asked->topic_id) : asked->name, asked) != NULL)
-            continue;
+        bool by_id = topic_is_asked_by_id(asked);
         const struct image_topic *topic = by_id ? image_topic_by_id(node->image, asked->topic_id)
                                                 : image_topic_by_name(node->image, asked->name);
         struct metadata_response_topic *out = metadata_response_topic_add(&request->arena, topics);
@@ -106,7 +120,6 @@ static void describe_named_topics(const struct node *node, struct request *reque
                                   : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         }
     }
-    map_free(&described);
 }
 
 static void metadata_reply(struct node *node, struct request *request) {
@@ -158,9 +171,6 @@ static void metadata_create_topics(struct task *task, struct node *node, struct 
     FOR_EACH (asked, body->topics) {
         if (create.topics.count == AUTO_CREATE_TOPICS_MAX || !topic_wants_creating(node, asked))
             continue;
-        bool is_repeated = false;
-        FOR_EACH (earlier, create.topics) is_repeated |= bytes_equal(earlier->name, asked->name);
-        if (is_repeated) continue;
         struct create_topics_request_topic *topic =
             create_topics_request_topic_add(&request->arena, &create.topics);
         topic->name = asked->name;
@@ -194,6 +204,7 @@ void node_handle_metadata(struct node *node, struct request *request) {
     if (body->allow_auto_topic_creation && node->config->auto_create_topics_enable) {
         FOR_EACH (asked, body->topics) {
             if (!topic_wants_creating(node, asked)) continue;
+            metadata_drop_repeats(request);
             node_handle_in_task(node, request, metadata_create_topics);
             return;
         }

@@ -86,7 +86,10 @@ static bool check_header(struct batch_check *check, struct bytes whole) {
 
 static bool open_records(struct batch_check *check, struct io_scratch *scratch,
                          struct bytes *records) {
-    switch (batch_decompress(&check->batch, scratch, records)) {
+    enum status status = batch_decompress(&check->batch, scratch, records);
+    if (batch_codec(&check->batch) != CODEC_NONE)
+        check->decompressed_size = status == STATUS_OK ? records->size : DECOMPRESSED_SIZE_MAX;
+    switch (status) {
     case STATUS_OK: return true;
     case STATUS_UNSUPPORTED:
         return refuse(check, KAFKA_INVALID_RECORD, "The batch's codec is unknown.");
@@ -148,6 +151,7 @@ static void set_timestamp(struct batch_check *check, int64_t max_timestamp) {
 }
 
 void batch_check_run(struct batch_check *check, struct io_scratch *scratch) {
+    check->decompressed_size = 0;
     check->error = KAFKA_NONE;
     check->message = NULL;
     check->bad_record = -1;

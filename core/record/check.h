@@ -18,6 +18,7 @@ struct batch_check {
     bool require_keys;
 
     /* Results. */
+    size_t decompressed_size; /* The work that it took. A failed attempt counts as the most. */
     enum kafka_error error;
     const char *message; /* A literal for the client, or NULL with KAFKA_NONE. */
     int32_t bad_record;  /* The index of the first record at fault, or -1. */

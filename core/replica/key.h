@@ -3,7 +3,7 @@
 
 #include "base/uuid.h"
 
-/* In one Produce or Fetch, and in one fetch session. */
+/* In one request, and in one fetch session. */
 enum { REQUEST_PARTITIONS_MAX = 100000 };
 
 /* It has no padding, so its bytes can key a map. */

@@ -99,11 +99,29 @@ static enum kafka_error offset_list(struct task *task, const struct listing *lis
     return KAFKA_NONE;
 }
 
-static void offsets_list(struct task *task, void *argument) {
-    const struct listing *listing = argument;
+static struct partition *find_replica(const struct replicas *replicas, struct bytes topic,
+                                      int32_t index) {
+    enum kafka_error error;
+    return find_leader(replicas, topic, index, -1, true, &error);
+}
+
+static void listing_count_mentions(const struct listing *listing, int32_t step) {
+    const struct list_offsets_request *body = listing->request->body;
+    FOR_EACH (topic, body->topics) {
+        FOR_EACH (asked, topic->partitions) {
+            struct partition *partition =
+                find_replica(listing->replicas, topic->name, asked->partition_index);
+            if (partition != NULL) partition->mentions += step;
+        }
+    }
+}
+
+/* A search by time can be costly, so as in Kafka a partition that is named twice is refused. */
+static struct list_offsets_response listing_begin_response(const struct listing *listing) {
     const struct list_offsets_request *body = listing->request->body;
     struct arena *arena = &listing->request->arena;
     struct list_offsets_response response = list_offsets_response_default();
+    listing_count_mentions(listing, 1);
     FOR_EACH (topic, body->topics) {
         struct list_offsets_response_topic *answers =
             list_offsets_response_topic_add(arena, &response.topics);
@@ -112,13 +130,42 @@ static void offsets_list(struct task *task, void *argument) {
             struct list_offsets_response_partition *answer =
                 list_offsets_response_partition_add(arena, &answers->partitions);
             answer->partition_index = asked->partition_index;
-            answer->error_code = (int16_t)offset_list(task, listing, topic->name, asked, answer);
+            const struct partition *partition =
+                find_replica(listing->replicas, topic->name, asked->partition_index);
+            if (partition != NULL && partition->mentions > 1)
+                answer->error_code = KAFKA_INVALID_REQUEST;
+        }
+    }
+    listing_count_mentions(listing, -1);
+    return response;
+}
+
+static void offsets_list(struct task *task, void *argument) {
+    const struct listing *listing = argument;
+    const struct list_offsets_request *body = listing->request->body;
+    struct list_offsets_response response = listing_begin_response(listing);
+    FOR_EACH (answers, response.topics) {
+        const struct list_offsets_request_partition *asked =
+            body->topics.items[answers - response.topics.items].partitions.items;
+        FOR_EACH (answer, answers->partitions) {
+            if (answer->error_code == KAFKA_NONE)
+                answer->error_code =
+                    (int16_t)offset_list(task, listing, answers->name, asked, answer);
+            asked++;
         }
     }
     request_reply(listing->request, &response);
 }
 
 void replicas_handle_list_offsets(struct replicas *replicas, struct request *request) {
+    const struct list_offsets_request *body = request->body;
+    size_t count = 0;
+    FOR_EACH (topic, body->topics) count += topic->partitions.count;
+    if (count > REQUEST_PARTITIONS_MAX) {
+        request_refuse(request, "its ListOffsets names more than %d partitions",
+                       REQUEST_PARTITIONS_MAX);
+        return;
+    }
     struct listing *listing = ARENA_NEW(&request->arena, struct listing);
     *listing = (struct listing){replicas, request};
     task_spawn(replicas->env, &replicas->tasks, offsets_list, listing);
@@ -126,6 +173,13 @@ void replicas_handle_list_offsets(struct replicas *replicas, struct request *req
 
 void replicas_handle_offset_for_leader_epoch(struct replicas *replicas, struct request *request) {
     const struct offset_for_leader_epoch_request *body = request->body;
+    size_t count = 0;
+    FOR_EACH (topic, body->topics) count += topic->partitions.count;
+    if (count > REQUEST_PARTITIONS_MAX) {
+        request_refuse(request, "its OffsetForLeaderEpoch names more than %d partitions",
+                       REQUEST_PARTITIONS_MAX);
+        return;
+    }
     struct offset_for_leader_epoch_response response = offset_for_leader_epoch_response_default();
     FOR_EACH (topic, body->topics) {
         struct offset_for_leader_epoch_response_topic *answers =

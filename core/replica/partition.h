@@ -37,6 +37,7 @@ struct partition {
     struct purgatory_key waiters;
     struct timer timer;          /* A leader's check for laggards; a follower's backoff. */
     struct list_link queue_link; /* In the proposals, or in one of the fetcher's lists. */
+    int32_t mentions;            /* Zero, except while a ListOffsets is checked for repeats. */
 
     /* As leader. */
     ARRAY(struct member) members;

@@ -7,6 +7,8 @@
 
 enum {
     ACKS_ALL = -1,
+    /* Once the batches of one request have decompressed to this much, the rest are refused. */
+    REQUEST_DECOMPRESSED_SIZE_MAX = 256 * MIB,
     /* How much more a compressed byte costs to check than a plain one, roughly. */
     COMPRESSED_COST_FACTOR = 16,
     SLOW_DISK_RECHECK_MS = 10,
@@ -193,8 +195,19 @@ static void produce_on_checked(struct io_op *op, struct io_result result) {
 
 static void produce_check(void *argument, struct io_scratch *scratch) {
     struct produce *produce = argument;
-    FOR_EACH (item, produce->items)
-        if (!item_failed(item)) batch_check_run(&item->check, scratch);
+    size_t decompressed_size = 0;
+    FOR_EACH (item, produce->items) {
+        struct batch_check *check = &item->check;
+        if (item_failed(item)) continue;
+        if (decompressed_size >= REQUEST_DECOMPRESSED_SIZE_MAX) {
+            item_fail(item, KAFKA_MESSAGE_TOO_LARGE);
+            item->answer->error_message =
+                bytes_of_string("The request decompresses to more than the broker allows.");
+            continue;
+        }
+        batch_check_run(check, scratch);
+        decompressed_size += check->decompressed_size;
+    }
 }
 
 /* Returns what the check will cost. */
