@@ -14,8 +14,10 @@ enum status controller_call(struct task *task, struct controller_channel *channe
                             struct rpc *rpc) {
     struct controller_link *link = channel->link;
     if (link->leader < 0) {
+        int64_t began_ms = env_now_ms(link->env);
         enum status status = signal_wait(task, &link->leader_changed, rpc->timeout_ms);
         if (status != STATUS_OK) return status;
+        rpc->timeout_ms -= env_now_ms(link->env) - began_ms;
     }
     const struct voter *voter = config_voter(link->config, link->leader);
     if (voter == NULL) return STATUS_UNREACHABLE;

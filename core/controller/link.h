@@ -27,7 +27,8 @@ struct controller_channel {
 /* -1 for none. Calls to any other node time out at once. */
 void controller_link_set_leader(struct controller_link *link, int32_t leader);
 
-/* rpc_call, after waiting for a leader to be known. The request must outlive that wait. */
+/* rpc_call, after waiting for a leader to be known. That wait counts against the timeout, and the
+ * request must outlive it. */
 enum status controller_call(struct task *task, struct controller_channel *channel, struct rpc *rpc);
 /* The pause before another try, which a new leader cuts short. False if the task is cancelled. */
 bool controller_back_off(struct task *task, struct controller_channel *channel);

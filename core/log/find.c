@@ -1,5 +1,6 @@
 /* find.c: looks records up by their timestamps. */
 #include "log/scan.h"
+#include "record/check.h"
 #include "record/compression.h"
 
 struct search {
@@ -45,7 +46,8 @@ static enum status search_batch(struct search *search, struct scan *scan,
     }
     enum status status = scan_peek_whole(scan, &search->batch);
     if (status != STATUS_OK) return status;
-    struct io_op job = {.kind = IO_JOB, .job = {search_records, search, batch->size}};
+    struct io_op job = {.kind = IO_JOB,
+                        .job = {search_records, search, batch_check_cost(search->batch.bytes)}};
     task_await(scan->task, job);
     return scan->generation == scan->store->generation ? STATUS_OK : STATUS_CANCELLED;
 }

@@ -99,14 +99,19 @@ void node_forward(struct node *node, struct request *request) {
 struct enclosed {
     struct request request;
     struct request *envelope;
+    const struct controller *controller;
 };
 
 static void enclosed_on_ended(struct request *request) {
-    struct request *envelope = CONTAINER_OF(request, struct enclosed, request)->envelope;
+    const struct enclosed *enclosed = CONTAINER_OF(request, struct enclosed, request);
+    struct request *envelope = enclosed->envelope;
     struct writer reply = request->reply;
     struct envelope_response response = {.error_code = KAFKA_INVALID_REQUEST};
     if (reply.size > 0)
         response = (struct envelope_response){bytes_skip(writer_bytes(&reply), FRAME_PREFIX_SIZE)};
+    /* A controller that is deposed fails all that it holds. The broker can ask its successor. */
+    if (!controller_is_active(enclosed->controller))
+        response = (struct envelope_response){.error_code = KAFKA_NOT_CONTROLLER};
     request_release(request);
     request_reply(envelope, &response);
     writer_free(&reply);
@@ -120,6 +125,7 @@ void node_handle_envelope(struct node *node, struct request *request) {
     const struct envelope_request *body = request->body;
     struct enclosed *enclosed = ARENA_NEW(&request->arena, struct enclosed);
     enclosed->envelope = request;
+    enclosed->controller = node->controller;
     enclosed->request = (struct request){.env = request->env,
                                          .buffer = buffer_ref(request->buffer),
                                          .frame = body->request_data,

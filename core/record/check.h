@@ -30,6 +30,9 @@ struct batch_check {
  * used only for a compressed batch. */
 void batch_check_run(struct batch_check *check, struct io_scratch *scratch);
 
+/* The most bytes that looking inside `data`, which may be anything, can touch: a job's cost. */
+size_t batch_check_cost(struct bytes data);
+
 /* The first record of a whole batch whose timestamp is at least `timestamp`. False if there is
  * none, or the records cannot be read. */
 bool batch_find_timestamp(const struct batch *batch, int64_t timestamp, struct io_scratch *scratch,

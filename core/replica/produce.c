@@ -9,8 +9,6 @@ enum {
     ACKS_ALL = -1,
     /* Once the batches of one request have decompressed to this much, the rest are refused. */
     REQUEST_DECOMPRESSED_SIZE_MAX = 256 * MIB,
-    /* How much more a compressed byte costs to check than a plain one, roughly. */
-    COMPRESSED_COST_FACTOR = 16,
     SLOW_DISK_RECHECK_MS = 10,
 };
 
@@ -231,9 +229,7 @@ static size_t item_prepare_check(struct produce *produce, struct produce_item *i
         .timestamp_after_max_ms = config->message_timestamp_after_max_ms,
         .log_append_time = config->log_append_time,
     };
-    bool compressed = records.size >= BATCH_HEADER_SIZE &&
-                      (load_u16(records.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK) != 0;
-    return records.size * (compressed ? COMPRESSED_COST_FACTOR : 1);
+    return batch_check_cost(records);
 }
 
 void replicas_handle_produce(struct replicas *replicas, struct request *request) {
