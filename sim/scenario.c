@@ -233,6 +233,15 @@ static void parse_churn(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_CHURN, .every_ms = 1000});
 }
 
+static void parse_operator(struct words *words, struct scenario *scenario) {
+    parse_topic_client(words, scenario,
+                       (struct workload){.kind = CLIENT_OPERATOR, .every_ms = 1000});
+}
+
+static void parse_grower(struct words *words, struct scenario *scenario) {
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_GROWER, .every_ms = 1000});
+}
+
 static void parse_group(struct words *words, struct scenario *scenario) {
     enum { COUNT, EVERY, PROTOCOL, STATIC, SESSION, LIFE };
     static const char *const options[] = {"count",  "every",   "protocol",
@@ -371,6 +380,8 @@ static const struct {
     {"watcher", parse_watcher},
     {"deleter", parse_deleter},
     {"churn", parse_churn},
+    {"operator", parse_operator},
+    {"grower", parse_grower},
     {"group", parse_group},
     {"fault", parse_fault},
     {"at", parse_at},

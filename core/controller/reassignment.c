@@ -48,13 +48,12 @@ struct image_partition reassignment_start(const struct image *image,
     return next;
 }
 
-bool reassignment_can_end(const struct image_partition *partition, const struct int32_array *isr,
-                          int64_t min_isr) {
-    if (!reassignment_is_running(partition) || !ids_are_valid(&partition->adding_replicas, isr))
-        return false;
-    int64_t staying = 0;
-    FOR_EACH (id, *isr) staying += !ids_contain(&partition->removing_replicas, *id);
-    return staying > 0 && staying >= MIN(min_isr, (int64_t)reassignment_target_count(partition));
+bool reassignment_can_end(const struct image_partition *partition, const struct int32_array *isr) {
+    if (!reassignment_is_running(partition)) return false;
+    FOR_EACH (id, partition->replicas)
+        if (!ids_contain(isr, *id) && !ids_contain(&partition->removing_replicas, *id))
+            return false;
+    return reassignment_target_count(partition) > 0;
 }
 
 struct image_partition reassignment_end(const struct image *image,

@@ -22,9 +22,8 @@ struct image_partition reassignment_start(const struct image *image,
                                           const struct image_partition *partition,
                                           const struct int32_array *target, struct arena *arena);
 
-/* Whether every new replica is in `isr`, and enough of the target to keep taking writes. */
-bool reassignment_can_end(const struct image_partition *partition, const struct int32_array *isr,
-                          int64_t min_isr);
+/* Whether all of the target is in `isr`. */
+bool reassignment_can_end(const struct image_partition *partition, const struct int32_array *isr);
 struct image_partition reassignment_end(const struct image *image,
                                         const struct image_partition *partition,
                                         struct arena *arena);
