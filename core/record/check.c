@@ -100,7 +100,10 @@ static bool check_header(struct batch_check *check, struct bytes whole) {
 
 static bool open_records(struct batch_check *check, struct io_scratch *scratch,
                          struct bytes *records) {
-    switch (batch_decompress(&check->batch, scratch, records)) {
+    enum status status = batch_decompress(&check->batch, scratch, records);
+    if (batch_codec(&check->batch) != CODEC_NONE)
+        check->decompressed_size = status == STATUS_OK ? records->size : DECOMPRESSED_SIZE_MAX;
+    switch (status) {
     case STATUS_OK: return true;
     case STATUS_UNSUPPORTED:
         return refuse(check, KAFKA_INVALID_RECORD, "The batch's codec is unknown.");
@@ -190,6 +193,7 @@ static void recompress(struct batch_check *check, struct bytes records,
 }
 
 void batch_check_run(struct batch_check *check, struct io_scratch *scratch) {
+    check->decompressed_size = 0;
     check->error = KAFKA_NONE;
     check->message = NULL;
     check->bad_count = 0;
@@ -204,6 +208,16 @@ void batch_check_run(struct batch_check *check, struct io_scratch *scratch) {
     set_timestamp(check, check->log_append_time ? check->now_ms : max_timestamp);
     if (check->recompresses && batch_codec(&check->batch) != check->compression.codec)
         recompress(check, records, scratch);
+}
+
+size_t batch_check_cost(struct bytes data) {
+    /* The greatest expansion that each format allows. */
+    static const size_t expansion[BATCH_CODEC_MASK + 1] = {
+        [CODEC_GZIP] = 1032, [CODEC_SNAPPY] = 22, [CODEC_LZ4] = 255, [CODEC_ZSTD] = 32768};
+    if (data.size < BATCH_HEADER_SIZE) return data.size;
+    size_t codec = load_u16(data.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK;
+    return data.size +
+           MIN((data.size - BATCH_HEADER_SIZE) * expansion[codec], DECOMPRESSED_SIZE_MAX);
 }
 
 bool batch_find_timestamp(const struct batch *batch, int64_t timestamp, struct io_scratch *scratch,

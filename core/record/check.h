@@ -27,6 +27,7 @@ struct batch_check {
     struct compression compression;
 
     /* Results. */
+    size_t decompressed_size; /* The work that it took. A failed attempt counts as the most. */
     enum kafka_error error;
     const char *message; /* A literal for the client, or NULL with KAFKA_NONE. */
     size_t bad_count;
@@ -42,6 +43,9 @@ struct batch_check {
  * place, CRC included: it gets its true largest timestamp, or the log-append time. `scratch` is
  * used only for a compressed batch. */
 void batch_check_run(struct batch_check *check, struct io_scratch *scratch);
+
+/* The most bytes that looking inside `data`, which may be anything, can touch: a job's cost. */
+size_t batch_check_cost(struct bytes data);
 
 /* The first record of a whole batch whose timestamp is at least `timestamp`. False if there is
  * none, or the records cannot be read. */
