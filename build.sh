@@ -14,7 +14,7 @@ Usage: ./build.sh [COMMAND]
 serve [ARGS]       Build, then run klamm serve ARGS.
 sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of every scenario.
 test [STAGE]...    Run these stages, or all: lint unit threads scenarios fuzz clients.
-conformance        Run the tests that need Java or Apache Kafka.
+conformance        Run the tests that need Java, Go, Node.js or Apache Kafka.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 bench [NAME]       Measure klamm and Apache Kafka under the same loads.
 install PREFIX     Build, then copy the programs to PREFIX/bin.
@@ -87,6 +87,13 @@ need_clients() {
 need_kafka() {
     need default-jdk-headless=javac maven=mvn "python3=$python"
     "$root/tests/interop/fetch-kafka.sh"
+}
+
+# Debian's Go is too old for the clients, so install.sh can only say that it is missing.
+need_members() {
+    need nodejs=node 'python3-venv=(ensurepip)'
+    need npm=npm
+    "$root/tests/interop/members/install.sh"
 }
 
 # Layout and findings change between releases of LLVM, so take release 14 wherever it can be had.
@@ -237,6 +244,7 @@ command_conformance() {
     compile_plain klamm
     need_clients
     need_kafka
+    need_members
     interop -m java
     interop --broker=kafka
 }
