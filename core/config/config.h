@@ -61,9 +61,8 @@ struct config {
     int64_t initial_broker_registration_timeout_ms;
     bool controlled_shutdown_enable;
 
-    bool auto_create_topics_enable, delete_topic_enable;
+    bool auto_create_topics_enable, delete_topic_enable, auto_leader_rebalance_enable;
     int64_t num_partitions, default_replication_factor;
-    bool auto_leader_rebalance_enable;
     int64_t leader_imbalance_check_interval_seconds;
 
     int64_t replica_lag_time_max_ms;
@@ -95,13 +94,13 @@ struct config {
     int64_t group_consumer_min_session_timeout_ms, group_consumer_max_session_timeout_ms;
     int64_t group_consumer_min_heartbeat_interval_ms, group_consumer_max_heartbeat_interval_ms;
     int64_t group_consumer_max_size;
-    int64_t group_consumer_assignors; /* One bit for each. */
-    enum assignor group_consumer_default_assignor;
+    int64_t group_consumer_assignors;        /* One bit for each. */
     int64_t group_consumer_migration_policy; /* MIGRATION_ bits. */
     int64_t offset_metadata_max_bytes, offsets_commit_timeout_ms, offsets_load_buffer_size;
     int64_t offsets_retention_minutes, offsets_retention_check_interval_ms;
     int64_t offsets_topic_num_partitions, offsets_topic_segment_bytes;
     int64_t offsets_topic_replication_factor; /* 0 when not set: it depends on the cluster. */
+    enum assignor group_consumer_default_assignor;
 
     enum log_level klamm_log_level;
     int64_t klamm_open_files_max; /* Segment and index files kept open at once. */

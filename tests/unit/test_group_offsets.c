@@ -4,7 +4,7 @@
 enum { MINUTE_MS = 60 * 1000 };
 
 static int16_t fetch_error(const struct group_exchange *exchange) {
-    assert_non_null(exchange->response);
+    assert(exchange->response != NULL);
     return ((const struct offset_fetch_response *)exchange->response)->error_code;
 }
 

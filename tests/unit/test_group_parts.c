@@ -156,9 +156,9 @@ struct problem {
 static struct problem problem_make(struct env *env, uint64_t seed, bool subscribe_alike) {
     struct rng rng = rng_make(seed, "assignor");
     struct problem problem = {.arena.env = env, .member_count = 1 + rng_below(&rng, MEMBERS_MAX)};
-    for (uint8_t id = (uint8_t)rng_below(&rng, TOPICS_MAX); id < TOPICS_MAX; id++) {
+    for (size_t id = rng_below(&rng, TOPICS_MAX); id < TOPICS_MAX; id++) {
         struct assignor_topic *topic = ARENA_PUSH(&problem.arena, problem.topics);
-        topic->id.bytes[0] = id;
+        topic->id.bytes[0] = (uint8_t)id;
         for (size_t member = 0; member < problem.member_count; member++)
             if (subscribe_alike || member == id % problem.member_count || rng_below(&rng, 2) == 0)
                 *ARENA_PUSH(&problem.arena, topic->subscribers) = (int32_t)member;
