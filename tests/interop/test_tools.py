@@ -341,7 +341,9 @@ def test_delete_records_tool_moves_the_start(tools, single, connection, topic, t
     offsets = tmp_path / "offsets.json"
     wanted = {"topic": topic.name, "partition": 0, "offset": 2}
     offsets.write_text(json.dumps({"version": 1, "partitions": [wanted]}))
-    assert "low_watermark: 2" in bind(tools, single)("delete-records", "--offset-json-file", offsets)
+    assert "low_watermark: 2" in bind(tools, single)(
+        "delete-records", "--offset-json-file", offsets
+    )
     assert connection.list_offset(topic, EARLIEST).offset == 2
 
 
