@@ -27,6 +27,11 @@ static struct refusal measure(struct growth *growth, struct allowance *allowance
         return REFUSAL(KAFKA_INVALID_PARTITIONS, &growth->arena,
                        "The topic has %zu partitions, and their number can only rise.", present);
 
+    if (topic_is_internal(growth->wish->name))
+        return (struct refusal){KAFKA_INVALID_TOPIC_EXCEPTION,
+                                "An internal topic cannot grow: its keys would hash to other "
+                                "partitions, and their state would be lost."};
+
     growth->count = (size_t)growth->wish->count - present;
     growth->replica_count = MAX(reassignment_target_count(first), 1);
     if (growth->count > allowance->partitions ||

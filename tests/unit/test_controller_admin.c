@@ -337,6 +337,19 @@ static void test_create_partitions(void **state) {
     rig_free(rig);
 }
 
+static void test_internal_topics_cannot_grow(void **state) {
+    (void)state;
+    struct rig *rig = rig_create("");
+    rig_start_brokers(rig, "1");
+    struct create_topics_request_topic topic = {bytes_of_string("__consumer_offsets"), 1, 1};
+    rig_call(rig, &create_topics_api, &(struct create_topics_request){.topics = {&topic, 1}});
+    struct create_partitions_request_topic wish = {topic.name, 2, .assignments.is_null = true};
+    const struct create_partitions_response *response =
+        rig_call(rig, &create_partitions_api, &(struct create_partitions_request){{&wish, 1}});
+    assert_int_equal(response->results.items[0].error_code, KAFKA_INVALID_TOPIC_EXCEPTION);
+    rig_free(rig);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_scripts),
@@ -345,6 +358,7 @@ int main(void) {
         cmocka_unit_test(test_alter_configs_replaces_all_or_nothing),
         cmocka_unit_test(test_settings_of_a_resource_are_bounded),
         cmocka_unit_test(test_create_partitions),
+        cmocka_unit_test(test_internal_topics_cannot_grow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
