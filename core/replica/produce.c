@@ -7,9 +7,10 @@
 
 enum {
     ACKS_ALL = -1,
-    /* How much more a compressed byte costs to check than a plain one, roughly. */
-    COMPRESSED_COST_FACTOR = 16,
+    RECOMPRESSION_COST_FACTOR = 16,
     RECOMPRESSED_SIZE_MAX = 256 * MIB, /* Of all the batches of one request. */
+    /* Once the batches of one request have decompressed to this much, the rest are refused. */
+    REQUEST_DECOMPRESSED_SIZE_MAX = 256 * MIB,
     SLOW_DISK_RECHECK_MS = 10,
 };
 
@@ -200,13 +201,20 @@ static void produce_on_checked(struct io_op *op, struct io_result result) {
 
 static void produce_check(void *argument, struct io_scratch *scratch) {
     struct produce *produce = argument;
-    size_t room = RECOMPRESSED_SIZE_MAX;
+    size_t decompressed_size = 0, room = RECOMPRESSED_SIZE_MAX;
     FOR_EACH (item, produce->items) {
         struct batch_check *check = &item->check;
         if (item_failed(item)) continue;
+        if (decompressed_size >= REQUEST_DECOMPRESSED_SIZE_MAX) {
+            item_fail(item, KAFKA_MESSAGE_TOO_LARGE);
+            item->answer->error_message =
+                bytes_of_string("The request decompresses to more than the broker allows.");
+            continue;
+        }
         if (check->recompresses) check->size_max = MIN(check->size_max, room);
         batch_check_run(check, scratch);
         if (check->rebuilt != NULL) room -= check->batch.size;
+        decompressed_size += check->decompressed_size;
     }
 }
 
@@ -255,9 +263,7 @@ static size_t item_prepare_check(struct produce *produce, struct produce_item *i
         .recompresses = config->compression_type != COMPRESSION_TYPE_PRODUCER,
     };
     if (item->check.recompresses) item->check.compression = topic_compression(config);
-    bool compressed = records.size >= BATCH_HEADER_SIZE &&
-                      (load_u16(records.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK) != 0;
-    return records.size * (compressed || item->check.recompresses ? COMPRESSED_COST_FACTOR : 1);
+    return batch_check_cost(records) * (item->check.recompresses ? RECOMPRESSION_COST_FACTOR : 1);
 }
 
 void replicas_handle_produce(struct replicas *replicas, struct request *request) {
