@@ -46,7 +46,7 @@ static void job_free(void *sieve, struct io_scratch *scratch) {
 /* One pass over some of the sieve's input, which ends where the scan stands. */
 static enum status cleaning_sieve(struct cleaning *cleaning, struct scan *scan, io_job_fn *pass) {
     struct sieve *sieve = &cleaning->sieve;
-    size_t cost = sieve->input.size * SIEVE_COST_FACTOR + sieve->map.count;
+    size_t cost = sieve->input.size * SIEVE_COST_FACTOR + sieve->map.capacity * KEY_MAP_SLOT_SIZE;
     task_await(cleaning->task, (struct io_op){.kind = IO_JOB, .job = {pass, sieve, cost}});
     if (!cleaning_may_go_on(cleaning)) return STATUS_CANCELLED;
     if (sieve->status == STATUS_OK) return STATUS_OK;
@@ -276,12 +276,14 @@ static enum status cleaning_run(struct cleaning *cleaning) {
 
 bool store_clean(struct task *task, struct store *store, int64_t end_offset, size_t map_size_max) {
     struct env *env = store->env;
+    int64_t start_offset = MAX(store->clean_end, store->log.start_offset);
+    size_t map_size = key_map_size_for(end_offset - start_offset);
     struct cleaning cleaning = {
         .task = task,
         .store = store,
         .truncations = store->truncations,
-        .sieve = {.map = key_map_make(env, map_size_max),
-                  .start_offset = MAX(store->clean_end, store->log.start_offset),
+        .sieve = {.map = key_map_make(env, MIN(map_size, map_size_max)),
+                  .start_offset = start_offset,
                   .end_offset = end_offset},
     };
     struct sieve *sieve = &cleaning.sieve;

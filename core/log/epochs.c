@@ -29,14 +29,20 @@ void epochs_trim_start(struct epochs *epochs, int64_t offset) {
     epochs->dirty = true;
 }
 
-/* Both searches run backwards, because nearly every question is about the latest epoch. */
-
 int32_t epochs_at(const struct epochs *epochs, int64_t offset) {
-    for (size_t i = epochs->count; i-- > 0;)
-        if (epochs->items[i].offset <= offset) return epochs->items[i].epoch;
-    return -1;
+    size_t low = 0;
+    for (size_t high = epochs->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (epochs->items[middle].offset <= offset) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low > 0 ? epochs->items[low - 1].epoch : -1;
 }
 
+/* Backwards, because nearly every question is about the latest epoch. */
 struct epoch_end epochs_end(const struct epochs *epochs, int32_t epoch, int64_t log_end) {
     if (epoch < 0 || epochs->count == 0 || epoch > ARRAY_LAST(*epochs).epoch)
         return (struct epoch_end){-1, -1};

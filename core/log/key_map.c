@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-enum { CAPACITY_FIRST = 1024, GROWTH_FACTOR = 4, LOAD_MAX_PERCENT = 90 };
+enum { CAPACITY_FIRST = 1024, GROWTH_FACTOR = 2, LOAD_MAX_PERCENT = 90 };
 
 /* In 32-bit words, so that it needs no padding. */
 struct key_slot {
@@ -17,6 +17,12 @@ struct key_map key_map_make(struct env *env, size_t size_max) {
     for (size_t at = 0; at < sizeof map.secret; at += sizeof(uint64_t))
         store_u64(map.secret + at, env->io->random(env->io));
     return map;
+}
+
+size_t key_map_size_for(int64_t key_count) {
+    /* Allows for the load, and for the eighth that the last table does not get. */
+    enum { SIZE_PER_KEY = 26 };
+    return KEY_MAP_SIZE_MIN + (size_t)MIN(MAX(key_count, 0), UINT32_MAX) * SIZE_PER_KEY;
 }
 
 void key_map_free(struct key_map *map, struct io_scratch *scratch) {

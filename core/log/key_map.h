@@ -20,6 +20,8 @@ struct key_map {
 
 /* Allocates nothing. `size_max` is at least KEY_MAP_SIZE_MIN, which has room for a key. */
 struct key_map key_map_make(struct env *env, size_t size_max);
+/* A `size_max` that is sure to be enough. */
+size_t key_map_size_for(int64_t key_count);
 void key_map_free(struct key_map *map, struct io_scratch *scratch);
 
 /* False if there is no room for the key, or its offset is below the first or 2^32 - 1 above it. */

@@ -113,12 +113,27 @@ enum status scan_take_run(struct scan *scan, struct bytes *run) {
     return STATUS_OK;
 }
 
+/* A gap is no work of compaction if the batch after it goes on as though there were none: then the
+ * base offset is damaged. This may move the window from under the batch's bytes. */
+static enum status scan_check_gap(struct scan *scan, const struct batch *batch) {
+    size_t size = batch->size + sizeof(int64_t);
+    if (batch->base_offset == scan->offset || size > scan->end_position - scan->position)
+        return STATUS_OK;
+    struct bytes bytes;
+    enum status status = scan_fill(scan, size, &bytes);
+    if (status != STATUS_OK) return status;
+    int64_t end_without_gap = scan->offset + (batch->last_offset - batch->base_offset) + 1;
+    return (int64_t)load_u64(bytes.data + batch->size) == end_without_gap ? STATUS_MALFORMED
+                                                                          : STATUS_OK;
+}
+
 enum status scan_replay(struct scan *scan, struct replay *replay) {
     struct env *env = scan->store->env;
     enum status status = scan_open_file(scan);
     while (status == STATUS_OK && scan->offset < replay->end_offset) {
         struct batch batch;
         status = scan_peek_whole(scan, &batch);
+        if (status == STATUS_OK) status = scan_check_gap(scan, &batch);
         if (status != STATUS_OK || batch.last_offset >= replay->end_offset) break;
         if (batch.leader_epoch < replay->epoch) return STATUS_MALFORMED;
         replay->epoch = batch.leader_epoch;

@@ -29,8 +29,10 @@ static bool sieve_open(struct sieve *sieve, const struct batch *batch, struct io
 static void sieve_note_records(struct sieve *sieve, const struct batch *batch, struct bytes records,
                                struct io_scratch *scratch) {
     struct record_cursor cursor = record_cursor_make(batch, records);
-    for (struct record record; record_next(&cursor, &record);) {
-        if (record.key.data == NULL || record.offset < sieve->start_offset ||
+    int64_t next = batch->base_offset;
+    for (struct record record; record_next(&cursor, &record); next = record.offset + 1) {
+        cursor.failed |= record.offset < next;
+        if (cursor.failed || record.key.data == NULL || record.offset < sieve->start_offset ||
             record.offset >= sieve->end_offset)
             continue;
         if (!key_map_put(&sieve->map, record.key, record.offset, scratch))
@@ -59,12 +61,18 @@ struct verdict {
     int64_t max_timestamp;
 };
 
+/* A horizon in a dirty batch was set by the replica that it was copied from. Here the older values
+ * are only now going, and a reader that has just seen one must still find the tombstone. */
+static bool sieve_heeds_horizon(const struct sieve *sieve, const struct batch *batch) {
+    return batch_has_delete_horizon(batch) && batch->last_offset < sieve->start_offset;
+}
+
 static bool sieve_keeps(const struct sieve *sieve, const struct batch *batch,
                         const struct record *record) {
     if (record->offset >= sieve->end_offset) return true;
     if (record->key.data == NULL || key_map_get(&sieve->map, record->key) > record->offset)
         return false;
-    return record->value.data != NULL || !batch_has_delete_horizon(batch) ||
+    return record->value.data != NULL || !sieve_heeds_horizon(sieve, batch) ||
            sieve->now_ms < batch->base_timestamp;
 }
 
@@ -96,12 +104,12 @@ static void sieve_filter_batch(struct sieve *sieve, const struct batch *batch, s
 
     /* A horizon is for the whole batch, and must not start to run for a tombstone whose older
      * values are still there. */
-    remains.sets_horizon = verdict.keeps_tombstone && !batch_has_delete_horizon(batch) &&
+    remains.sets_horizon = verdict.keeps_tombstone && !sieve_heeds_horizon(sieve, batch) &&
                            batch->last_offset < sieve->end_offset &&
                            batch_remains_can_take_horizon(&remains);
     if (remains.sets_horizon) {
         sieve->next_horizon_ms = MIN(sieve->next_horizon_ms, sieve->horizon_ms);
-    } else if (verdict.keeps_tombstone && batch_has_delete_horizon(batch)) {
+    } else if (verdict.keeps_tombstone && sieve_heeds_horizon(sieve, batch)) {
         sieve->next_horizon_ms = MIN(sieve->next_horizon_ms, batch->base_timestamp);
     }
 

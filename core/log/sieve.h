@@ -14,8 +14,8 @@ struct sieve {
     int64_t start_offset; /* Where noting begins. */
     int64_t end_offset;   /* Where it ends, which is lowered if the map fills. The second pass
                              leaves all from here on as it is. */
-    int64_t now_ms;       /* Wall clock. Tombstones whose horizon has come are dropped... */
-    int64_t horizon_ms;   /* ...and those that have none are given this one. */
+    int64_t now_ms;       /* Wall clock. Clean tombstones whose horizon has come are dropped... */
+    int64_t horizon_ms;   /* ...and dirty ones are given this one. */
 
     struct bytes input;
     /* For each batch of the input: whether its header must stay even if no record does. */

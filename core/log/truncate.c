@@ -109,7 +109,13 @@ static struct segments cut_apply(struct store *store, const struct cut *cut) {
 
 static void store_cut(struct task *task, struct store *store, int64_t end_offset) {
     struct cut cut = {0};
-    if (!cut_prepare(task, store, end_offset, &cut)) {
+    bool is_ready = cut_prepare(task, store, end_offset, &cut);
+    if (is_ready && cut.end_offset < cut.snapshot_offset) {
+        /* The cut fell in a gap, and so did the snapshot. */
+        producers_free(cut.producers);
+        is_ready = cut_prepare(task, store, cut.end_offset, &cut);
+    }
+    if (!is_ready) {
         index_unload(store->env, &cut.index);
         producers_free(cut.producers);
         return;

@@ -64,7 +64,7 @@ static void header_amend(uint8_t *header, const struct batch *batch,
     if (remains->record_count == 0) {
         attributes &= ~(BATCH_CODEC_MASK | BATCH_DELETE_HORIZON);
         base_timestamp = NO_TIMESTAMP;
-    } else {
+    } else if (!batch_has_log_append_time(batch)) {
         store_u64(header + BATCH_MAX_TIMESTAMP_AT, (uint64_t)remains->max_timestamp);
     }
     if (remains->sets_horizon) {

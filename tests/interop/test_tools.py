@@ -18,6 +18,7 @@ from tools import Tools
 
 pytestmark = pytest.mark.java
 
+GAP_REPORT = re.compile(r"Non-consecutive offsets in .*\n| +\d+ is followed by \d+\n")
 COMPLAINT = re.compile(
     r"isvalid: false|invalid bytes|mismatch|out of order|non-consecutive|error|exception|ignoring",
     re.IGNORECASE,
@@ -45,12 +46,12 @@ def tool(tools, trio):
     return bind(tools, trio)
 
 
-def dump(paths, *options):
+def dump(paths, *options, has_gaps=False):
     """DumpLogSegments exits with 0 whatever it finds, so its words are the verdict."""
     assert paths, "there is no such file to dump"
     files = ",".join(str(path) for path in paths)
     result = run([*java("kafka.tools.DumpLogSegments"), "--files", files, *options])
-    assert result.stderr == ""
+    assert (GAP_REPORT.sub("", result.stderr) if has_gaps else result.stderr) == ""
     assert [line for line in result.stdout.splitlines() if COMPLAINT.search(line)] == []
     return result.stdout
 
@@ -356,7 +357,8 @@ def test_dump_log_segments_reads_cleaned_segments(tidy):
         stop(node)
 
     directory = table.leader.data / f"{table.topic.name}-0"
-    data = dump(sorted(directory.glob("*.log")), "--deep-iteration", "--print-data-log")
+    segments = sorted(directory.glob("*.log"))
+    data = dump(segments, "--deep-iteration", "--print-data-log", has_gaps=True)
     assert re.findall(r"key: kept payload: (\w+)", data) == [list(FRAMINGS)[-1]]
     assert set(re.findall(r"compresscodec: (\w+)", data)) == set(CODECS)
     assert re.search(r"deleteHorizonMs: OptionalLong\[\d+\]", data)

@@ -213,6 +213,64 @@ static void test_writes_are_grouped_and_pass_a_slow_sync(void **state) {
     rig_end(&rig);
 }
 
+static void rig_check_gap(struct task *task, void *argument) {
+    struct rig *rig = argument;
+    static const struct { int64_t offset, found; } rows[] = {{1, 1}, {2, 8}, {5, 8}, {3, 8}};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct log_read read = {rows[i].offset, 10, SEGMENT_SIZE, true};
+        uint8_t base[sizeof(int64_t)];
+        assert_int_equal(log_read(task, rig->log, &read), STATUS_OK);
+        assert_non_null(read.range);
+        fs_read(task, read.range->file, read.range->position, base, sizeof base);
+        assert_int_equal(load_u64(base), rows[i].found);
+        file_range_release(read.range);
+    }
+    struct log_found found;
+    assert_int_equal(log_find_timestamp(task, rig->log, 1002, 10, &found), STATUS_OK);
+    assert_int_equal(found.offset, 8);
+}
+
+/* Its cleaner has left offsets 0 and 1 in a file that it did not get to rename, and an empty
+ * segment at 4. A split of the segment at 8 was not committed. */
+static void test_segments_that_kafka_compacted(void **state) {
+    (void)state;
+    for (int replays = 0; replays < 2; replays++) {
+        struct rig rig;
+        rig_begin_with_data(&rig);
+        struct host *host = rig.fixture->host;
+        uint8_t kept[2 * BATCH_SIZE];
+        memcpy(kept, disk_read(host, log_file(0, ".log").text).data, sizeof kept);
+        disk_write(host, log_file(0, ".log.swap").text, BYTES_OF(kept));
+        disk_write(host, log_file(0, ".index.swap").text, bytes_of_string(""));
+        disk_write(host, log_file(4, ".log").text, bytes_of_string(""));
+        disk_write(host, log_file(8, ".log.cleaned").text, bytes_of_string("part"));
+        disk_write(host, log_file(9, ".log.swap").text, bytes_of_string("part"));
+        disk_write(host, "/data/cleaner-offset-checkpoint", bytes_of_string("0\n1\nt 0 8\n"));
+        if (replays) disk_remove(host, RECOVERY_POINTS);
+
+        fixture_run(rig.fixture, rig_open, &rig);
+        assert_int_equal(rig.log->assigned_end, 10);
+        assert_int_equal(count_files(&rig, "/data/t-0", ".swap"), 0);
+        assert_int_equal(count_files(&rig, "/data/t-0", ".cleaned"), 0);
+        fixture_run(rig.fixture, rig_check_gap, &rig);
+        rig_end(&rig);
+    }
+}
+
+static void test_raised_base_offset_is_no_gap(void **state) {
+    (void)state;
+    struct rig rig;
+    rig_begin_with_data(&rig);
+    uint8_t segment[2 * BATCH_SIZE];
+    memcpy(segment, disk_read(rig.fixture->host, log_file(8, ".log").text).data, sizeof segment);
+    store_u64(segment, 72);
+    disk_write(rig.fixture->host, log_file(8, ".log").text, BYTES_OF(segment));
+    assert_false(fixture_try(rig.fixture, rig_open, &rig, 10000));
+    assert_true(fixture_logged(rig.fixture, "at byte 0 (offset 8), inside synced data"));
+    fixture_crash(rig.fixture);
+    fixture_free(rig.fixture);
+}
+
 static void test_refused_batches_change_nothing(void **state) {
     (void)state;
     static const struct {
@@ -463,6 +521,8 @@ int main(void) {
         cmocka_unit_test(test_files_are_kafkas),
         cmocka_unit_test(test_reasons_to_roll),
         cmocka_unit_test(test_writes_are_grouped_and_pass_a_slow_sync),
+        cmocka_unit_test(test_segments_that_kafka_compacted),
+        cmocka_unit_test(test_raised_base_offset_is_no_gap),
         cmocka_unit_test(test_refused_batches_change_nothing),
         cmocka_unit_test(test_harm_to_segments),
         cmocka_unit_test(test_other_files_are_rebuilt),
