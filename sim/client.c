@@ -94,7 +94,7 @@ static void client_learn_route(struct client *client, int32_t partition, struct 
 void client_on_refusal(struct client *client, int32_t broker, int32_t partition,
                        struct route hint) {
     struct route *known = &client->routes[partition];
-    if (client_knows_epochs(client) && hint.epoch > known->epoch) {
+    if (client_knows_epochs(client) && hint.leader > NO_BROKER && hint.epoch > known->epoch) {
         client_learn_route(client, partition, hint);
     } else if (known->leader == broker) {
         known->leader = NO_BROKER;

@@ -165,6 +165,9 @@ static void describe_configs(struct creation *creation) {
         described->name = entry->name;
         described->value = arena_copy(creation->reply_arena, entry->value);
         described->config_source = (int8_t)entry->origin;
+        /* Here Kafka repeats what it was given, where DescribeConfigs tidies it. */
+        FOR_EACH (given, creation->wish->configs)
+            if (bytes_equal(given->name, entry->name)) described->value = given->value;
     }
 }
 

@@ -29,14 +29,16 @@ static void refuse(struct delete_topics_response_topic *result, enum kafka_error
     result->error_message = bytes_of_string(message);
 }
 
+static void check_mention(struct delete_topics_response_topic *result) {
+    if ((result->name.data != NULL) != uuid_is_zero(result->topic_id))
+        refuse(result, KAFKA_INVALID_REQUEST, "Give either the topic's name or its id.");
+}
+
 /* Fills in the missing half of name and id, or refuses. */
 static void resolve(const struct image *image, struct delete_topics_response_topic *result,
                     struct arena *arena) {
+    if (result->error_code != KAFKA_NONE) return;
     bool by_name = result->name.data != NULL;
-    if (by_name != uuid_is_zero(result->topic_id)) {
-        refuse(result, KAFKA_INVALID_REQUEST, "Give either the topic's name or its id.");
-        return;
-    }
     const struct image_topic *topic = by_name ? image_topic_by_name(image, result->name)
                                               : image_topic_by_id(image, result->topic_id);
     if (topic == NULL) {
@@ -80,8 +82,10 @@ static const void *decide(struct controller *controller, struct call *call) {
             request, request->version >= 3 ? KAFKA_TOPIC_DELETION_DISABLED : KAFKA_INVALID_REQUEST);
 
     struct delete_topics_response *response = respond(request);
-    FOR_EACH (result, response->responses) resolve(controller->image, result, &request->arena);
+    FOR_EACH (result, response->responses) check_mention(result);
     merge_repeats(controller->env, response);
+    FOR_EACH (result, response->responses) resolve(controller->image, result, &request->arena);
+    merge_repeats(controller->env, response); /* Once by name and once by id. */
     FOR_EACH (result, response->responses) {
         if (result->error_code != KAFKA_NONE) continue;
         log_info(controller->env, "Deleting topic %.*s with id %s.", BYTES_ARG(result->name),

@@ -8,6 +8,7 @@ enum {
     ENDPOINT_BROKERS = 1,
     ENDPOINT_CONTROLLERS = 2,
     LISTENER_NOT_FOUND_VERSION = 6,
+    TOPIC_IDS_VERSION = 12,
 
     AUTO_CREATE_TOPICS_MAX = 1000, /* For one request. */
 };
@@ -30,6 +31,14 @@ static int32_t any_live_broker(const struct node *node, const struct request *re
 
 /* Metadata */
 
+static void keep_live(const struct image *image, struct request *request, struct int32_array *ids) {
+    struct int32_array live = {0};
+    FOR_EACH (id, *ids)
+        if (live_endpoint(image_broker(image, *id), request) != NULL)
+            *ARENA_PUSH(&request->arena, live) = *id;
+    *ids = live;
+}
+
 static void describe_partition(const struct image *image, struct request *request,
                                const struct image_partition *state,
                                struct metadata_response_partition *out) {
@@ -41,6 +50,12 @@ static void describe_partition(const struct image *image, struct request *reques
     FOR_EACH (id, state->replicas)
         if (live_endpoint(image_broker(image, *id), request) == NULL)
             *ARENA_PUSH(&request->arena, out->offline_replicas) = *id;
+    if (request->version == 0 && out->offline_replicas.count > 0) {
+        /* The oldest clients expect an address for every replica that they are told of. */
+        keep_live(image, request, &out->replica_nodes);
+        keep_live(image, request, &out->isr_nodes);
+        out->error_code = KAFKA_REPLICA_NOT_AVAILABLE;
+    }
     if (live_endpoint(leader, request) != NULL) return;
 
     bool lacks_listener =
@@ -100,6 +115,8 @@ static void describe_named_topics(const struct node *node, struct request *reque
         } else {
             out->name = asked->name;
             out->is_internal = topic_is_internal(asked->name);
+            if (body->include_topic_authorized_operations)
+                out->topic_authorized_operations = ALL_TOPIC_OPERATIONS;
             out->error_code = topic_name_problem(asked->name) != NULL
                                   ? KAFKA_INVALID_TOPIC_EXCEPTION
                                   : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
@@ -150,8 +167,27 @@ static void metadata_create_topics(struct task *task, struct node *node, struct 
     metadata_reply(node, request);
 }
 
+/* Versions 10 and 11 can carry topic ids, but their reply cannot say that one is unknown. */
+static void metadata_refuse_ids(struct request *request) {
+    const struct metadata_request *body = request->body;
+    struct metadata_response response = metadata_response_default();
+    FOR_EACH (asked, body->topics) {
+        struct metadata_response_topic *out =
+            metadata_response_topic_add(&request->arena, &response.topics);
+        out->name = asked->name;
+        out->topic_id = asked->topic_id;
+        out->error_code = KAFKA_INVALID_REQUEST;
+    }
+    request_reply(request, &response);
+}
+
 void node_handle_metadata(struct node *node, struct request *request) {
     const struct metadata_request *body = request->body;
+    FOR_EACH (asked, body->topics) {
+        if (request->version >= TOPIC_IDS_VERSION || !topic_is_asked_by_id(asked)) continue;
+        metadata_refuse_ids(request);
+        return;
+    }
     if (body->allow_auto_topic_creation && node->config->auto_create_topics_enable) {
         FOR_EACH (asked, body->topics) {
             if (!topic_wants_creating(node, asked)) continue;

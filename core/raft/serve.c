@@ -279,27 +279,26 @@ static void describe_nodes(const struct config *config, struct arena *arena,
 
 void raft_handle_describe_quorum(struct raft *raft, struct request *request) {
     const struct describe_quorum_request *body = request->body;
-    const struct describe_quorum_request_partition *asked = SOLE_PARTITION(body->topics);
-    struct describe_quorum_response response = describe_quorum_response_default();
-    if (asked == NULL) {
-        response.error_code = KAFKA_INVALID_REQUEST;
-        request_reply(request, &response);
-        return;
-    }
+    const struct describe_quorum_request_partition *sole = SOLE_PARTITION(body->topics);
+    enum kafka_error error = sole == NULL ? KAFKA_UNKNOWN_TOPIC_OR_PARTITION
+                                          : serve_check_partition(body->topics.items[0].topic_name,
+                                                                  sole->partition_index);
+    if (error == KAFKA_NONE && !raft_leads(raft)) error = KAFKA_NOT_LEADER_OR_FOLLOWER;
 
     struct arena *arena = &request->arena;
-    struct describe_quorum_response_topic *topic =
-        describe_quorum_response_topic_add(arena, &response.topics);
-    topic->topic_name = body->topics.items[0].topic_name;
-    struct describe_quorum_response_partition *answer =
-        describe_quorum_response_partition_add(arena, &topic->partitions);
-    answer->partition_index = asked->partition_index;
-    answer->error_code = serve_check_partition(topic->topic_name, asked->partition_index);
-    if (answer->error_code == KAFKA_NONE && !raft_leads(raft))
-        answer->error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
-    if (answer->error_code == KAFKA_NONE) {
-        describe_leadership(raft, arena, answer);
-        describe_nodes(raft->config, arena, &response.nodes);
+    struct describe_quorum_response response = describe_quorum_response_default();
+    FOR_EACH (asked_topic, body->topics) {
+        struct describe_quorum_response_topic *topic =
+            describe_quorum_response_topic_add(arena, &response.topics);
+        topic->topic_name = asked_topic->topic_name;
+        FOR_EACH (asked, asked_topic->partitions) {
+            struct describe_quorum_response_partition *answer =
+                describe_quorum_response_partition_add(arena, &topic->partitions);
+            answer->partition_index = asked->partition_index;
+            answer->error_code = (int16_t)error;
+            if (error == KAFKA_NONE) describe_leadership(raft, arena, answer);
+        }
     }
+    if (error == KAFKA_NONE) describe_nodes(raft->config, arena, &response.nodes);
     request_reply(request, &response);
 }

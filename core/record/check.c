@@ -18,9 +18,9 @@ static bool refuse(struct batch_check *check, enum kafka_error error, const char
 
 const char *record_fault_text(enum record_fault fault) {
     switch (fault) {
-    case RECORD_MALFORMED: return "A record is malformed or missing.";
     case RECORD_MISPLACED: return "The records' offset deltas do not count up from 0.";
     case RECORD_WITHOUT_KEY: return "A record for a compacted topic must have a key.";
+    case RECORD_STAMPED: return "Only brokers may set log-append time.";
     case RECORD_UNTIMELY: break;
     }
     return "A record's timestamp is further from the broker's clock than the topic's "
@@ -32,7 +32,8 @@ static bool refuse_record(struct batch_check *check, int32_t index, enum record_
     if (check->bad_count < BAD_RECORDS_MAX)
         check->bad_records[check->bad_count++] = (struct bad_record){index, fault};
     if (check->error == KAFKA_INVALID_TIMESTAMP) return false;
-    return refuse(check, fault == RECORD_UNTIMELY ? KAFKA_INVALID_TIMESTAMP : KAFKA_INVALID_RECORD,
+    bool is_about_time = fault == RECORD_STAMPED || fault == RECORD_UNTIMELY;
+    return refuse(check, is_about_time ? KAFKA_INVALID_TIMESTAMP : KAFKA_INVALID_RECORD,
                   record_fault_text(fault));
 }
 
@@ -94,7 +95,7 @@ static bool check_header(struct batch_check *check, struct bytes whole) {
         return refuse(check, KAFKA_INVALID_RECORD,
                       "The batch has a producer id but no sequence number.");
     if (batch_has_log_append_time(batch) && check->log_append_time)
-        return refuse(check, KAFKA_INVALID_TIMESTAMP, "Only brokers may set log-append time.");
+        return refuse_record(check, 0, RECORD_STAMPED);
     return true;
 }
 
@@ -128,7 +129,8 @@ static bool check_records(struct batch_check *check, struct bytes records, int64
     struct reader reader = reader_make(records);
     for (int32_t i = 0; i < count; i++) {
         struct raw_record record;
-        if (!raw_record_take(&reader, &record)) return refuse_record(check, i, RECORD_MALFORMED);
+        if (!raw_record_take(&reader, &record))
+            return refuse(check, KAFKA_INVALID_RECORD, "A record is malformed or missing.");
         if (record.offset_delta != i) return refuse_record(check, i, RECORD_MISPLACED);
         int64_t timestamp = raw_record_timestamp(&record, base_timestamp);
         if (require_keys && record.key.data == NULL) {

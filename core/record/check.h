@@ -8,7 +8,7 @@
 
 enum { BAD_RECORDS_MAX = 16 };
 
-enum record_fault { RECORD_MALFORMED, RECORD_MISPLACED, RECORD_WITHOUT_KEY, RECORD_UNTIMELY };
+enum record_fault { RECORD_MISPLACED, RECORD_WITHOUT_KEY, RECORD_STAMPED, RECORD_UNTIMELY };
 
 /* A literal for the client. */
 const char *record_fault_text(enum record_fault fault);

@@ -6,6 +6,7 @@
 
 enum {
     TOPIC_IDS_VERSION = 13,
+    LEADER_HINT_VERSION = 16, /* KIP-951 */
     ANY_REPLICA_VERSION = 11, /* From here on a consumer may read from a follower (KIP-392). */
     CONSUMER_REPLICA_ID = -1,
     DEBUGGING_REPLICA_ID = -2,
@@ -207,10 +208,13 @@ static bool fetch_read(struct fetch *fetch, struct task *task) {
 static void fetch_add_hint(struct fetch *fetch, struct fetch_item *item,
                            struct fetch_response *response) {
     struct leader_hint hint;
-    if (!partition_hint_leader(fetch->replicas, &item->target->name, item->answer.error_code,
+    if (fetch->request->version < LEADER_HINT_VERSION ||
+        !partition_hint_leader(fetch->replicas, &item->target->name, item->answer.error_code,
                                fetch->request->listener, &hint))
         return;
     item->answer.current_leader = (struct fetch_response_current_leader){hint.id, hint.epoch};
+    /* A follower has the metadata log for addresses. */
+    if (hint.id == NO_LEADER || fetch_is_from_follower(fetch)) return;
     FOR_EACH (endpoint, response->node_endpoints)
         if (endpoint->node_id == hint.id) return;
     *ARENA_PUSH(&fetch->request->arena, response->node_endpoints) =

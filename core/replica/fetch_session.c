@@ -33,7 +33,7 @@ static struct bytes entry_key(const struct partition_name *name, struct entry_ke
 static struct fetch_target target_make(const struct fetch_request_topic *topic,
                                        const struct fetch_request_partition *partition) {
     return (struct fetch_target){.name = {topic->topic, {topic->topic_id, partition->partition}},
-                                 .leader_epoch = partition->current_leader_epoch,
+                                 .leader_epoch = MAX(partition->current_leader_epoch, -1),
                                  .last_fetched_epoch = partition->last_fetched_epoch,
                                  .offset = partition->fetch_offset,
                                  .start_offset = partition->log_start_offset,
@@ -174,13 +174,13 @@ enum kafka_error fetch_plan_make(struct fetch_sessions *sessions,
         FOR_EACH (topic, request->topics)
             FOR_EACH (partition, topic->partitions)
                 *ARENA_PUSH(arena, plan->targets) = target_make(topic, partition);
-        if (request->session_epoch == EPOCH_OPEN && plan->targets.count > 0 &&
+        if (request->session_epoch == EPOCH_OPEN &&
             sessions_make_room(sessions, plan->targets.count, is_follower)) {
             session = session_open(sessions, uses_topic_ids, is_follower);
             session_update(sessions, session, request);
         }
     }
-    if (session != NULL && session->entries.count == 0) {
+    if (plan->is_incremental && session->entries.count == 0) {
         session_close(sessions, session);
     } else if (session != NULL) {
         plan->session_id = session->id;

@@ -37,13 +37,14 @@ static struct partition *find_leader(const struct replicas *replicas, struct byt
     return *error == KAFKA_NONE ? partition : NULL;
 }
 
-static enum status offset_search(struct task *task, struct log *log, int64_t timestamp,
-                                 int64_t end_offset, struct log_found *found) {
+static enum status offset_search(struct task *task, const struct partition *partition,
+                                 int64_t timestamp, int64_t end_offset, struct log_found *found) {
+    struct log *log = partition->log;
     *found = (struct log_found){.offset = -1, .timestamp = -1, .epoch = -1};
     switch (timestamp) {
     case TIMESTAMP_LATEST:
         found->offset = end_offset;
-        found->epoch = log_last_epoch(log);
+        found->epoch = partition->leader_epoch;
         return STATUS_OK;
     case TIMESTAMP_EARLIEST:
     case TIMESTAMP_EARLIEST_LOCAL:
@@ -85,7 +86,7 @@ static enum kafka_error offset_list(struct task *task, const struct listing *lis
     enum status status;
     do {
         int64_t end_offset = is_consumer ? log->high_watermark : log->written_end;
-        status = offset_search(task, log, asked->timestamp, end_offset, &found);
+        status = offset_search(task, partition, asked->timestamp, end_offset, &found);
         /* Retention or the cleaner may overtake a search. */
     } while (status == STATUS_CANCELLED && partition->role == ROLE_LEADER &&
              partition->leader_epoch == leader_epoch);

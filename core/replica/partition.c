@@ -191,9 +191,10 @@ bool partition_hint_leader(const struct replicas *replicas, const struct partiti
     if (state == NULL) return false;
     if (state->leader == replicas->config->node_id && error == KAFKA_NOT_LEADER_OR_FOLLOWER)
         return false;
+    *hint = (struct leader_hint){.id = NO_LEADER, .epoch = state->leader_epoch};
     const struct image_broker *broker = image_broker(replicas->image, state->leader);
     const struct endpoint *endpoint = image_broker_endpoint(broker, listener);
-    if (endpoint == NULL) return false;
+    if (endpoint == NULL) return state->leader == NO_LEADER;
     *hint = (struct leader_hint){.id = state->leader,
                                  .epoch = state->leader_epoch,
                                  .host = bytes_of_string(endpoint->host),

@@ -94,7 +94,7 @@ struct leader_hint {
     int32_t port;
 };
 
-/* False unless `error` calls for a hint and there is one to give. */
+/* False unless `error` calls for a hint and there is one to give. Its id may be NO_LEADER. */
 bool partition_hint_leader(const struct replicas *replicas, const struct partition_name *name,
                            enum kafka_error error, const char *listener, struct leader_hint *hint);
 

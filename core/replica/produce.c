@@ -62,6 +62,7 @@ static void produce_add_hint(struct produce *produce, struct produce_item *item)
                                produce->request->listener, &hint))
         return;
     item->answer->current_leader = (struct produce_response_current_leader){hint.id, hint.epoch};
+    if (hint.id == NO_LEADER) return;
     FOR_EACH (endpoint, produce->response.node_endpoints)
         if (endpoint->node_id == hint.id) return;
     *ARENA_PUSH(&produce->request->arena, produce->response.node_endpoints) =
@@ -128,7 +129,7 @@ static void produce_complete(struct delayed *delayed, bool expired) {
             log_durable_end(item->partition->log) < item->required_offset)
             continue;
         item->partition = NULL;
-        item_fail(item, KAFKA_REQUEST_TIMED_OUT);
+        item->answer->error_code = KAFKA_REQUEST_TIMED_OUT; /* It keeps its offset. */
     }
     produce_wait(produce, SLOW_DISK_RECHECK_MS);
 }
@@ -154,6 +155,11 @@ static void item_append(struct produce *produce, struct produce_item *item,
         item_fail(item, KAFKA_NOT_ENOUGH_REPLICAS);
         return;
     }
+    const struct produce_request *body = produce->request->body;
+    if (batch_is_transactional(&item->check.batch) && body->transactional_id.data == NULL) {
+        item_fail(item, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
+        return;
+    }
     struct buffer *buffer =
         item->check.rebuilt != NULL ? item->check.rebuilt : produce->request->buffer;
     struct log_appended appended;
@@ -164,7 +170,8 @@ static void item_append(struct produce *produce, struct produce_item *item,
         return;
     }
     item->answer->base_offset = appended.base_offset;
-    if (item->check.log_append_time) item->answer->log_append_time_ms = appended.timestamp;
+    if (item->check.log_append_time || appended.duplicate)
+        item->answer->log_append_time_ms = appended.timestamp;
     /* A retry waits like its original, which may not be safe yet. */
     item->required_offset = appended.last_offset + 1;
     item->partition = partition;
@@ -239,7 +246,11 @@ static bool item_is_internal(const struct produce *produce, const struct produce
 static size_t item_prepare_check(struct produce *produce, struct produce_item *item,
                                  struct bytes records) {
     if (produce->acks < ACKS_ALL || produce->acks > 1) {
-        item_fail(item, KAFKA_INVALID_REQUIRED_ACKS);
+        enum kafka_error error = KAFKA_NONE;
+        partition_resolve(produce->replicas, &item->name, &error);
+        bool is_unknown =
+            error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION || error == KAFKA_UNKNOWN_TOPIC_ID;
+        item_fail(item, is_unknown ? error : KAFKA_INVALID_REQUIRED_ACKS);
         return 0;
     }
     if (item_is_internal(produce, item)) {

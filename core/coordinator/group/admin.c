@@ -1,4 +1,5 @@
 /* ListGroups, DescribeGroups, ConsumerGroupDescribe and DeleteGroups. */
+#include "config/text.h"
 #include "coordinator/group/embedded.h"
 #include "coordinator/group/group.h"
 #include "coordinator/group/group_coordinator.h"
@@ -20,12 +21,8 @@ enum {
 
 /* `name` is all letters. */
 static bool filter_admits(const struct bytes_array *filter, const char *name) {
-    FOR_EACH (wanted, *filter) {
-        bool is_same = wanted->size == strlen(name);
-        for (size_t i = 0; is_same && i < wanted->size; i++)
-            is_same = (wanted->data[i] | 0x20) == (name[i] | 0x20);
-        if (is_same) return true;
-    }
+    FOR_EACH (wanted, *filter)
+        if (text_equal_any_case(text_trim(*wanted), bytes_of_string(name))) return true;
     return filter->count == 0;
 }
 

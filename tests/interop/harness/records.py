@@ -114,7 +114,7 @@ def zstd_frame(data: bytes) -> bytes:
 
 FRAMINGS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
     "none": ("none", bytes),
-    "gzip": ("gzip", gzip.compress),
+    "gzip": ("gzip", lambda data: gzip.compress(data, mtime=0)),
     "snappy": ("snappy", snappy_block),
     "xerial": ("snappy", snappy_xerial),
     "lz4": ("lz4", lz4_frame),
