@@ -74,6 +74,9 @@ if(EXISTS ${CMAKE_SOURCE_DIR}/sim/main.c)
     target_link_libraries(klamm-sim sim)
 endif()
 
+add_executable(klamm-tables EXCLUDE_FROM_ALL tools/tables/main.c)
+target_link_libraries(klamm-tables core)
+
 if(KLAMM_FLAVOUR STREQUAL fuzz)
     include(cmake/fuzz.cmake)
 elseif(KLAMM_TESTS)

@@ -15,6 +15,7 @@ serve [ARGS]       Build, then run klamm serve ARGS.
 sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of every scenario.
 test [STAGE]...    Run these stages, or all: lint unit threads scenarios fuzz clients.
 conformance        Run the tests that need Java, Go, Node.js or Apache Kafka.
+docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 bench [NAME]       Measure klamm and Apache Kafka under the same loads.
 install PREFIX     Build, then copy the programs to PREFIX/bin.
@@ -154,7 +155,7 @@ scenario_files() {
 interop() { sanitized "$python" -m pytest -q "$root/tests/interop" "$@"; }
 
 stage_lint() {
-    compile_plain core
+    compile_plain core klamm-tables
     compile_flavour asan codecs
     need_linters
     "$root/tests/lint/run.sh"
@@ -247,6 +248,14 @@ command_conformance() {
     need_members
     interop -m java
     interop --broker=kafka
+    "$python" -m pytest -q "$root/tests/differential"
+}
+
+command_docs() {
+    (($# == 0)) || bad_usage "docs takes no arguments"
+    compile_plain klamm-tables
+    need "python3=$python"
+    "$python" "$root/tools/update_docs.py" "$build/bin/klamm-tables"
 }
 
 command_fuzz() {

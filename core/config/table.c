@@ -1,4 +1,4 @@
-/* table.c: every setting that klamm reads. A test holds docs/configuration.md to these rows. */
+/* table.c: every setting that klamm reads. `./build.sh docs` copies them into the manual. */
 #include "config/config.h"
 #include "config/setting.h"
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Every static check. `./build.sh test lint` first makes what this needs: the tools, the release
-# library and the compile commands of the ASan build. All checks run, whichever of them fail.
+# library, klamm-tables and the compile commands of the ASan build. All checks run, whichever fail.
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
@@ -25,6 +25,8 @@ check_structure() {
         tests/lint/symbols.sh build/libklamm.a
 }
 
+check_docs() { build/venv/bin/python tools/update_docs.py --check build/bin/klamm-tables; }
+
 # core/ is compiled twice, and clang-tidy would read it twice: keep the build that has the probes.
 check_tidy() {
     mkdir -p build/tidy
@@ -38,7 +40,7 @@ END
         --extra-arg=-fno-caret-diagnostics
 }
 
-(($# > 0)) || set -- layout scripts python structure tidy
+(($# > 0)) || set -- layout scripts python structure docs tidy
 failed=()
 for name; do "check_$name" || failed+=("$name"); done
 if ((${#failed[@]} > 0)); then

@@ -333,55 +333,6 @@ static void test_rows_are_sound(void **state) {
     }
 }
 
-static void write_cell(struct writer *writer, const char *code, const char *otherwise) {
-    if (code != NULL && code[0] != '\0')
-        write_text(writer, "| `%s` ", code);
-    else
-        write_text(writer, "| %s ", otherwise);
-}
-
-static void write_allowed(struct writer *writer, const struct setting *row) {
-    if (row->synonym_of != NULL) {
-        write_text(writer, "| as `%s` |", row->synonym_of);
-    } else if (row->lack != NULL) {
-        write_text(writer, "| the default |");
-    } else if (row->type == SETTING_INTEGER && row->max >= INT32_MAX) {
-        write_text(writer, "| %" PRId64 " or more |", row->min);
-    } else if (row->type == SETTING_INTEGER) {
-        write_text(writer, "| %" PRId64 " to %" PRId64 " |", row->min, row->max);
-    } else {
-        const char *other = row->type == SETTING_RATIO ? "0 to 1" : "text";
-        write_text(writer, "| %s |", row->choices != NULL ? row->choices : other);
-    }
-}
-
-/* The manual has one line for each row, which begins with what the row says, and no others. */
-static void test_manual_matches_table(void **state) {
-    struct fixture *fixture = *state;
-    char path[IO_PATH_MAX];
-    snprintf(path, sizeof path, "%.*s/../../docs/configuration.md",
-             (int)(strrchr(__FILE__, '/') - __FILE__), __FILE__);
-    static char manual[64 * KIB];
-    FILE *file = fopen(path, "r");
-    assert_non_null(file);
-    assert_in_range(fread(manual, 1, sizeof manual, file), 1, sizeof manual - 1);
-    fclose(file);
-
-    for (const struct setting *row = settings; row < settings + setting_count; row++) {
-        struct writer line = {.env = fixture->env};
-        write_text(&line, "\n");
-        if (row->topic_key != NULL) write_cell(&line, row->topic_key, "");
-        write_cell(&line, row->key, "none");
-        write_cell(&line, row->fallback, row->fallback != NULL ? "empty" : "none");
-        write_allowed(&line, row);
-        if (strstr(manual, (const char *)line.data) == NULL) fail_msg("lacks%s", line.data);
-        writer_free(&line);
-    }
-    size_t lines = 0;
-    for (const char *at = manual; (at = strstr(at, "\n| `")) != NULL; at++) lines++;
-    assert_int_equal(lines, setting_count);
-}
-
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void) {
@@ -394,7 +345,6 @@ int main(void) {
         TEST(test_topic_settings),
         TEST(test_ratios),
         TEST(test_rows_are_sound),
-        TEST(test_manual_matches_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

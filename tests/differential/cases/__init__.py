@@ -1,0 +1,20 @@
+"""Importing a module registers its cases."""
+
+from . import (  # noqa: F401
+    admin,
+    cluster,
+    commits,
+    configs,
+    consumers,
+    fetch,
+    groups,
+    lifetime,
+    offsets,
+    outages,
+    produce,
+    topics,
+    walks,
+)
+from .registry import CASES
+
+__all__ = ["CASES"]

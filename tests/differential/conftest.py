@@ -1,0 +1,106 @@
+"""The two clusters, and the summary of what the cases reached."""
+
+import re
+import shutil
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from codec import Codec
+from harness.cluster import COMBINED, Cluster
+from harness.programs import DEFAULT_KLAMM, ROOT, Kafka, Klamm
+
+# With one voter, the same node leads the quorum in both clusters, whichever broker stops.
+ROLES = [COMBINED, "broker", "broker"]
+SETTINGS = dict(each.split("=") for each in Kafka.overrides) | {
+    "auto.leader.rebalance.enable": "false",
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 30000,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 100,
+    "replica.fetch.backoff.ms": 50,
+    "replica.fetch.wait.max.ms": 100,
+}
+
+
+@dataclass
+class Tally:
+    """What klamm has answered so far."""
+
+    cases: set = field(default_factory=set)
+    requests: int = 0
+    successes: set = field(default_factory=set)  # Of (API, version).
+    errors: dict = field(default_factory=lambda: defaultdict(set))  # The APIs of each code.
+    excuses: Counter = field(default_factory=Counter)
+
+
+TALLY = pytest.StashKey[Tally]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--klamm", type=Path, default=DEFAULT_KLAMM, help="the klamm program")
+    parser.addoption("--seed", type=int, default=1, help="of the random sequences")
+
+
+def pytest_configure(config):
+    config.stash[TALLY] = Tally()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    tally = config.stash[TALLY]
+    header = (ROOT / "core/protocol/errors.h").read_text()
+    names = {int(code): name for name, code in re.findall(r"KAFKA_(\w+) = (-?\d+)", header)}
+    terminalreporter.section(f"{tally.requests} requests reached {len(tally.errors)} error codes")
+    for code, apis in sorted(tally.errors.items()):
+        terminalreporter.line(f"{code:4} {names[code]}: {', '.join(sorted(apis))}")
+
+
+def start_cluster(implementation, directory, started):
+    cluster = Cluster(implementation, directory, ROLES, {})
+    started.append(cluster)
+    for node in cluster.nodes:
+        node.configure({**cluster.identity_of(node), **SETTINGS, "broker.rack": f"rack-{node.id}"})
+    cluster.format()
+    cluster.start()
+    return cluster
+
+
+@pytest.fixture(scope="session")
+def tally(pytestconfig):
+    return pytestconfig.stash[TALLY]
+
+
+@pytest.fixture(scope="session")
+def codec():
+    codec = Codec()
+    yield codec
+    codec.close()
+
+
+@pytest.fixture(scope="session")
+def threads():
+    with ThreadPoolExecutor(2) as executor:
+        yield executor
+
+
+@pytest.fixture(scope="session")
+def clusters(request, tmp_path_factory):
+    """Kafka's and klamm's. Their directories are kept if anything fails."""
+    directory = tmp_path_factory.mktemp("clusters")
+    started = []
+    try:
+        yield [
+            start_cluster(implementation, directory / implementation.name, started)
+            for implementation in (Kafka(), Klamm(request.config.getoption("klamm").resolve()))
+        ]
+    finally:
+        for cluster in started:
+            cluster.close()
+    problems = [problem for cluster in started for problem in cluster.problems()]
+    if problems:
+        pytest.fail("\n".join([str(directory), *problems]), pytrace=False)
+    if not request.session.testsfailed:
+        shutil.rmtree(directory)

@@ -1,0 +1,219 @@
+"""What a case talks to: one cluster, with a record of every reply."""
+
+import base64
+import itertools
+import random
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from codec import ZERO_ID, Struct, definitions, name_of, version_range
+from harness import wire
+from normal import Normaliser
+
+CLOSED = Struct(connection="closed")
+REPLY_TIMEOUT_S = 30
+PATIENCE_S = 30
+POLL_INTERVAL_S = 0.01
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str = ZERO_ID
+
+
+@dataclass
+class Exchange:
+    label: str
+    api: str
+    version: int
+    request: dict[str, Any]
+    reply: dict[str, Any]  # Normalised.
+
+
+class Link:
+    """A connection, opened again whenever the broker has closed it."""
+
+    def __init__(self, codec, node):
+        self.codec, self.node = codec, node
+        self.connection = None
+        self.numbers = itertools.count(1)
+
+    def close(self):
+        if self.connection is not None:
+            self.connection.socket.close()
+        self.connection = None
+
+    def send(self, api, version, fields, claimed_version=None):
+        self.connection = self.connection or self.node.connect(REPLY_TIMEOUT_S)
+        number = next(self.numbers)
+        request = bytearray(self.codec.encode(api, version, number, fields))
+        if claimed_version is not None:
+            request[2:4] = claimed_version.to_bytes(2, "big")
+        self.connection.socket.sendall(wire.frame(request))
+        return number
+
+    def receive(self, api, version, number):
+        try:
+            return self.codec.decode(api, version, number, self.connection.receive_frame())
+        except ConnectionError:
+            self.close()
+            return CLOSED
+
+    def call(self, api, version, fields):
+        number = self.send(api, version, fields)
+        if fields.get("acks") != 0:
+            return self.receive(api, version, number)
+        # Nothing answers it, so the fate of the next request shows whether it was refused.
+        try:
+            is_open = self.call("ApiVersions", 0, {}) is not CLOSED
+        except ConnectionError:
+            self.close()
+            is_open = False
+        return Struct(connection="open") if is_open else CLOSED
+
+
+def advertised_versions(codec, cluster):
+    link = Link(codec, cluster.node(1))
+    reply = link.call("ApiVersions", 0, {})
+    link.close()
+    return {name_of(api.apiKey): range(api.minVersion, api.maxVersion + 1) for api in reply.apiKeys}
+
+
+def encodable(advertised):
+    """Without Produce 0 to 2, which both advertise and neither serves."""
+    return {
+        api: [
+            each for each in versions if each in version_range(definitions()[api]["validVersions"])
+        ]
+        for api, versions in advertised.items()
+    }
+
+
+class Peer:
+    """A case must send both of its peers the same sequence, whatever ids they hand out.
+
+    A request goes to node 1 unless `at` names another. Its version is `version` if given, else
+    the one under test if its API is, else the newest.
+    """
+
+    def __init__(self, codec, cluster, versions, prefix, seed, past_ms):
+        self.codec, self.cluster, self.versions = codec, cluster, versions
+        self.prefix = prefix  # Of every name, so that cases can share a cluster.
+        self.random = random.Random(seed)
+        self.past_ms = past_ms  # A time for records, which is the same for both clusters.
+        self.subject, self.version = None, None
+        self.normaliser = Normaliser(cluster)
+        self.links = {node.id: Link(codec, node) for node in cluster.nodes}
+        self.transcript = []
+
+    def close(self):
+        for link in self.links.values():
+            link.close()
+
+    def name(self, suffix):
+        return f"{self.prefix}-{suffix}"
+
+    def made_up_id(self):
+        return base64.urlsafe_b64encode(self.random.randbytes(16)).decode().rstrip("=")
+
+    def version_of(self, api, version=None):
+        if version is not None:
+            return version
+        return self.version if api == self.subject else self.versions[api][-1]
+
+    def note(self, label, api, version, request, reply):
+        normal = self.normaliser.value("", reply)
+        self.transcript.append(Exchange(label, api, version, request, normal))
+
+    def call(self, api, /, at=1, version=None, until=None, **fields):
+        """Off the record. Repeats the request until its reply satisfies `until`."""
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            reply = self.links[at].call(api, self.version_of(api, version), fields)
+            if until is None or until(reply):
+                return reply
+            if time.monotonic() > deadline:
+                name = self.cluster.implementation.name
+                raise TimeoutError(f"{name} still answers {api} {fields} with {reply}")
+            time.sleep(POLL_INTERVAL_S)
+
+    def ask(self, label, api, /, at=1, version=None, until=None, view=None, **fields):
+        """Like `call`, and the reply is compared: all of it, or what `view` makes of it."""
+        reply = self.call(api, at, version, until, **fields)
+        shown = view(reply) if view and reply is not CLOSED else reply
+        self.note(label, api, self.version_of(api, version), fields, shown)
+        return reply
+
+    def begin(self, label, api, /, at=1, version=None, **fields):
+        """Sends a request that will wait. Returns the function that takes its reply."""
+        version = self.version_of(api, version)
+        link = self.links[object()] = Link(self.codec, self.cluster.node(at))
+        number = link.send(api, version, fields)
+
+        def finish():
+            reply = link.receive(api, version, number)
+            self.note(label, api, version, fields, reply)
+            return reply
+
+        return finish
+
+    def own(self, field, key):
+        """A view without the entries that other cases left in the cluster."""
+        return lambda reply: (
+            reply | {field: [each for each in reply[field] if each[key].startswith(self.name(""))]}
+        )
+
+    def catch_up(self):
+        """Waits until every running broker has applied what the controller has committed."""
+        topics = [{"topicName": "__cluster_metadata", "partitions": [{}]}]
+        quorum = self.call("DescribeQuorum", version=0, topics=topics)
+        last = quorum.topics[0].partitions[0].highWatermark - 1
+        for node in self.cluster.live_brokers():
+            self.call(
+                "ApiVersions",
+                at=node.id,
+                version=3,
+                until=lambda reply: reply.finalizedFeaturesEpoch >= last,
+                clientSoftwareName="a",
+                clientSoftwareVersion="1",
+            )
+
+    def await_replica(self, topic, index, at, end_offset=0):
+        """Waits until that broker's replica is open, and has committed up to `end_offset`."""
+
+        def is_ready(reply):
+            partition = reply.responses[0].partitions[0]
+            return partition.errorCode == 0 and partition.highWatermark >= end_offset
+
+        partitions = [{"partition": index, "fetchOffset": end_offset}]
+        topics = [{"topic": topic.name, "partitions": partitions}]
+        self.call("Fetch", at=at, version=12, until=is_ready, topics=topics)
+
+    def create(self, name, *replicas, configs=None):
+        """Each list of `replicas` makes a partition. With none there is one, on node 1."""
+        replicas = replicas or ([1],)
+        request = {
+            "name": name,
+            "numPartitions": -1,
+            "replicationFactor": -1,
+            "assignments": [
+                {"partitionIndex": index, "brokerIds": ids} for index, ids in enumerate(replicas)
+            ],
+            "configs": [{"name": key, "value": str(each)} for key, each in (configs or {}).items()],
+        }
+        (created,) = self.call("CreateTopics", version=7, topics=[request]).topics
+        assert created.errorCode == 0, created
+        topic = Topic(name, created.topicId)
+        self.normaliser.alias("topic", topic.id)
+        self.catch_up()
+        for index, ids in enumerate(replicas):
+            for node_id in ids:
+                self.await_replica(topic, index, node_id)
+        return topic
+
+    def topic(self, suffix, *replicas, configs=None):
+        return self.create(self.name(suffix), *replicas, configs=configs)
+
+    def unknown_topic(self):
+        return Topic(self.name("unknown"), self.made_up_id())

@@ -1,0 +1,88 @@
+"""Runs each case on Apache Kafka and on klamm, and compares the replies."""
+
+import time
+import zlib
+
+import pytest
+
+from cases import CASES
+from compare import LISTED, mismatches
+from harness.records import now_ms
+from normal import error_codes
+from peer import Peer, advertised_versions, encodable
+
+HOUR_MS = 3_600_000
+SHOWN_MISMATCHES_MAX = 30
+
+
+@pytest.fixture(scope="session")
+def versions(codec, clusters):
+    """Those that klamm advertises."""
+    return encodable(advertised_versions(codec, clusters[1]))
+
+
+@pytest.fixture
+def whole_tally(tally):
+    if len(tally.cases) < len(CASES):
+        pytest.skip("not every case has run")
+    return tally
+
+
+def run_case(case, peer):
+    prefix = peer.prefix
+    try:
+        for version in peer.versions[case.api] if case.api else [None]:
+            peer.subject, peer.version = case.api, version
+            peer.prefix = f"{prefix}-v{version}" if case.api else prefix
+            case.run(peer)
+    finally:
+        peer.close()
+
+
+def count(tally, transcript):
+    for exchange in transcript:
+        codes = set(error_codes(exchange.reply))
+        tally.requests += 1
+        if codes == {0}:
+            tally.successes.add((exchange.api, exchange.version))
+        for code in codes - {0}:
+            tally.errors[code].add(exchange.api)
+
+
+def report(unlisted):
+    lines = [str(mismatch)[:400] for mismatch in unlisted[:SHOWN_MISMATCHES_MAX]]
+    first = f"The first was asked: {unlisted[0].exchange.request}"[:2000]
+    return "\n".join([f"{len(unlisted)} differences are not in differences.toml:", *lines, first])
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_replies_agree(case, codec, clusters, versions, threads, tally, pytestconfig):
+    seed = f"{case.name} {pytestconfig.getoption('seed')}"
+    prefix = f"{zlib.crc32(str(time.time()).encode()):08x}"
+    past_ms = now_ms() - HOUR_MS
+    kafka, klamm = (Peer(codec, each, versions, prefix, seed, past_ms) for each in clusters)
+    runs = [threads.submit(run_case, case, peer) for peer in (kafka, klamm)]
+    crashes = [crash for run in runs if (crash := run.exception())]
+
+    tally.cases.add(case.name)
+    count(tally, klamm.transcript)
+    unlisted = []
+    for mismatch in mismatches(kafka.transcript, klamm.transcript):
+        tally.excuses.update(excuses := mismatch.excuses())
+        if not excuses:
+            unlisted.append(mismatch)
+    if crashes:
+        print(report(unlisted) if unlisted else "The replies agreed until then.")
+        raise crashes[0]
+    if unlisted:
+        pytest.fail(report(unlisted), pytrace=False)
+
+
+def test_every_advertised_version_succeeded(versions, whole_tally):
+    advertised = {(api, version) for api, each in versions.items() for version in each}
+    assert sorted(advertised - whole_tally.successes) == [], "these need a case in cases/"
+
+
+def test_every_listed_difference_was_seen(whole_tally):
+    patterns = [pattern for difference in LISTED for pattern in difference["patterns"]]
+    assert [pattern for pattern in patterns if not whole_tally.excuses[pattern]] == []
