@@ -1,6 +1,7 @@
 /* The input is a server.properties. Each of its lines is also tried as the setting of a topic and
  * as a cluster-wide default. */
 #include "config/config.h"
+#include "config/describe.h"
 #include "config/properties.h"
 #include "config/setting.h"
 #include "fuzz/support/target.h"
@@ -56,18 +57,24 @@ static void require_complete(const struct config *config) {
                 "an advertised listener has no usable host");
 }
 
-static void set_on_topic(const struct property *property) {
+static void set_on_topic(const struct property *property, const struct config *defaults,
+                         struct arena *arena) {
     struct bytes key = bytes_of_string(property->key), value = bytes_of_string(property->value);
     struct topic_config config = topic_config_default();
     struct config_error error;
     topic_config_set_default(&config, key, value, &error);
     if (!topic_config_set(&config, key, value, &error)) return;
 
-    struct topic_setting setting;
-    for (size_t i = 0; topic_config_describe(&config, i, &setting); i++)
-        require(strcmp(setting.key, property->key) != 0 ||
-                    topic_config_set(&config, key, bytes_of_string(setting.value), &error),
-                "%s is described as %s, which cannot be set", setting.key, setting.value);
+    struct override override = {key, value};
+    struct map overrides = {.env = arena->env}, none = {.env = arena->env};
+    map_put(&overrides, key, &override);
+    struct config_entries entries =
+        config_describe_topic(&(struct config_layers){&overrides, &none, &none, defaults}, arena);
+    FOR_EACH (entry, entries)
+        require(
+            !bytes_equal(entry->name, key) || topic_config_set(&config, key, entry->value, &error),
+            "%s is described as %.*s, which cannot be set", property->key, BYTES_ARG(entry->value));
+    map_free(&overrides);
 }
 
 static void run(struct sandbox *sandbox, struct bytes input) {
@@ -80,8 +87,10 @@ static void run(struct sandbox *sandbox, struct bytes input) {
 
     struct arena arena = {.env = sandbox->env};
     struct properties properties;
+    struct config *defaults = config_load(sandbox->env, &(struct config_source){0}, &error);
     if (properties_parse(&arena, input, &properties))
-        FOR_EACH (property, properties) set_on_topic(property);
+        FOR_EACH (property, properties) set_on_topic(property, defaults, &arena);
+    config_free(defaults);
     arena_free(&arena);
 }
 

@@ -370,27 +370,13 @@ static const struct {
     const char *word;
     void (*parse)(struct words *words, struct scenario *scenario);
 } directives[] = {
-    {"duration", parse_duration},
-    {"recovery", parse_recovery},
-    {"nodes", parse_nodes},
-    {"set", parse_set},
-    {"topic", parse_topic},
-    {"producer", parse_producer},
-    {"consumer", parse_consumer},
-    {"watcher", parse_watcher},
-    {"deleter", parse_deleter},
-    {"churn", parse_churn},
-    {"operator", parse_operator},
-    {"grower", parse_grower},
-    {"group", parse_group},
-    {"fault", parse_fault},
-    {"at", parse_at},
-    {"expect", parse_expect},
-    {"overspend", parse_overspend},
-    {"buggify", parse_buggify},
-    {"name", parse_name},
-    {"seed", parse_seed},
-    {"bug", parse_bug},
+    {"duration", parse_duration}, {"recovery", parse_recovery},   {"nodes", parse_nodes},
+    {"set", parse_set},           {"topic", parse_topic},         {"producer", parse_producer},
+    {"consumer", parse_consumer}, {"watcher", parse_watcher},     {"deleter", parse_deleter},
+    {"churn", parse_churn},       {"operator", parse_operator},   {"grower", parse_grower},
+    {"group", parse_group},       {"fault", parse_fault},         {"at", parse_at},
+    {"expect", parse_expect},     {"overspend", parse_overspend}, {"buggify", parse_buggify},
+    {"name", parse_name},         {"seed", parse_seed},           {"bug", parse_bug},
 };
 
 static void parse_line(struct words *words, struct scenario *scenario) {

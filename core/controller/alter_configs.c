@@ -22,7 +22,7 @@ struct revision {
 };
 
 #define REFUSE(revision, ...)                                                                      \
-    config_edit_refuse((revision)->edit, (revision)->reply_arena, __VA_ARGS__)
+    (config_edit_refuse((revision)->edit, (revision)->reply_arena, __VA_ARGS__), false)
 
 static bool find_topic(struct revision *revision) {
     struct bytes name = revision->edit->name;
@@ -89,7 +89,7 @@ static bool propose(struct revision *revision, struct bytes key, struct bytes va
     if (value.data != NULL && !check_value(revision, key, value)) return false;
     if (!check_min_isr(revision, key, value)) return false;
     struct bytes old = override_find(revision->current, key);
-    if ((old.data == NULL) != (value.data == NULL) || !bytes_equal(old, value))
+    if (old.data == NULL || value.data == NULL ? old.data != value.data : !bytes_equal(old, value))
         *ARENA_PUSH(&revision->arena, revision->records) =
             (struct config_record){revision->edit->type, revision->edit->name, key, value};
     return true;

@@ -11,7 +11,7 @@ enum {
 };
 
 bool inbox_next_size(const struct inbox *inbox, uint32_t *size) {
-    if (inbox->end - inbox->start < FRAME_PREFIX_SIZE) return false;
+    if (inbox->buffer == NULL || inbox->end - inbox->start < FRAME_PREFIX_SIZE) return false;
     *size = load_u32(inbox->buffer->data + inbox->start);
     return true;
 }

@@ -55,7 +55,7 @@ struct node {
 struct raft_listener feed_listener(struct node *node);
 
 /* lifecycle.c: the task that registers the broker and keeps its session. */
-void lifecycle_run(struct task *task, void *node);
+void lifecycle_run(struct task *task, void *argument);
 /* After that task has ended: asks the controller to move our leaders, for a bounded time. */
 void lifecycle_leave(struct task *task, struct node *node);
 

@@ -87,8 +87,9 @@ static void describe_page(const struct node *node, struct request *request,
     int64_t room =
         MIN(MAX(body->response_partition_limit, 1), node->config->max_request_partition_size_limit);
     const struct bytes_array names = names_wanted(node->image, request);
-    for (size_t i = 0; i < names.count && !response->next_cursor.is_present; i++) {
-        struct bytes name = names.items[i];
+    FOR_EACH (wanted, names) {
+        if (response->next_cursor.is_present) break;
+        struct bytes name = *wanted;
         bool is_resumed = bytes_equal(name, body->cursor.topic_name);
         if (room > 0)
             room = describe_topic(node->image, request, name,
