@@ -195,6 +195,7 @@ def test_lags_and_ratio_decide_when_to_compact(tidy):
     assert [table.read() for table in waiting] == [table.written for table in waiting]
 
 
+@pytest.mark.klamm_only  # Kafka saves its start offsets once a minute, so the records return.
 def test_compacted_log_and_start_offset_survive_a_kill(tidy):
     table = Table(tidy, {"cleanup.policy": "compact,delete"})
     for number in range(8):
