@@ -130,7 +130,11 @@ def reassignments(peer):
         reassign(peer, "cancel", topic, (1, None))
         list_reassignments(peer, "one left")
     list_reassignments(peer, "done", until=lambda reply: not reply.topics)
-    describe(peer, "outcome", topic)
+
+    def has_moved(reply):  # The controller has said so, but a Kafka broker may not show it yet.
+        return 1 not in reply.topics[0].partitions[0].replicaNodes
+
+    describe(peer, "outcome", topic, until=has_moved)
 
 
 def unregister(peer, broker):
