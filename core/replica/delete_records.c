@@ -142,11 +142,7 @@ void replicas_handle_delete_records(struct replicas *replicas, struct request *r
     const struct delete_records_request *body = request->body;
     size_t count = 0;
     FOR_EACH (topic, body->topics) count += topic->partitions.count;
-    if (count > REQUEST_PARTITIONS_MAX) {
-        request_refuse(request, "its DeleteRecords names more than %d partitions",
-                       REQUEST_PARTITIONS_MAX);
-        return;
-    }
+    if (replicas_refuse_if_too_wide(request, count)) return;
 
     struct deletion *deletion = ARENA_NEW(&request->arena, struct deletion);
     deletion->replicas = replicas;

@@ -355,10 +355,7 @@ void replicas_handle_fetch(struct replicas *replicas, struct request *request) {
     const struct fetch_request *body = request->body;
     size_t count = 0;
     FOR_EACH (topic, body->topics) count += topic->partitions.count;
-    if (count > REQUEST_PARTITIONS_MAX) {
-        request_refuse(request, "its Fetch names more than %d partitions", REQUEST_PARTITIONS_MAX);
-        return;
-    }
+    if (replicas_refuse_if_too_wide(request, count)) return;
 
     struct fetch *fetch = ARENA_NEW(&request->arena, struct fetch);
     fetch->replicas = replicas;

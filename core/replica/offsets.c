@@ -168,11 +168,7 @@ void replicas_handle_list_offsets(struct replicas *replicas, struct request *req
     const struct list_offsets_request *body = request->body;
     size_t count = 0;
     FOR_EACH (topic, body->topics) count += topic->partitions.count;
-    if (count > REQUEST_PARTITIONS_MAX) {
-        request_refuse(request, "its ListOffsets names more than %d partitions",
-                       REQUEST_PARTITIONS_MAX);
-        return;
-    }
+    if (replicas_refuse_if_too_wide(request, count)) return;
     struct listing *listing = ARENA_NEW(&request->arena, struct listing);
     *listing = (struct listing){replicas, request};
     task_spawn(replicas->env, &replicas->tasks, offsets_list, listing);
@@ -182,11 +178,7 @@ void replicas_handle_offset_for_leader_epoch(struct replicas *replicas, struct r
     const struct offset_for_leader_epoch_request *body = request->body;
     size_t count = 0;
     FOR_EACH (topic, body->topics) count += topic->partitions.count;
-    if (count > REQUEST_PARTITIONS_MAX) {
-        request_refuse(request, "its OffsetForLeaderEpoch names more than %d partitions",
-                       REQUEST_PARTITIONS_MAX);
-        return;
-    }
+    if (replicas_refuse_if_too_wide(request, count)) return;
     struct offset_for_leader_epoch_response response = offset_for_leader_epoch_response_default();
     FOR_EACH (topic, body->topics) {
         struct offset_for_leader_epoch_response_topic *answers =

@@ -289,11 +289,7 @@ void replicas_handle_produce(struct replicas *replicas, struct request *request)
 
     size_t count = 0;
     FOR_EACH (topic, body->topic_data) count += topic->partition_data.count;
-    if (count > REQUEST_PARTITIONS_MAX) {
-        request_refuse(request, "its Produce names more than %d partitions",
-                       REQUEST_PARTITIONS_MAX);
-        return;
-    }
+    if (replicas_refuse_if_too_wide(request, count)) return;
     ARENA_RESERVE(arena, produce->items, count);
 
     size_t cost = 0;

@@ -201,3 +201,10 @@ void replicas_free(struct task *task, struct replicas *replicas) {
     ARRAY_FREE(replicas->env, replicas->missing);
     fetch_sessions_free(&replicas->sessions);
 }
+
+bool replicas_refuse_if_too_wide(struct request *request, size_t partition_count) {
+    if (partition_count <= REQUEST_PARTITIONS_MAX) return false;
+    request_refuse(request, "its %s names more than %d partitions", request->api->name,
+                   REQUEST_PARTITIONS_MAX);
+    return true;
+}

@@ -66,6 +66,9 @@ void replicas_free(struct task *task, struct replicas *replicas);
 /* NULL if the broker has no such replica now. */
 struct partition *replicas_find(const struct replicas *replicas, struct partition_key key);
 
+/* True if the request names more than REQUEST_PARTITIONS_MAX partitions, and has been ended. */
+bool replicas_refuse_if_too_wide(struct request *request, size_t partition_count);
+
 void replicas_handle_produce(struct replicas *replicas, struct request *request);
 void replicas_handle_fetch(struct replicas *replicas, struct request *request);
 void replicas_handle_delete_records(struct replicas *replicas, struct request *request);
