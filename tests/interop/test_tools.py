@@ -204,7 +204,7 @@ def test_configs_tool_sets_the_log_level(trio, tool):
     unheard = trio.create_topic()
     tool("configs", logger, "--alter --add-config root=INFO")
     heard = trio.create_topic()
-    assert f"{heard.name}-0" in trio.node(2).log()
+    trio.wait_for("a line on the new topic", lambda: f"{heard.name}-0:" in trio.node(2).log())
     assert f"{unheard.name}-0:" not in trio.node(2).log()
 
 
