@@ -10,12 +10,28 @@
 #include "replica/throttle.h"
 
 struct partition;
+struct verification;
 
 /* Either may be NULL. */
 struct replicas_observer {
     void *context;
     void (*partition_led)(void *context, const struct partition *partition);
     void (*watermark_raised)(void *context, const struct partition *partition);
+};
+
+/* How the coordinators take part in transactions. Any may be NULL. */
+struct transaction_hooks {
+    void *context;
+    /* Sends AddPartitionsToTxn for the items that are asked. It calls verification_answered exactly
+     * once, never inside this call, and within a bounded time, also when the node stops. An item
+     * that got no answer has COORDINATOR_NOT_AVAILABLE or NETWORK_EXCEPTION. */
+    void (*ask_coordinator)(void *context, struct verification *verification);
+    /* False while a coordinator of this led partition could not replay a marker, as when it is
+     * loading. The marker is refused with NOT_LEADER_OR_FOLLOWER, and will be sent again. */
+    bool (*admits_marker)(void *context, const struct partition *partition);
+    /* The log has just accepted this marker, which has its offset. See txn_marker_parse. */
+    void (*marker_appended)(void *context, const struct partition *partition,
+                            const struct batch *batch);
 };
 
 /* The node sets the first group of fields, zeroes the rest and calls replicas_init. */
@@ -26,6 +42,7 @@ struct replicas {
     struct log_dir *log_dir;
     struct controller_link *controller;
     struct replicas_observer observer;
+    struct transaction_hooks transactions;
 
     int64_t broker_epoch; /* -1 until replicas_start. */
     bool stopped;
