@@ -3,6 +3,7 @@
 #include "controller/state.h"
 
 #include "base/probe.h"
+#include "metadata/directories.h"
 #include "protocol/messages/alter_partition.h"
 
 struct alteration {
@@ -21,9 +22,11 @@ static struct int32_array proposed_isr(const struct alter_partition_request_part
 
 static bool members_are_eligible(const struct controller *controller,
                                  const struct alter_partition_request_partition *proposal,
+                                 const struct image_partition *partition,
                                  const struct int32_array *isr) {
     FOR_EACH (id, *isr)
-        if (!image_broker_is_active(controller->image, *id)) return false; /* KIP-841. */
+        if (!image_replica_is_active(controller->image, partition, *id))
+            return false; /* KIP-841. */
     if (BUG(controller->env, "stale-broker-epoch")) return true;
     /* What an earlier incarnation had fetched says nothing about this one's log (KIP-903). */
     FOR_EACH (member, proposal->new_isr_with_epochs) {
@@ -59,7 +62,7 @@ static enum kafka_error check(const struct alteration *alteration,
     if (!ids_are_valid(isr, &partition->replicas) || !ids_contain(isr, partition->leader) ||
         !recovery_state_is_legal(proposal, partition, isr))
         return KAFKA_INVALID_REQUEST;
-    if (!members_are_eligible(alteration->controller, proposal, isr))
+    if (!members_are_eligible(alteration->controller, proposal, partition, isr))
         return KAFKA_INELIGIBLE_REPLICA;
     return KAFKA_NONE;
 }

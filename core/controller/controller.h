@@ -33,6 +33,8 @@ void controller_on_commit(struct controller *controller, int64_t end_offset);
 /* Each takes over the request, and answers NOT_CONTROLLER if the controller is not active. */
 void controller_handle_broker_registration(struct controller *controller, struct request *request);
 void controller_handle_broker_heartbeat(struct controller *controller, struct request *request);
+void controller_handle_assign_replicas_to_dirs(struct controller *controller,
+                                               struct request *request);
 void controller_handle_alter_partition(struct controller *controller, struct request *request);
 void controller_handle_allocate_producer_ids(struct controller *controller,
                                              struct request *request);

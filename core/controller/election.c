@@ -2,6 +2,7 @@
 
 #include "base/probe.h"
 #include "controller/reassignment.h"
+#include "metadata/directories.h"
 #include "metadata/features.h"
 
 struct election_rules election_rules_make(const struct image *image,
@@ -21,11 +22,12 @@ static struct int32_array only(struct arena *arena, int32_t id) {
     return ids;
 }
 
-static struct int32_array only_active(const struct image *image, const struct int32_array *ids,
-                                      struct arena *arena) {
+static struct int32_array only_active(const struct image *image,
+                                      const struct image_partition *partition,
+                                      const struct int32_array *ids, struct arena *arena) {
     struct int32_array active = {0};
     FOR_EACH (id, *ids)
-        if (image_broker_is_active(image, *id)) *ARENA_PUSH(arena, active) = *id;
+        if (image_replica_is_active(image, partition, *id)) *ARENA_PUSH(arena, active) = *id;
     return active;
 }
 
@@ -46,7 +48,8 @@ static struct int32_array still_complete(const struct election_rules *rules,
 static bool elect_from(const struct election_rules *rules, const struct image_partition *partition,
                        const struct int32_array *candidates, int32_t *leader) {
     FOR_EACH (id, partition->replicas) {
-        if (!ids_contain(candidates, *id) || !image_broker_is_active(rules->image, *id)) continue;
+        if (!ids_contain(candidates, *id) || !image_replica_is_active(rules->image, partition, *id))
+            continue;
         *leader = *id;
         return true;
     }
@@ -119,7 +122,7 @@ struct election election_hold(const struct election_rules *rules,
         state.isr = ids_within(claims, &state.replicas, arena);
         isr = &state.isr;
     }
-    struct int32_array active = only_active(rules->image, isr, arena);
+    struct int32_array active = only_active(rules->image, &state, isr, arena);
     if (reassignment_can_end(&state, &active)) {
         state = reassignment_end(rules->image, &state, arena);
         active = ids_within(&active, &state.replicas, arena);

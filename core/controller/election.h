@@ -8,12 +8,12 @@
 #include "metadata/image.h"
 
 struct election_rules {
-    const struct image *image; /* Tells which brokers are active. */
+    const struct image *image; /* Tells which replicas are active. */
     int64_t min_isr;           /* Capped here at the number of replicas. */
     bool elr_enabled;
     bool unclean_enabled;
     bool prefers_first; /* The first replica takes over from another leader, if it is in sync. */
-    int32_t unclean_broker; /* Has restarted uncleanly, and is not active; or -1. */
+    int32_t unclean_broker; /* May have lost records, and is not active; or -1. */
 };
 
 /* In order of preference. */

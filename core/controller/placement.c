@@ -1,5 +1,7 @@
 #include "controller/placement.h"
 
+#include "metadata/directories.h"
+
 struct placement_broker {
     int32_t id;
     size_t rack; /* The index of the first broker in the same rack. */
@@ -86,6 +88,5 @@ struct int32_array placement_next(struct placement *placement, size_t replica_co
 
 /* A broker with several directories picks one itself, and says so later (KIP-858). */
 struct uuid placement_directory(const struct image_broker *broker) {
-    const struct uuid unassigned = {.bytes[15] = 1};
-    return broker->directories.count == 1 ? broker->directories.items[0] : unassigned;
+    return broker->directories.count == 1 ? broker->directories.items[0] : DIRECTORY_UNASSIGNED;
 }

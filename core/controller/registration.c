@@ -2,6 +2,7 @@
 #include "controller/state.h"
 
 #include "base/probe.h"
+#include "metadata/directories.h"
 #include "protocol/messages/broker_registration.h"
 #include "raft/raft.h"
 
@@ -11,7 +12,6 @@ enum {
     BROKER_LISTENERS_MAX = 32,
     BROKER_FEATURES_MAX = 64,
     BROKER_DIRECTORIES_MAX = 256,
-    RESERVED_DIRECTORY_IDS = 100,
 };
 
 static bool supports(const struct broker_registration_request *registration,
@@ -33,12 +33,6 @@ static bool supports_cluster(const struct broker_registration_request *registrat
     return true;
 }
 
-static bool directories_contain(const struct uuid_array *directories, struct uuid id) {
-    FOR_EACH (directory, *directories)
-        if (uuid_equal(*directory, id)) return true;
-    return false;
-}
-
 static bool directories_overlap(const struct uuid_array *a, const struct uuid_array *b) {
     FOR_EACH (directory, *a)
         if (directories_contain(b, *directory)) return true;
@@ -52,8 +46,7 @@ static const char *directories_problem(const struct broker_registration_request 
     for (size_t i = 0; i < directories->count; i++) {
         const struct uuid_array earlier = {.items = directories->items, .count = i};
         const struct uuid *id = &directories->items[i];
-        if (load_u64(id->bytes) == 0 && load_u64(id->bytes + 8) < RESERVED_DIRECTORY_IDS)
-            return "its directory.id is a reserved one";
+        if (directory_is_reserved(*id)) return "its directory.id is a reserved one";
         if (directories_contain(&earlier, *id)) return "two of its directories have the same id";
     }
     MAP_FOR_EACH (const struct image_broker, other, &image->brokers)

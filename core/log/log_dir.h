@@ -9,6 +9,7 @@
 
 /* Read-only. */
 struct log_dir {
+    struct uuid id;                /* The owner sets it. */
     int64_t previous_broker_epoch; /* From the clean-shutdown marker, or -1. */
     struct list logs;              /* Of struct log, through `link`. */
 };

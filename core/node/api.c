@@ -34,6 +34,7 @@ const struct api apis[] = {
     {&broker_registration_api,     .on_controller = {.controller = controller_handle_broker_registration}},
     {&broker_heartbeat_api,        .on_controller = {.controller = controller_handle_broker_heartbeat}},
     {&allocate_producer_ids_api,   .on_controller = {.controller = controller_handle_allocate_producer_ids}},
+    {&assign_replicas_to_dirs_api, .on_controller = {.controller = controller_handle_assign_replicas_to_dirs}},
 
     /* Groups. */
     {&offset_commit_api,            {.groups = group_handle_offset_commit}},

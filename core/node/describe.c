@@ -1,6 +1,7 @@
 /* Metadata and DescribeCluster: where things are, from the committed image. */
 #include "node/parts.h"
 
+#include "metadata/directories.h"
 #include "protocol/messages/describe_cluster.h"
 #include "protocol/messages/metadata.h"
 
@@ -48,7 +49,8 @@ static void describe_partition(const struct image *image, struct request *reques
     out->replica_nodes = state->replicas;
     out->isr_nodes = state->isr;
     FOR_EACH (id, state->replicas)
-        if (live_endpoint(image_broker(image, *id), request) == NULL)
+        if (live_endpoint(image_broker(image, *id), request) == NULL ||
+            image_replica_is_offline(image, state, *id))
             *ARENA_PUSH(&request->arena, out->offline_replicas) = *id;
     if (request->version == 0 && out->offline_replicas.count > 0) {
         /* The oldest clients expect an address for every replica that they are told of. */

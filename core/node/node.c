@@ -118,6 +118,7 @@ static void node_open(struct task *task, void *argument) {
         return;
     }
     node->replicas.log_dir = node->log_dir = log_dir_open(task, config);
+    if (node->log_dir != NULL) node->log_dir->id = node->storage.directory_id;
     if (node->log_dir != NULL && !node->stopping)
         task_spawn(node->env, &node->lifecycle_task, lifecycle_run, node);
 }

@@ -2,6 +2,7 @@
 #include "node/parts.h"
 
 #include "base/sort.h"
+#include "metadata/directories.h"
 #include "protocol/messages/describe_topic_partitions.h"
 
 static int name_compare(const void *left, const void *right) {
@@ -49,7 +50,8 @@ static void describe_partition(const struct image *image, struct request *reques
     out->eligible_leader_replicas = state->elr;
     out->last_known_elr = state->last_known_elr;
     FOR_EACH (id, state->replicas)
-        if (live_endpoint(image_broker(image, *id), request) == NULL)
+        if (live_endpoint(image_broker(image, *id), request) == NULL ||
+            image_replica_is_offline(image, state, *id))
             *ARENA_PUSH(&request->arena, out->offline_replicas) = *id;
 }
 

@@ -1,6 +1,7 @@
 #include "replica/isr.h"
 
 #include "base/probe.h"
+#include "metadata/directories.h"
 #include "protocol/messages/alter_partition.h"
 
 enum { PROPOSALS_PER_REQUEST_MAX = 1000, REFUSED_BACKOFF_MS = 200, ALTER_PARTITION_VERSION = 3 };
@@ -25,7 +26,9 @@ static bool member_is_caught_up(const struct partition *partition, const struct 
 /* KIP-841 and KIP-903: the incarnation that fetched is the one that is registered and active. */
 static bool member_is_eligible(const struct partition *partition, const struct member *member) {
     const struct image *image = partition->replicas->image;
-    return image_broker_is_active(image, member->id) &&
+    const struct image_partition *state =
+        image_partition(image_topic_by_id(image, partition->key.topic_id), partition->key.index);
+    return state != NULL && image_replica_is_active(image, state, member->id) &&
            (member->broker_epoch == -1 ||
             member->broker_epoch == image_broker(image, member->id)->epoch);
 }

@@ -35,6 +35,7 @@ struct partition {
     enum role role;
     int32_t leader_id, leader_epoch, partition_epoch;
     bool is_throttled; /* As leader, towards followers outside the ISR; or as such a follower. */
+    bool is_lost;      /* See assignment_set_lost. */
     /* Checked whenever the role, an epoch, the watermark or an end of a log has changed. */
     struct purgatory_key waiters;
     struct timer timer;          /* A leader's check for laggards; a follower's backoff. */

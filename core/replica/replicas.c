@@ -1,12 +1,13 @@
 #include "replica/replicas.h"
 
 #include "base/probe.h"
+#include "replica/assignment.h"
 #include "replica/fetcher.h"
 #include "replica/isr.h"
 
 void replicas_init(struct replicas *replicas) {
     replicas->broker_epoch = -1;
-    replicas->partitions.env = replicas->fetchers.env = replicas->env;
+    replicas->partitions.env = replicas->fetchers.env = replicas->misassigned.env = replicas->env;
     fetch_sessions_init(&replicas->sessions, replicas->env,
                         (size_t)replicas->config->max_incremental_fetch_session_cache_slots);
 }
@@ -54,6 +55,7 @@ static void replicas_reconcile(struct replicas *replicas, struct partition_key k
         map_put(&replicas->partitions, BYTES_OF(key), partition);
     }
     partition_apply_metadata(partition);
+    assignment_check(replicas, key);
 }
 
 static void replicas_reconcile_topic(struct replicas *replicas, const struct image_topic *topic) {
@@ -177,6 +179,7 @@ void replicas_start(struct replicas *replicas, int64_t broker_epoch) {
         replicas->may_have_strays = replicas->housekeeping = true;
         task_spawn(replicas->env, &replicas->tasks, replicas_keep_house, replicas);
         task_spawn(replicas->env, &replicas->tasks, isr_send_proposals, replicas);
+        task_spawn(replicas->env, &replicas->tasks, assignment_send, replicas);
         log_dir_start_upkeep(replicas->log_dir);
     }
     replicas->broker_epoch = broker_epoch;
@@ -198,6 +201,8 @@ void replicas_free(struct task *task, struct replicas *replicas) {
                             LIST_POP(&replicas->retired, struct partition, retired_link));
     map_free(&replicas->partitions);
     map_free(&replicas->fetchers);
+    MAP_FOR_EACH (struct partition_key, key, &replicas->misassigned) memory_free(task->env, key);
+    map_free(&replicas->misassigned);
     ARRAY_FREE(replicas->env, replicas->missing);
     fetch_sessions_free(&replicas->sessions);
 }
