@@ -151,7 +151,7 @@ def kafka_fields(
 ) -> list[WireField]:
     fields = []
     for spec in specs:
-        if version not in versions(spec["versions"]):
+        if version not in versions(spec.get("versions") or spec["taggedVersions"]):
             continue
         kind = spec["type"]
         element = kind.removeprefix("[]")
