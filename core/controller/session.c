@@ -7,6 +7,7 @@
 #include "controller/state.h"
 
 #include "base/probe.h"
+#include "metadata/directories.h"
 #include "metadata/record.h"
 #include "protocol/messages/broker_heartbeat.h"
 #include "raft/raft.h"
@@ -142,6 +143,30 @@ static bool grant_wishes(struct controller *controller, const struct image_broke
     return true;
 }
 
+/* True if that started a sweep. A record cannot say that no directory is left, but then the broker
+ * stops (KIP-858). */
+static bool drop_failed_directories(struct controller *controller, const struct call *call,
+                                    const struct image_broker *broker) {
+    const struct broker_heartbeat_request *heartbeat = call->request->body;
+    struct broker_registration_change_record record = {.broker_id = broker->id,
+                                                       .broker_epoch = broker->epoch,
+                                                       .fenced = FLAG_UNCHANGED,
+                                                       .in_controlled_shutdown = FLAG_UNCHANGED};
+    FOR_EACH (id, broker->directories)
+        if (!directories_contain(&heartbeat->offline_log_dirs, *id))
+            *ARENA_PUSH(&call->request->arena, record.log_dirs) = *id;
+    if (record.log_dirs.count == broker->directories.count || record.log_dirs.count == 0)
+        return false;
+
+    PROBE(controller->env, "directory-reported-offline");
+    log_warn(controller->env, "A log directory of broker %" PRId32 " has failed; it has %zu left.",
+             record.broker_id, record.log_dirs.count);
+    journal_write(controller, &broker_registration_change_record_schema, &record);
+    journal_flush(controller);
+    sweep_start(controller, -1, "a log directory of broker %" PRId32 " failed", record.broker_id);
+    return true;
+}
+
 static const void *fail(struct request *request, enum kafka_error error) {
     struct broker_heartbeat_response *response =
         ARENA_NEW(&request->arena, struct broker_heartbeat_response);
@@ -158,7 +183,9 @@ static const void *decide(struct controller *controller, struct call *call) {
 
     struct session *session = session_renew(controller, broker->id);
     session->metadata_offset = MAX(session->metadata_offset, heartbeat->current_metadata_offset);
-    if (grant_wishes(controller, broker, heartbeat)) return NULL;
+    if (drop_failed_directories(controller, call, broker) ||
+        grant_wishes(controller, broker, heartbeat))
+        return NULL;
     if (broker->in_controlled_shutdown && !broker->fenced)
         continue_shutdown(controller, call, broker, session);
 

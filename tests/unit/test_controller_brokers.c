@@ -230,6 +230,10 @@ static void test_inherited_sessions(void **state) {
         /* Even the only replica, after a clean stop, never resumes its old leader epoch. */
         assert_int_equal(the_partition(rig)->leader, NO_LEADER);
         rig_pass_time(rig, 0, digits);
+        if (!rows[i].same_directory) {
+            assert_int_equal(the_partition(rig)->leader, NO_LEADER);
+            assert_int_equal(rig_assign(rig, rows[i].id, 0, test_uuid(77)), KAFKA_NONE);
+        }
         assert_int_equal(the_partition(rig)->leader, rows[i].id);
         assert_int_equal(the_partition(rig)->leader_epoch, 2);
         rig_free(rig);

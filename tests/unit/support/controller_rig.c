@@ -126,6 +126,7 @@ static void dispatch(struct controller *controller, struct request *request) {
         {&broker_heartbeat_api, controller_handle_broker_heartbeat},
         {&alter_partition_api, controller_handle_alter_partition},
         {&allocate_producer_ids_api, controller_handle_allocate_producer_ids},
+        {&assign_replicas_to_dirs_api, controller_handle_assign_replicas_to_dirs},
         {&create_topics_api, controller_handle_create_topics},
         {&delete_topics_api, controller_handle_delete_topics},
         {&create_partitions_api, controller_handle_create_partitions},
@@ -253,4 +254,18 @@ const char *rig_state(struct rig *rig, int32_t index) {
                                       test_digits(&partition->isr), test_digits(&partition->elr),
                                       test_digits(&partition->last_known_elr))
         .data;
+}
+
+enum kafka_error rig_assign(struct rig *rig, int32_t id, int32_t index, struct uuid directory) {
+    struct assign_replicas_to_dirs_request body = {id, rig->epochs[id]};
+    struct assign_replicas_to_dirs_request_directory *listed =
+        ARENA_PUSH(&rig->arena, body.directories);
+    listed->id = directory;
+    struct assign_replicas_to_dirs_request_topic *topic = ARENA_PUSH(&rig->arena, listed->topics);
+    topic->topic_id = rig_topic(rig, "t")->id;
+    ARENA_PUSH(&rig->arena, topic->partitions)->partition_index = index;
+    const struct assign_replicas_to_dirs_response *response =
+        rig_call(rig, &assign_replicas_to_dirs_api, &body);
+    if (response->error_code != KAFKA_NONE) return response->error_code;
+    return response->directories.items[0].topics.items[0].partitions.items[0].error_code;
 }

@@ -60,3 +60,5 @@ const struct image_topic *rig_topic(const struct rig *rig, const char *name);
 /* A committed partition of "t" as "leader/ISR/ELR/last known leader", with "-" for no leader. The
  * text lasts as long as the rig. */
 const char *rig_state(struct rig *rig, int32_t index);
+/* The broker says that it has that partition of "t" in that directory. */
+enum kafka_error rig_assign(struct rig *rig, int32_t id, int32_t index, struct uuid directory);
