@@ -2,11 +2,12 @@
 
 import re
 import socket
+from pathlib import Path
 
 import pytest
 
 from harness.cluster import COMBINED
-from harness.messages import METADATA
+from harness.messages import METADATA, PRODUCE
 from harness.node import stop
 from harness.records import build, values_of
 from harness.wire import HOST
@@ -65,6 +66,33 @@ def test_override_beats_the_file(lone):
             "the topic", lambda: connection.describe("t", allow_auto_topic_creation=True).partitions
         )
     assert len(partitions) == 5
+
+
+@pytest.mark.parametrize(("level", "says_ready"), [("info", True), ("warn", False)])
+def test_log_level_silences_what_is_below_it(lone, level, says_ready):
+    (node,) = lone.nodes
+    node.start(serve(node, node.config, klamm_log_level=level))
+    lone.wait_for_brokers()
+    stop(node)
+    assert ("is ready" in node.log()) == says_ready
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_disk_threads_are_limited(lone, limit):
+    (node,) = lone.nodes
+    node.start(serve(node, node.config, num_io_threads=limit))
+    lone.wait_for_brokers()
+    topic = lone.create_topic(8, configs={"flush.messages": 1})
+    partitions = [{"index": index, "records": build([b"synced"])} for index in range(8)]
+
+    def threads_after_eight_syncs():
+        with node.connect() as connection:
+            connection.call(PRODUCE, topics=[topic.entry(*partitions)])
+        names = Path(f"/proc/{node.process.pid}/task").glob("*/comm")
+        return [name.read_text() for name in names].count("klamm-disk\n")
+
+    lone.wait_for("the threads to start", lambda: threads_after_eight_syncs() >= limit)
+    assert threads_after_eight_syncs() == limit
 
 
 def test_file_may_be_saved_by_a_windows_editor(lone):

@@ -27,6 +27,8 @@ check_structure() {
 
 check_docs() { build/venv/bin/python tools/update_docs.py --check build/bin/klamm-tables; }
 
+check_settings() { tests/lint/settings-tested.sh build/bin/klamm-tables; }
+
 # core/ is compiled twice, and clang-tidy would read it twice: keep the build that has the probes.
 check_tidy() {
     mkdir -p build/tidy
@@ -40,7 +42,7 @@ END
         --extra-arg=-fno-caret-diagnostics
 }
 
-(($# > 0)) || set -- layout scripts python structure docs tidy
+(($# > 0)) || set -- layout scripts python structure docs settings tidy
 failed=()
 for name; do "check_$name" || failed+=("$name"); done
 if ((${#failed[@]} > 0)); then

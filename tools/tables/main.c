@@ -1,5 +1,5 @@
 /* klamm-tables prints the table of APIs or of settings, a row a line with tabs between its cells,
- * for tools/update_docs.py. */
+ * for tools/update_docs.py; or the keys of the settings that have an effect, for the lint. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,13 +51,20 @@ static void print_setting(const struct setting *row) {
     printf("\n");
 }
 
+static void print_if_honoured(const struct setting *row) {
+    if (row->lack == NULL && row->idle == NULL && row->synonym_of == NULL)
+        printf("%s\n", row->key != NULL ? row->key : row->topic_key);
+}
+
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "apis") == 0) {
         for (size_t i = 0; i < api_count; i++) print_api(&apis[i]);
     } else if (argc == 2 && strcmp(argv[1], "settings") == 0) {
         for (size_t i = 0; i < setting_count; i++) print_setting(&settings[i]);
+    } else if (argc == 2 && strcmp(argv[1], "honoured") == 0) {
+        for (size_t i = 0; i < setting_count; i++) print_if_honoured(&settings[i]);
     } else {
-        fprintf(stderr, "Usage: klamm-tables apis|settings\n");
+        fprintf(stderr, "Usage: klamm-tables apis|settings|honoured\n");
         return 2;
     }
     return 0;
