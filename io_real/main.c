@@ -8,6 +8,7 @@
 
 #include "base/writer.h"
 #include "config/properties.h"
+#include "io_real/offline.h"
 #include "io_real/real.h"
 #include "node/node.h"
 #include "node/storage.h"
@@ -18,6 +19,8 @@ static const char usage[] =
     "Usage: klamm serve [FILE] [--override KEY=VALUE]...\n"
     "       klamm format --cluster-id ID --config FILE [--ignore-formatted]\n"
     "                    [--override KEY=VALUE]...\n"
+    "       klamm check DIRECTORY... [--json]\n"
+    "       klamm dump FILE... [--json] [--batches] [--as-KIND]\n"
     "       klamm random-uuid\n"
     "       klamm --help | --version\n"
     "\n"
@@ -26,15 +29,20 @@ static const char usage[] =
     "             data in ./klamm-data.\n"
     "format       Prepares a node's directories. Each node of a larger cluster needs it once,\n"
     "             with the same ID. --ignore-formatted accepts directories that are prepared.\n"
+    "check        Verifies a stopped node's log directory, or one partition, and changes nothing.\n"
+    "dump         Prints a segment, an index, a snapshot or a partition's directory. --batches\n"
+    "             leaves out the records. KIND says what those are, where the directory's name\n"
+    "             does not: data, metadata, offsets or transactions.\n"
     "random-uuid  Prints a new ID.\n"
     "\n"
-    "Exit status: 0 on success, 1 on failure, 2 on bad usage.\n";
+    "Exit status: 0 on success, 1 on failure or damage, 2 on bad usage.\n";
 
 struct arguments {
     const char *file, *cluster_id;
     bool ignore_formatted;
     const char *overrides[OVERRIDES_MAX];
     size_t override_count;
+    struct offline_command offline;
 };
 
 PRINTF_LIKE(1, 2)
@@ -136,7 +144,6 @@ static void server_run(const struct config *config) {
                                       .context = &server,
                                   });
     struct env *env = &server.runtime.env;
-    log_info(env, "Records are kept until their topic is deleted.");
     struct node_hooks hooks = {.context = &server, .stopped = server_on_stopped};
     server.node = node_start(env, config, &hooks);
     real_run(server.runtime.real);
@@ -152,15 +159,23 @@ static bool command_serve(struct runtime *runtime, const struct arguments *argum
     return true;
 }
 
-struct formatting {
+/* A command that is one task. */
+struct errand {
     struct runtime *runtime;
     const struct arguments *arguments;
     struct config *config;
     bool succeeded;
 };
 
+static bool errand_run(struct errand *errand, task_fn *run) {
+    struct task_group tasks = {0};
+    task_spawn(&errand->runtime->env, &tasks, run, errand);
+    real_run(errand->runtime->real);
+    return errand->succeeded;
+}
+
 static void formatting_run(struct task *task, void *argument) {
-    struct formatting *formatting = argument;
+    struct errand *formatting = argument;
     const struct arguments *arguments = formatting->arguments;
     formatting->succeeded =
         storage_format(task, formatting->config, bytes_of_string(arguments->cluster_id),
@@ -169,13 +184,21 @@ static void formatting_run(struct task *task, void *argument) {
 }
 
 static bool command_format(struct runtime *runtime, const struct arguments *arguments) {
-    struct formatting formatting = {runtime, arguments, load_config(&runtime->env, arguments)};
+    struct errand formatting = {runtime, arguments, load_config(&runtime->env, arguments)};
     if (formatting.config == NULL) return false;
-    struct task_group tasks = {0};
-    task_spawn(&runtime->env, &tasks, formatting_run, &formatting);
-    real_run(runtime->real);
+    errand_run(&formatting, formatting_run);
     config_free(formatting.config);
     return formatting.succeeded;
+}
+
+static void reading_run(struct task *task, void *argument) {
+    struct errand *reading = argument;
+    reading->succeeded = offline_run(task, &reading->arguments->offline);
+    real_stop(reading->runtime->real);
+}
+
+static bool command_read(struct runtime *runtime, const struct arguments *arguments) {
+    return errand_run(&(struct errand){runtime, arguments}, reading_run);
 }
 
 static bool command_random_uuid(struct runtime *runtime, const struct arguments *arguments) {
@@ -201,6 +224,8 @@ static const struct command {
 } commands[] = {
     {"serve", "oh", true, command_serve},
     {"format", "tcgoh", false, command_format},
+    {"check", NULL, true, command_read},
+    {"dump", NULL, true, command_read},
     {"random-uuid", "h", false, command_random_uuid},
 };
 
@@ -247,11 +272,22 @@ static void parse_arguments(const struct command *command, int count, char **wor
         exit_with_usage("format needs --config");
 }
 
+static void parse_offline(int count, char **words, struct offline_command *command) {
+    const char *refused = offline_parse(count, words, command);
+    if (refused != NULL && (strcmp(refused, "--help") == 0 || strcmp(refused, "-h") == 0))
+        exit_after_printing(usage);
+    if (refused != NULL) exit_with_usage("%s does not take %s", words[0], refused);
+    if (command->path_count == 0) exit_with_usage("%s needs a path", words[0]);
+}
+
 int main(int count, char **words) {
     if (count < 2) exit_with_usage("a command is needed");
     const struct command *command = find_command(words[1]);
     struct arguments arguments = {0};
-    parse_arguments(command, count - 1, words + 1, &arguments);
+    if (command->run == command_read)
+        parse_offline(count - 1, words + 1, &arguments.offline);
+    else
+        parse_arguments(command, count - 1, words + 1, &arguments);
 
     struct runtime runtime;
     runtime_open(&runtime, (struct real_options){.log_level = LOG_INFO});

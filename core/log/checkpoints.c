@@ -36,6 +36,14 @@ static bool checkpoint_decode(struct bytes text, enum checkpoint_kind kind, stru
     return lines_ended_well(&lines);
 }
 
+const char *checkpoint_file_name(enum checkpoint_kind kind) {
+    return file_names[kind];
+}
+
+bool checkpoint_read(struct bytes text, enum checkpoint_kind kind, struct map *hints) {
+    return checkpoint_decode(text, kind, NULL) && checkpoint_decode(text, kind, hints);
+}
+
 bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct map *hints) {
     for (enum checkpoint_kind kind = 0; kind < CHECKPOINT_KINDS; kind++) {
         struct path path = path_format("%s/%s", checkpoints->directory, file_names[kind]);
@@ -45,11 +53,8 @@ bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct
         if (status == STATUS_NOT_FOUND) continue;
         if (status != STATUS_TOO_LARGE && !disk_check(checkpoints->env, status, "read", path.text))
             return false;
-        if (checkpoint_decode(writer_bytes(text), kind, NULL)) {
-            checkpoint_decode(writer_bytes(text), kind, hints);
-        } else {
+        if (!checkpoint_read(writer_bytes(text), kind, hints))
             log_warn(checkpoints->env, "%s is damaged; rebuilding it from the logs.", path.text);
-        }
     }
     return true;
 }

@@ -24,6 +24,10 @@ struct checkpoints {
     uint64_t requested, completed;
 };
 
+const char *checkpoint_file_name(enum checkpoint_kind kind);
+/* Adds one file's offsets to `hints`, or gives false and adds none. */
+bool checkpoint_read(struct bytes text, enum checkpoint_kind kind, struct map *hints);
+
 /* Fills `hints`, from "topic-partition" to a struct recovery_hints that the caller frees. A file
  * that is missing or damaged tells nothing. False if a disk error has stopped the node. */
 bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct map *hints);

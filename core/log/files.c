@@ -78,7 +78,7 @@ bool store_sync_directory(struct task *task, struct store *store) {
     return store_check(store, fs_sync_directory(task, store->directory), "sync", store->directory);
 }
 
-static bool topic_id_decode(struct bytes text, struct uuid *id) {
+bool topic_id_decode(struct bytes text, struct uuid *id) {
     struct lines lines = {.rest = text};
     return bytes_equal_string(lines_word(&lines, '\n'), "version: 0") &&
            bytes_equal_string(lines_word(&lines, ' '), "topic_id:") &&

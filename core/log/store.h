@@ -145,6 +145,7 @@ bool store_unlink(struct task *task, struct store *store, const char *path);
 bool store_unlink_index(struct task *task, struct store *store, int64_t base_offset);
 bool store_sync_directory(struct task *task, struct store *store);
 
+bool topic_id_decode(struct bytes text, struct uuid *id);
 /* Leaves the id zero if there is no partition.metadata. */
 bool store_load_topic_id(struct task *task, struct store *store);
 bool store_save_topic_id(struct task *task, struct store *store, struct uuid topic_id);

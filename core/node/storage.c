@@ -72,6 +72,10 @@ static const char *parse_meta(struct arena *arena, struct bytes text, struct dir
     return NULL;
 }
 
+const char *storage_meta_problem(struct arena *arena, struct bytes text) {
+    return parse_meta(arena, text, &(struct directory){0}, &(int64_t){0});
+}
+
 static bool read_meta(struct task *task, const struct config *config, struct directory *directory) {
     struct path path = path_format("%s/%s", directory->path, meta_name);
     struct writer text = {.env = task->env};

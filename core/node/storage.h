@@ -2,6 +2,7 @@
  * that names the cluster and the node it belongs to, and a .lock that keeps other processes out. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/task.h"
 #include "base/uuid.h"
 #include "config/config.h"
@@ -25,3 +26,6 @@ bool storage_format(struct task *task, const struct config *config, struct bytes
 bool storage_open(struct task *task, const struct config *config, struct storage *storage);
 /* Harmless on zeroed memory and after a failure. */
 void storage_close(struct env *env, struct storage *storage);
+
+/* What is wrong with the text of a meta.properties, or NULL. */
+const char *storage_meta_problem(struct arena *arena, struct bytes text);

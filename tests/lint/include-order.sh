@@ -4,6 +4,7 @@
 set -euo pipefail
 
 order='base protocol record config log net purgatory metadata raft controller replica coordinator node'
+order+=' inspect'
 
 cd "$1"
 # shellcheck disable=SC2016 # The dollars are awk's.

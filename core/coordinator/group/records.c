@@ -30,6 +30,12 @@ static_assert(offsetof(struct consumer_group_member_metadata_key, member_id) ==
                   offsetof(struct offset_commit_key, topic),
               "a key's name is its second field");
 
+void group_record_schemas(int16_t type, const struct schema **key, const struct schema **value) {
+    if (type < 0 || (size_t)type >= COUNT_OF(formats)) return;
+    *key = formats[type].key;
+    *value = formats[type].value;
+}
+
 void group_key_encode(const struct group_key *key, struct writer *writer) {
     struct offset_commit_key fields = {key->group_id, key->name, key->partition};
     write_int16(writer, (int16_t)key->type);

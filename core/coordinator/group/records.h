@@ -36,6 +36,9 @@ union group_value {
     struct consumer_group_regular_expression_value pattern;
 };
 
+/* Leaves both as they are, or NULL, for a type that we do not read. */
+void group_record_schemas(int16_t type, const struct schema **key, const struct schema **value);
+
 void group_key_encode(const struct group_key *key, struct writer *writer);
 /* `value` is the type's member of union group_value. The version is the one that Kafka writes. */
 void group_value_encode(enum group_record_type type, const void *value, struct writer *writer);
