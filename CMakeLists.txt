@@ -74,6 +74,9 @@ if(EXISTS ${CMAKE_SOURCE_DIR}/sim/main.c)
     target_link_libraries(klamm-sim sim)
 endif()
 
+add_executable(klamm-history EXCLUDE_FROM_ALL tests/soak/main.c)
+target_link_libraries(klamm-history sim io_real)
+
 add_executable(klamm-tables EXCLUDE_FROM_ALL tools/tables/main.c)
 target_link_libraries(klamm-tables core)
 

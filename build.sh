@@ -17,6 +17,7 @@ test [STAGE]...    Run these stages, or all: lint unit threads scenarios fuzz cl
 conformance        Run the tests that need Java, Go, Node.js or Apache Kafka.
 docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
+soak [MINUTES]     Kill, pause and cut off real nodes under checked load for that long (30).
 bench [NAME]       Measure klamm and Apache Kafka under the same loads.
 install PREFIX     Build, then copy the programs to PREFIX/bin.
 END
@@ -249,6 +250,7 @@ command_conformance() {
     interop -m java
     interop --broker=kafka
     "$python" -m pytest -q "$root/tests/differential"
+    command_soak 1
 }
 
 command_docs() {
@@ -264,6 +266,14 @@ command_fuzz() {
     cd "$root"
     compile_flavour fuzz
     sanitized fuzz/run.sh "$seconds"
+}
+
+command_soak() {
+    local minutes=${1-30}
+    [[ $# -le 1 && $minutes =~ ^[1-9][0-9]{0,2}$ ]] || bad_usage "soak takes 1 to 999 minutes"
+    compile_plain klamm klamm-history
+    need_clients
+    "$python" -m pytest -q -s "$root/tests/interop/soak.py" --soak-seconds=$((minutes * 60))
 }
 
 command_bench() {

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "fuzz/support/batches.h"
 #include "fuzz/support/files.h"
+#include "fuzz/support/inspection.h"
 #include "fuzz/support/pieces.h"
 #include "fuzz/support/target.h"
 
@@ -166,6 +167,7 @@ static void trial_run(struct task *task, void *argument) {
     struct trial *trial = argument;
     trial->task = task;
     fs_make_directories(task, DATA_DIRECTORY);
+    inspect_everything(task, DATA_DIRECTORY);
     struct log_dir *dir = log_dir_open(task, config);
     if (dir == NULL) return;
     LIST_FOR_EACH (struct log, log, &dir->logs, link)
@@ -185,4 +187,5 @@ static void run(struct sandbox *sandbox, struct bytes input) {
     sandbox_run(sandbox, trial_run, &(struct trial){sandbox});
 }
 
-const struct fuzz_target fuzz_target = {.aims = "core/log", seed, mutate, cross_pieces, run};
+const struct fuzz_target fuzz_target = {
+    .aims = "core/log core/inspect", seed, mutate, cross_pieces, run};

@@ -2,6 +2,7 @@
  * that starts on it may halt with a reason; otherwise it must stop cleanly, and answer if it gets
  * ready. */
 #include "fuzz/support/files.h"
+#include "fuzz/support/inspection.h"
 #include "fuzz/support/live.h"
 #include "fuzz/support/messages.h"
 #include "fuzz/support/pieces.h"
@@ -34,6 +35,7 @@ static void run(struct sandbox *sandbox, struct bytes input) {
     struct live live;
     live_format(sandbox);
     files_restore(sandbox->host, LIVE_METADATA_DIRECTORY, input);
+    sandbox_run(sandbox, inspect_everything, LIVE_METADATA_DIRECTORY);
     if (live_start(&live, sandbox)) {
         world_run_until(sandbox->world, world_now_ms(sandbox->world) + SERVING_MS);
         live_require_answers(&live);

@@ -121,15 +121,16 @@ static void print_summary(const struct audit *audit, const char *path) {
 bool inspect_check(struct task *task, const char *path, struct printer *printer) {
     const char *name = strrchr(path, '/') + 1;
     bool is_whole = exists(task, path, "meta.properties");
-    if (!is_whole && !names_partition(name)) {
+    struct path directory =
+        path_format("%.*s", (int)(is_whole ? strlen(path) : (size_t)(name - 1 - path)), path);
+    if (!is_whole && !exists(task, path, "partition.metadata") &&
+        !(names_partition(name) && exists(task, directory.text, "meta.properties"))) {
         log_error(task->env,
                   "%s has no meta.properties. Name a directory from log.dirs or "
                   "metadata.log.dir, or one partition in it.",
                   path);
         return false;
     }
-    struct path directory =
-        path_format("%.*s", (int)(is_whole ? strlen(path) : (size_t)(name - 1 - path)), path);
     io_handle lock = IO_NO_HANDLE;
     if (!lock_out_node(task, directory.text, &lock)) return false;
 

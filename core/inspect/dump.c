@@ -55,7 +55,7 @@ static void print_batch(struct printer *printer, const struct stretch *stretch) 
 static void print_part(struct printer *printer, const char *name, struct part part,
                        struct bytes raw) {
     if (part.schema != NULL)
-        print_message(printer, name, part.schema, part.message);
+        print_fields(printer, name, part.schema, part.message);
     else
         print_bytes(printer, name, raw);
 }

@@ -118,7 +118,7 @@ static void print_value(struct printer *printer, const char *name, const struct 
     case FIELD_STRING:
     case FIELD_BYTES:
     case FIELD_RECORDS: print_bytes(printer, name, *(const struct bytes *)value); break;
-    case FIELD_STRUCT: print_message(printer, name, field->schema, value); break;
+    case FIELD_STRUCT: print_fields(printer, name, field->schema, value); break;
     }
 }
 
@@ -135,8 +135,8 @@ static void print_array(struct printer *printer, const struct field *field, cons
     print_close(printer, ']');
 }
 
-void print_message(struct printer *printer, const char *name, const struct schema *schema,
-                   const void *message) {
+void print_fields(struct printer *printer, const char *name, const struct schema *schema,
+                  const void *message) {
     print_open(printer, name, '{');
     for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
          field++) {

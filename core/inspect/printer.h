@@ -36,5 +36,5 @@ void print_open(struct printer *printer, const char *name, char bracket);
 void print_close(struct printer *printer, char bracket);
 
 /* Every field of a decoded message. */
-void print_message(struct printer *printer, const char *name, const struct schema *schema,
-                   const void *message);
+void print_fields(struct printer *printer, const char *name, const struct schema *schema,
+                  const void *message);
