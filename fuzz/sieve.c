@@ -1,8 +1,11 @@
 /* The input is record batches, which go through both of the cleaner's passes. What comes out must
- * be readable, and hold exactly the records that a plain search says must stay. */
-#include "log/sieve.h"
+ * be readable, and hold exactly the records that a plain search says must stay, and every marker
+ * whose transaction had a batch. */
 #include "fuzz/support/batches.h"
 #include "fuzz/support/target.h"
+#include "log/producers.h"
+#include "log/txn_walk.h"
+#include "record/txn_marker.h"
 
 enum { RECORDS_MAX = 400, KEYS = 5, HORIZON_MS = 1000 };
 
@@ -14,6 +17,7 @@ struct seen {
     struct record record;
     struct bytes headers;
     struct batch batch;
+    bool is_aborted;
 };
 
 static void add_keyed_batch(struct workshop *workshop, struct writer *writer, enum codec codec,
@@ -32,6 +36,14 @@ static void add_keyed_batch(struct workshop *workshop, struct writer *writer, en
     env_scratch_free(&own);
 }
 
+static void add_marker(struct writer *writer, bool commits, bool has_horizon) {
+    struct txn_marker marker = {batch_fields_idempotent(0).producer_id, .commits = commits};
+    struct batch batch = txn_marker_build(writer, marker, SAMPLE_TIMESTAMP);
+    uint8_t *data = (uint8_t *)batch.bytes.data;
+    if (has_horizon) data[BATCH_ATTRIBUTES_AT + 1] |= BATCH_DELETE_HORIZON;
+    batch_seal(data, batch.size);
+}
+
 static void seed(struct workshop *workshop) {
     static const int16_t attributes[] = {0, BATCH_DELETE_HORIZON, BATCH_LOG_APPEND_TIME,
                                          BATCH_TRANSACTIONAL};
@@ -41,6 +53,8 @@ static void seed(struct workshop *workshop) {
             write_bytes(&writer, batch_sample(workshop, batch_fields_default(), codec));
             for (int key = 0; key < 3; key++)
                 add_keyed_batch(workshop, &writer, codec, key == 1 ? attributes[i] : 0, 2 * key);
+            for (unsigned marker = 0; marker < 2; marker++)
+                add_marker(&writer, codec % 2 == marker, codec > CODEC_GZIP);
             workshop_add_seed(workshop, workshop_take(workshop, &writer));
         }
     }
@@ -62,23 +76,31 @@ static struct bytes record_headers(const struct record *record) {
     return bytes_make(reader.next, reader.remaining);
 }
 
-static bool is_plain(const struct batch *batch) {
-    return !batch_is_control(batch) && !batch_is_transactional(batch);
+/* `rest` follows the batch. */
+static bool next_marker_aborts(const struct batch *batch, struct bytes rest) {
+    struct txn_marker marker;
+    for (struct batch later;
+         batch_is_transactional(batch) && batch_next(&rest, &later) == STATUS_OK;)
+        if (later.producer_id == batch->producer_id && txn_marker_parse(&later, &marker))
+            return !marker.commits;
+    return false;
 }
 
-/* Of the plain batches below `end_offset`. False if they cannot be read, or are too many. */
+/* Of the data batches below `end_offset`. False if they cannot be read, or are too many. */
 static bool list_records(struct arena *arena, struct bytes batches, int64_t end_offset,
                          struct io_scratch *scratch, struct records *list) {
     for (struct batch batch; batches.size > 0;) {
         struct bytes records;
         if (batch_next(&batches, &batch) != STATUS_OK || !batch_crc_matches(&batch)) return false;
-        if (!is_plain(&batch) || batch.record_count == 0 || batch.base_offset >= end_offset)
+        if (batch_is_control(&batch) || batch.record_count == 0 || batch.base_offset >= end_offset)
             continue;
         if (batch_decompress(&batch, scratch, &records) != STATUS_OK) return false;
+        bool is_aborted = next_marker_aborts(&batch, batches);
         struct record_cursor cursor = record_cursor_make(&batch, arena_copy(arena, records));
         for (struct record record; record_next(&cursor, &record);) {
             if (list->count == RECORDS_MAX) return false;
-            *ARENA_PUSH(arena, *list) = (struct seen){record, record_headers(&record), batch};
+            *ARENA_PUSH(arena, *list) =
+                (struct seen){record, record_headers(&record), batch, is_aborted};
         }
         if (cursor.failed) return false;
     }
@@ -92,11 +114,12 @@ static bool horizon_stands(const struct sieve *sieve, const struct batch *batch)
 static bool must_stay(const struct sieve *sieve, const struct records *all,
                       const struct seen *seen) {
     const struct record *record = &seen->record;
+    if (seen->is_aborted) return false;
     if (record->offset >= sieve->end_offset) return true;
     if (record->key.data == NULL) return false;
     FOR_EACH (other, *all) {
         int64_t offset = other->record.offset;
-        if (offset > record->offset && offset >= sieve->start_offset &&
+        if (!other->is_aborted && offset > record->offset && offset >= sieve->start_offset &&
             offset < sieve->end_offset && other->record.key.data != NULL &&
             bytes_equal(other->record.key, record->key))
             return false;
@@ -129,6 +152,42 @@ static void require_same(const struct sieve *sieve, const struct seen *old,
             "a tombstone lacks its horizon");
 }
 
+/* Whether the producer has a transaction open at the end of those below `offset`. */
+static bool is_open_at(struct bytes batches, int64_t producer_id, int64_t offset) {
+    bool is_open = false;
+    struct txn_marker marker;
+    for (struct batch batch;
+         batch_next(&batches, &batch) == STATUS_OK && batch.base_offset < offset;) {
+        if (batch.producer_id != producer_id || !batch_is_transactional(&batch)) continue;
+        is_open = batch_is_control(&batch) ? is_open && !txn_marker_parse(&batch, &marker) : true;
+    }
+    return is_open;
+}
+
+static void check_marker(const struct sieve *sieve, const struct batch *before, struct bytes input,
+                         struct bytes output) {
+    struct txn_marker old, new;
+    if (!txn_marker_parse(before, &old) || before->base_offset >= sieve->end_offset) return;
+    struct batch after = {.base_offset = -1};
+    for (struct bytes rest = output;
+         after.base_offset < before->base_offset && batch_next(&rest, &after) == STATUS_OK;) {
+    }
+    if (after.base_offset != before->base_offset) {
+        require(!is_open_at(input, old.producer_id, before->base_offset) &&
+                    horizon_stands(sieve, before) && sieve->now_ms >= before->base_timestamp,
+                "the marker at offset %" PRId64 " has gone too early", before->base_offset);
+        return;
+    }
+    require(txn_marker_parse(&after, &new) && new.commits == old.commits &&new.producer_id ==
+                                                  old.producer_id &&new.producer_epoch ==
+                                                  old.producer_epoch &&new.coordinator_epoch ==
+                                                  old.coordinator_epoch,
+            "a marker has changed");
+    require(batch_has_delete_horizon(&after) !=
+                is_open_at(output, old.producer_id, after.base_offset),
+            "a marker has a horizon although its transaction has a batch, or neither");
+}
+
 static void check_output(struct arena *arena, const struct sieve *sieve, struct bytes input,
                          struct bytes output, struct io_scratch *scratch) {
     struct records before = {0}, after = {0};
@@ -143,6 +202,9 @@ static void check_output(struct arena *arena, const struct sieve *sieve, struct 
         require_same(sieve, old, &after.items[count++]);
     }
     require(count == after.count, "a record that should have gone has stayed");
+    struct batch batch;
+    for (struct bytes rest = input; batch_next(&rest, &batch) == STATUS_OK;)
+        check_marker(sieve, &batch, input, output);
 }
 
 /* A scan hands over only batches whose offsets rise. Returns where they end. */
@@ -155,6 +217,24 @@ static int64_t renumber(struct bytes batches) {
     return end;
 }
 
+/* What a log would know once it had appended the batches. */
+static struct outcomes find_outcomes(struct env *env, struct bytes batches) {
+    struct outcomes outcomes = {0};
+    struct producers *producers = producers_create(env);
+    for (struct batch batch; batch_next(&batches, &batch) == STATUS_OK;)
+        outcomes_note(env, &outcomes, producers_apply(producers, &batch, false), 0);
+    producers_free(producers);
+    return outcomes;
+}
+
+static const struct sieve_hint *find_hints(struct arena *arena, struct txn_walk *walk,
+                                           struct bytes batches, bool are_anchors) {
+    ARRAY(struct sieve_hint) hints = {0};
+    for (struct batch batch; batch_next(&batches, &batch) == STATUS_OK;)
+        *ARENA_PUSH(arena, hints) = (struct sieve_hint){are_anchors, txn_walk_step(walk, &batch)};
+    return hints.items;
+}
+
 static void run(struct sandbox *sandbox, struct bytes input) {
     struct arena arena = {.env = sandbox->env};
     struct env_scratch own = env_scratch_make(sandbox->env);
@@ -163,21 +243,25 @@ static void run(struct sandbox *sandbox, struct bytes input) {
 
     /* The settings come from the first leader epoch, which the sieve does not look at. */
     unsigned rules = input.size >= BATCH_MAGIC_AT ? ~(unsigned)input.data[BATCH_MAGIC_AT - 1] : 0;
-    size_t anchor_count = input.size / BATCH_HEADER_SIZE + 1;
     struct sieve sieve = {
         .map = key_map_make(sandbox->env, (rules & 1) != 0 ? KEY_MAP_SIZE_MIN : MIB),
         .start_offset = rules >> 4 & 15,
         .end_offset = renumber(input),
         .now_ms = SAMPLE_TIMESTAMP - ((rules & 2) != 0),
         .horizon_ms = (rules & 4) != 0 ? FOREVER : SAMPLE_TIMESTAMP + HORIZON_MS,
-        .anchors = memset(arena_allocate(&arena, anchor_count), (rules & 8) != 0, anchor_count),
         .next_horizon_ms = FOREVER,
     };
+    struct outcomes outcomes = find_outcomes(sandbox->env, input);
+    struct txn_walk walk;
+    txn_walk_init(&walk, sandbox->env, &outcomes);
+    const struct sieve_hint *hints = sieve.hints =
+        find_hints(&arena, &walk, input, (rules & 8) != 0);
     int64_t end_offset = sieve.end_offset;
     for (sieve.input = input; sieve.input.size > 0 && sieve.status == STATUS_OK;)
         sieve_note(&sieve, &own.scratch);
     require(sieve.end_offset == end_offset || sieve.end_offset > sieve.start_offset,
             "a pass gets nowhere");
+    sieve.hints = hints;
     for (sieve.input = input; sieve.input.size > 0 && sieve.status == STATUS_OK;) {
         sieve_filter(&sieve, &own.scratch);
         write_bytes(&output, job_bytes_view(&sieve.output));
@@ -186,10 +270,16 @@ static void run(struct sandbox *sandbox, struct bytes input) {
         check_output(&arena, &sieve, input, writer_bytes(&output), &own.scratch);
 
     sieve_free(&sieve, &own.scratch);
+    txn_walk_clear(&walk);
+    outcomes_free(sandbox->env, &outcomes);
     writer_free(&output);
     env_scratch_free(&own);
     arena_free(&arena);
 }
 
 const struct fuzz_target fuzz_target = {
-    .aims = "core/log/sieve.c core/log/key_map.c core/record/rewrite.c", seed, mutate, .run = run};
+    .aims = "core/log/sieve.c core/log/key_map.c core/log/txn_walk.c core/record/rewrite.c "
+            "core/record/txn_marker.c",
+    seed,
+    mutate,
+    .run = run};

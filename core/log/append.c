@@ -46,7 +46,8 @@ static void store_append(struct store *store, struct buffer *buffer, const struc
     epochs_note(store->env, &store->epochs, batch, log->assigned_end);
     active->size += (uint32_t)batch->size;
     active->end_offset = log->assigned_end = batch->last_offset + 1;
-    producers_apply(store->producers, batch, false);
+    outcomes_note(store->env, &store->outcomes, producers_apply(store->producers, batch, false),
+                  log->high_watermark);
     queue_push(store, buffer, batch->bytes);
 }
 
@@ -57,15 +58,22 @@ static bool epoch_would_fall(const struct log *log, int32_t epoch) {
 enum kafka_error log_append_as_leader(struct log *log, struct buffer *buffer,
                                       const struct batch *batch, int32_t leader_epoch,
                                       struct log_appended *appended) {
+    return log_append_transactional(log, buffer, batch, leader_epoch, (struct txn_permit){0},
+                                    appended);
+}
+
+enum kafka_error log_append_transactional(struct log *log, struct buffer *buffer,
+                                          const struct batch *batch, int32_t leader_epoch,
+                                          struct txn_permit permit, struct log_appended *appended) {
     struct store *store = store_of(log);
     int64_t delta = batch->last_offset - batch->base_offset;
     *appended = (struct log_appended){.base_offset = -1, .last_offset = -1, .timestamp = -1};
     if (store->failed || delta >= INT64_MAX - log->assigned_end) return KAFKA_KAFKA_STORAGE_ERROR;
     if (epoch_would_fall(log, leader_epoch)) return KAFKA_NOT_LEADER_OR_FOLLOWER;
-    if (batch_is_transactional(batch)) return KAFKA_INVALID_TXN_STATE;
     if (store->checkpoints != NULL && (int64_t)batch->size > log->config.segment_bytes)
         return KAFKA_RECORD_LIST_TOO_LARGE;
-    enum kafka_error error = producers_check(store->producers, batch, log->assigned_end, appended);
+    enum kafka_error error =
+        producers_check(store->producers, batch, permit, log->assigned_end, appended);
     if (error != KAFKA_NONE || appended->duplicate) return error;
 
     struct batch stamped = *batch;
@@ -103,7 +111,7 @@ enum status log_append_as_follower(struct log *log, struct buffer *buffer, struc
         if (!batch_may_follow(store, &batch) || epoch_would_fall(log, batch.leader_epoch) ||
             !batch_crc_matches(&batch))
             return STATUS_MALFORMED;
-        if (batch_is_transactional(&batch)) return STATUS_UNSUPPORTED;
+        if (batch_is_transactional(&batch) && store->checkpoints == NULL) return STATUS_UNSUPPORTED;
         if (batch.base_offset > log->assigned_end) PROBE(store->env, "log-gap-copied");
         store_append(store, buffer, &batch);
     }

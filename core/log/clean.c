@@ -7,7 +7,7 @@
 #include "base/probe.h"
 #include "log/checkpoints.h"
 #include "log/scan.h"
-#include "log/sieve.h"
+#include "log/txn_walk.h"
 #include "log/upkeep.h"
 
 /* How much more a byte may cost to sieve than to copy, roughly. */
@@ -18,7 +18,8 @@ struct cleaning {
     struct store *store;
     uint64_t truncations;
     struct sieve sieve;
-    ARRAY(bool) anchors;
+    ARRAY(struct sieve_hint) hints;
+    struct txn_walk walk, walk_before; /* The second is as of the start of the group. */
 
     int64_t group_end;       /* Of the segments in hand. */
     struct segment *cleaned; /* Pinned. What they become, or NULL during a trial. */
@@ -76,6 +77,37 @@ static struct scan cleaning_begin_scan(const struct cleaning *cleaning, int64_t 
                       read_size);
 }
 
+/* The headers that stay for what they tell whoever reads or copies the log: where a segment ends,
+ * where a leader epoch starts, and what an active producer sent last. */
+static bool batch_is_anchor(const struct cleaning *cleaning, const struct batch *batch) {
+    const struct store *store = cleaning->store;
+    return batch->last_offset + 1 == cleaning->group_end ||
+           epochs_at(&store->epochs, batch->base_offset - 1) != batch->leader_epoch ||
+           (producers_recall(store->producers, batch) && !BUG(store->env, "clean-last-batch"));
+}
+
+static void cleaning_find_hints(struct cleaning *cleaning, bool filters) {
+    struct store *store = cleaning->store;
+    txn_walk_release(&cleaning->walk);
+    cleaning->hints.count = 0;
+    struct bytes rest = cleaning->sieve.input;
+    for (struct batch batch; batch_next(&rest, &batch) == STATUS_OK;) {
+        struct sieve_hint hint = {filters && batch_is_anchor(cleaning, &batch),
+                                  txn_walk_step(&cleaning->walk, &batch)};
+        *ARRAY_PUSH(store->env, cleaning->hints) = hint;
+        if (!filters || hint.txn == NULL || !batch_is_control(&batch)) continue;
+
+        /* An abort with no batches hides nothing. It must be forgotten before its marker goes, or a
+         * consumer would skip that producer's next transaction. */
+        bool is_unmapped = batch.base_offset >= cleaning->sieve.end_offset;
+        if (!hint.txn->had_batches) PROBE(store->env, "cleaner-marker-without-batches");
+        if (is_unmapped) PROBE(store->env, "cleaner-marker-beyond-map");
+        if (!hint.txn->had_batches || (is_unmapped && BUG(store->env, "abort-lost-beyond-map")))
+            outcomes_disown(&store->outcomes, batch.base_offset, batch.last_offset + 1);
+    }
+    cleaning->sieve.hints = cleaning->hints.items;
+}
+
 /* Noting */
 
 static enum status cleaning_note_segment(struct cleaning *cleaning, struct scan *scan) {
@@ -84,6 +116,7 @@ static enum status cleaning_note_segment(struct cleaning *cleaning, struct scan 
     while (status == STATUS_OK &&
            scan->offset < MIN(sieve->end_offset, scan->segment->end_offset)) {
         status = scan_take_run(scan, &sieve->input);
+        if (status == STATUS_OK) cleaning_find_hints(cleaning, false);
         while (status == STATUS_OK && sieve->input.size > 0)
             status = cleaning_sieve(cleaning, scan, job_note);
     }
@@ -102,25 +135,6 @@ static enum status cleaning_note(struct cleaning *cleaning) {
 }
 
 /* Filtering */
-
-/* The headers that stay for what they tell whoever reads or copies the log: where a segment ends,
- * where a leader epoch starts, and what an active producer sent last. */
-static bool batch_is_anchor(const struct cleaning *cleaning, const struct batch *batch) {
-    const struct store *store = cleaning->store;
-    return batch->last_offset + 1 == cleaning->group_end ||
-           epochs_at(&store->epochs, batch->base_offset - 1) != batch->leader_epoch ||
-           (producers_recall(store->producers, batch) && !BUG(store->env, "clean-last-batch"));
-}
-
-static void cleaning_find_anchors(struct cleaning *cleaning) {
-    cleaning->anchors.count = 0;
-    struct bytes rest = cleaning->sieve.input;
-    for (struct batch batch; batch_next(&rest, &batch) == STATUS_OK;) {
-        bool is_anchor = batch_is_anchor(cleaning, &batch);
-        *ARRAY_PUSH(cleaning->store->env, cleaning->anchors) = is_anchor;
-    }
-    cleaning->sieve.anchors = cleaning->anchors.items;
-}
 
 static struct path cleaning_path(const struct cleaning *cleaning) {
     return store_path(cleaning->store, cleaning->cleaned->base_offset, ".log.cleaned");
@@ -157,7 +171,7 @@ static enum status cleaning_filter_segment(struct cleaning *cleaning, struct sca
     enum status status = scan_open_file(scan);
     while (status == STATUS_OK && scan->offset < scan->segment->end_offset) {
         status = scan_take_run(scan, &sieve->input);
-        if (status == STATUS_OK) cleaning_find_anchors(cleaning);
+        if (status == STATUS_OK) cleaning_find_hints(cleaning, true);
         while (status == STATUS_OK && sieve->input.size > 0) {
             status = cleaning_sieve(cleaning, scan, job_filter);
             if (cleaning->cleaned == NULL && sieve->changed) return status;
@@ -170,6 +184,7 @@ static enum status cleaning_filter_segment(struct cleaning *cleaning, struct sca
 static enum status cleaning_filter(struct cleaning *cleaning, int64_t offset) {
     cleaning->sieve.changed = false;
     cleaning->sieve.next_horizon_ms = FOREVER;
+    txn_walk_copy(&cleaning->walk, &cleaning->walk_before);
     enum status status = STATUS_OK;
     while (status == STATUS_OK && offset < cleaning->group_end) {
         if (!cleaning_may_go_on(cleaning)) return STATUS_CANCELLED;
@@ -178,6 +193,13 @@ static enum status cleaning_filter(struct cleaning *cleaning, int64_t offset) {
         status = cleaning_end_scan(&scan, cleaning_filter_segment(cleaning, &scan));
     }
     return status == STATUS_OK && !cleaning_may_go_on(cleaning) ? STATUS_CANCELLED : status;
+}
+
+/* Notes what a later cleaning needs in order to skip the segment that has just been filtered. */
+static void cleaning_describe(const struct cleaning *cleaning, struct segment *segment) {
+    segment->horizon_ms = cleaning->sieve.next_horizon_ms;
+    segment->splits_transaction = map_count(&cleaning->walk.open) > 0;
+    if (segment->splits_transaction) PROBE(segment->env, "cleaner-transaction-spans-groups");
 }
 
 /* Exchanging */
@@ -191,7 +213,7 @@ static enum status cleaning_fill_file(struct cleaning *cleaning) {
     if (status == STATUS_OK && !BUG(cleaning->store->env, "swap-without-sync"))
         status = cleaning_check(cleaning, fs_sync(cleaning->task, cleaned->file));
     cleaned->end_offset = cleaning->group_end;
-    cleaned->horizon_ms = cleaning->sieve.next_horizon_ms;
+    cleaning_describe(cleaning, cleaned);
     return status;
 }
 
@@ -239,14 +261,18 @@ static enum status cleaning_clean_group(struct cleaning *cleaning, size_t first)
     struct sieve *sieve = &cleaning->sieve;
     struct segment *segment = cleaning->store->segments.items[first];
     int64_t base_offset = segment->base_offset, size;
+    if (!BUG(segment->env, "transaction-forgotten-between-groups"))
+        txn_walk_copy(&cleaning->walk_before, &cleaning->walk);
+    txn_walk_clear(&cleaning->walk);
     if (cleaning_take_group(cleaning, first, &size) == 1) {
         /* A segment is rewritten only if something in it changes. */
         bool has_no_dirt = sieve->start_offset >= sieve->end_offset;
-        if (has_no_dirt && segment->horizon_ms > sieve->now_ms) return STATUS_OK;
+        if (has_no_dirt && segment->horizon_ms > sieve->now_ms && !segment->splits_transaction)
+            return STATUS_OK;
         enum status status = cleaning_filter(cleaning, base_offset);
         if (status != STATUS_OK) return status;
         if (!sieve->changed) {
-            segment->horizon_ms = sieve->next_horizon_ms;
+            cleaning_describe(cleaning, segment);
             return STATUS_OK;
         }
     } else {
@@ -263,6 +289,8 @@ static enum status cleaning_run(struct cleaning *cleaning) {
     if (!checkpoints_save(cleaning->task, store->checkpoints)) return STATUS_IO_ERROR;
     enum status status = cleaning_may_go_on(cleaning) ? cleaning_note(cleaning) : STATUS_CANCELLED;
 
+    txn_walk_clear(&cleaning->walk);
+    sieve->markers_have_keys = BUG(store->env, "marker-compacted-by-key");
     sieve->now_ms = env_wall_ms(store->env);
     sieve->horizon_ms = saturating_add(sieve->now_ms, store->log.config.delete_retention_ms);
     if (BUG(store->env, "early-delete-horizon")) sieve->horizon_ms = sieve->now_ms;
@@ -287,10 +315,13 @@ bool store_clean(struct task *task, struct store *store, int64_t end_offset, siz
                   .end_offset = end_offset},
     };
     struct sieve *sieve = &cleaning.sieve;
+    txn_walk_init(&cleaning.walk, env, &store->outcomes);
+    txn_walk_init(&cleaning.walk_before, env, &store->outcomes);
     int64_t began_ms = env_now_ms(env);
     store->is_being_cleaned = true;
     enum status status = cleaning_run(&cleaning);
     store->is_being_cleaned = false;
+    outcomes_trim(&store->outcomes, 0, INT64_MAX);
     if (store_segment_number(store, store->log.start_offset) > 0) store_trim_soon(store);
 
     if (status == STATUS_OK) store->clean_end = MAX(store->clean_end, sieve->end_offset);
@@ -305,6 +336,8 @@ bool store_clean(struct task *task, struct store *store, int64_t end_offset, siz
                  cleaning.size_before, cleaning.size_after, env_now_ms(env) - began_ms);
     size_t cost = sieve->map.capacity * KEY_MAP_SLOT_SIZE;
     task_await(task, (struct io_op){.kind = IO_JOB, .job = {job_free, sieve, cost}});
-    ARRAY_FREE(env, cleaning.anchors);
+    ARRAY_FREE(env, cleaning.hints);
+    txn_walk_clear(&cleaning.walk);
+    txn_walk_clear(&cleaning.walk_before);
     return status == STATUS_OK;
 }

@@ -1,6 +1,6 @@
 /* cleaner.c: decides which log to compact next, and how far. One is cleaned at a time.
  *
- *     | clean | dirty and cleanable | active, uncommitted, unsealed or too young |
+ *     | clean | dirty and cleanable | active, unstable, unsealed or too young |
  *             clean_end             limit */
 #include "base/probe.h"
 #include "log/upkeep.h"
@@ -19,11 +19,13 @@ static int64_t store_dirty_offset(const struct store *store) {
     return MAX(store->clean_end, store->log.start_offset);
 }
 
-/* A record may displace another only once neither a truncation nor a power loss can take it. */
+/* A record may displace another only once neither a truncation nor a power loss can take it, and
+ * its transaction has ended. */
 static size_t store_count_settled(const struct store *store) {
     bool heeds_watermark = !BUG(store->env, "clean-above-watermark");
     return store_segment_number(
-        store, MIN(store->sealed_end, heeds_watermark ? store->log.high_watermark : INT64_MAX));
+        store,
+        MIN(store->sealed_end, heeds_watermark ? log_stable_offset(&store->log) : INT64_MAX));
 }
 
 /* Reads the timestamps that the lag settings need. */
@@ -55,6 +57,7 @@ static bool segment_is_overdue(const struct store *store, const struct segment *
 
 /* Tombstones must go even if nothing more is written (KIP-534). */
 static bool store_has_due_tombstones(const struct store *store, int64_t end_offset) {
+    if (BUG(store->env, "horizon-waits-for-dirt")) return false;
     int64_t now_ms = env_wall_ms(store->env);
     FOR_EACH (segment, store->segments) {
         if ((*segment)->base_offset >= end_offset) break;

@@ -120,9 +120,10 @@ bool store_save_index(struct task *task, struct store *store, struct segment *se
     struct writer offsets = {.env = store->env}, times = {.env = store->env};
     index_encode(&segment->index, &offsets, &times);
 
-    /* Kafka rebuilds both files when .index is missing, so that one goes last. */
+    /* Kafka rebuilds them all when .index is missing, so that one goes last. */
     int64_t base = segment->base_offset;
-    bool saved = store_write_file(task, store, store_path(store, base, ".timeindex").text,
+    bool saved = txn_index_save(task, store, segment) &&
+                 store_write_file(task, store, store_path(store, base, ".timeindex").text,
                                   writer_bytes(&times)) &&
                  store_write_file(task, store, store_path(store, base, ".index").text,
                                   writer_bytes(&offsets));
@@ -133,7 +134,8 @@ bool store_save_index(struct task *task, struct store *store, struct segment *se
 
 bool store_unlink_index(struct task *task, struct store *store, int64_t base_offset) {
     return store_unlink(task, store, store_path(store, base_offset, ".index").text) &&
-           store_unlink(task, store, store_path(store, base_offset, ".timeindex").text);
+           store_unlink(task, store, store_path(store, base_offset, ".timeindex").text) &&
+           txn_index_unlink(task, store, base_offset);
 }
 
 bool store_save_epochs(struct task *task, struct store *store) {

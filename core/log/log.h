@@ -76,16 +76,16 @@ struct log_appended {
     bool duplicate;    /* A retry: nothing was appended, and the rest describes the original. */
 };
 
-/* `batch` has passed its checks, and is stamped in place. A refused batch changes nothing;
- * a transactional one is always refused. So is one larger than segment.bytes, except by a log on
- * its own, which gives it a segment to itself. */
+/* `batch` has passed its checks, and is stamped in place. A refused batch changes nothing. One
+ * that would open a transaction is refused (see transactions.h). So is one larger than
+ * segment.bytes, except by a log on its own, which gives it a segment to itself. */
 enum kafka_error log_append_as_leader(struct log *log, struct buffer *buffer,
                                       const struct batch *batch, int32_t leader_epoch,
                                       struct log_appended *appended);
 /* Appends whole batches up to a partial one, or one whose epoch is above `leader_epoch`
  * (KAFKA-18723); both are STATUS_OK. A bad checksum, a base offset below assigned_end (or, in a log
  * on its own, above it) or an epoch below that of the last record is STATUS_MALFORMED, and the
- * batches before it stay. So they do before a transactional batch, which is STATUS_UNSUPPORTED. */
+ * batches before it stay. A log on its own refuses a transactional batch: STATUS_UNSUPPORTED. */
 enum status log_append_as_follower(struct log *log, struct buffer *buffer, struct bytes batches,
                                    int32_t leader_epoch);
 
@@ -122,6 +122,7 @@ struct log_read {
 
     /* Results. */
     struct file_range *range; /* The caller releases it. NULL if there is nothing. */
+    int64_t next_offset;      /* With a range: where its last batch ends. */
     bool more;                /* Batches below end_offset were left out. */
 };
 

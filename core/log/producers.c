@@ -1,33 +1,6 @@
-#include "log/producers.h"
-
-#include "base/map.h"
 #include "base/probe.h"
-
-enum {
-    SNAPSHOT_VERSION = 1,
-    SNAPSHOT_CRC_AT = 2,
-    SNAPSHOT_COUNT_AT = 6,
-    SNAPSHOT_ENTRY_SIZE = 46,
-};
-
-struct producer_batch {
-    int64_t last_offset, timestamp;
-    int32_t last_sequence, offset_delta;
-};
-
-struct producer {
-    struct list_link link;
-    int64_t id, active_ms;
-    int16_t epoch;
-    size_t batch_count;                              /* At least one. */
-    struct producer_batch batches[PRODUCER_BATCHES]; /* Oldest first. */
-};
-
-struct producers {
-    struct env *env;
-    struct map by_id;
-    struct list by_activity; /* Longest idle first. */
-};
+#include "log/producer.h"
+#include "record/txn_marker.h"
 
 struct producers *producers_create(struct env *env) {
     struct producers *producers = MEMORY_NEW(env, struct producers);
@@ -38,22 +11,80 @@ struct producers *producers_create(struct env *env) {
 
 void producers_free(struct producers *producers) {
     if (producers == NULL) return;
-    LIST_FOR_EACH (struct producer, producer, &producers->by_activity, link)
+    MAP_FOR_EACH (struct producer, producer, &producers->by_id)
         memory_free(producers->env, producer);
     map_free(&producers->by_id);
     memory_free(producers->env, producers);
 }
 
 static struct producer *producers_find(const struct producers *producers, int64_t id) {
-    struct producer *latest = LIST_ELEMENT(producers->by_activity.last, struct producer, link);
+    struct producer *latest = producers->latest;
     return latest != NULL && latest->id == id ? latest : map_get(&producers->by_id, BYTES_OF(id));
 }
 
 static void producers_forget(struct producers *producers, struct producer *producer) {
+    if (producers->latest == producer) producers->latest = NULL;
     list_remove(&producer->link);
     map_remove(&producers->by_id, BYTES_OF(producer->id));
     memory_free(producers->env, producer);
 }
+
+static bool producer_is_open(const struct producer *producer) {
+    return producer != NULL && producer->txn_first_offset >= 0;
+}
+
+static struct producer *producers_touch(struct producers *producers, int64_t id, int64_t at_ms) {
+    struct producer *producer = producers_find(producers, id);
+    if (producer == NULL) {
+        if (map_count(&producers->by_id) >= PRODUCERS_MAX && producers->idle.count > 0)
+            producers_forget(producers, LIST_FIRST(&producers->idle, struct producer, link));
+        producer = MEMORY_NEW(producers->env, struct producer);
+        *producer = (struct producer){.id = id, .coordinator_epoch = -1, .txn_first_offset = -1};
+        map_put(&producers->by_id, BYTES_OF(id), producer);
+    }
+    producer->active_ms = at_ms;
+    if (!producer_is_open(producer)) {
+        list_remove(&producer->link);
+        list_push(&producers->idle, &producer->link);
+    }
+    return producers->latest = producer;
+}
+
+/* Guards */
+
+static bool producer_fences(const struct producer *producer, int16_t epoch) {
+    return producer != NULL && producer->is_in_log && epoch < producer->epoch;
+}
+
+enum kafka_error producers_take_guard(struct producers *producers, struct txn_intent intent,
+                                      uint64_t *guard) {
+    struct env *env = producers->env;
+    struct producer *producer = producers_find(producers, intent.producer_id);
+    *guard = 0;
+    if (producer_fences(producer, intent.producer_epoch)) return KAFKA_INVALID_PRODUCER_EPOCH;
+    if (producer_is_open(producer) && producer->epoch == intent.producer_epoch) return KAFKA_NONE;
+
+    producer = producers_touch(producers, intent.producer_id, env_wall_ms(env));
+    if (producer->guard == 0 || intent.producer_epoch > producer->intent.producer_epoch ||
+        (intent.producer_epoch == producer->intent.producer_epoch &&
+         intent.sequence < producer->intent.sequence))
+        producer->intent = intent;
+    /* At random, so that it means nothing to the state that a truncation puts in this one's place.
+     */
+    if (producer->guard == 0) producer->guard = env_random_below(env, UINT64_MAX) + 1;
+    *guard = producer->guard;
+    return KAFKA_NONE;
+}
+
+bool producers_honour_guard(const struct producers *producers, struct txn_intent intent,
+                            uint64_t guard) {
+    const struct producer *producer = producers_find(producers, intent.producer_id);
+    if (producer == NULL) return false;
+    if (producer_is_open(producer) && producer->epoch == intent.producer_epoch) return true;
+    return guard != 0 && (guard == producer->guard || BUG(producers->env, "guard-outlives-marker"));
+}
+
+/* Checking */
 
 static bool batch_has_sequence(const struct batch *batch) {
     return batch->producer_id >= 0 && batch->base_sequence >= 0 && !batch_is_control(batch);
@@ -70,6 +101,7 @@ static struct producer_batch producer_batch_of(const struct batch *batch) {
 
 static bool producer_recalls(const struct producer *producer, const struct batch *batch,
                              struct log_appended *original) {
+    if (producer == NULL || producer->epoch != batch->producer_epoch) return false;
     struct producer_batch retry = producer_batch_of(batch);
     for (size_t i = 0; i < producer->batch_count; i++) {
         const struct producer_batch *known = &producer->batches[i];
@@ -84,125 +116,171 @@ static bool producer_recalls(const struct producer *producer, const struct batch
     return false;
 }
 
-static enum kafka_error expect_sequence(const struct batch *batch, int32_t sequence) {
-    return batch->base_sequence == sequence ? KAFKA_NONE : KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
+static int32_t producer_last_sequence(const struct producer *producer) {
+    return producer->batch_count > 0 ? producer->batches[producer->batch_count - 1].last_sequence
+                                     : NO_SEQUENCE;
+}
+
+/* A stranger may be a producer that expired, and can then start anywhere. But it must not overtake
+ * a first batch: the log has never held a record (KAFKA-15591), or has refused an earlier one that
+ * could not be verified (KAFKA-14920). */
+static bool stranger_may_start(const struct producer *producer, const struct batch *batch,
+                               int64_t log_end) {
+    if (batch->base_sequence == 0) return true;
+    if (log_end == 0) return false;
+    if (producer == NULL || producer->intent.producer_epoch != batch->producer_epoch) return true;
+    return !producer->intent.restarts_sequence && batch->base_sequence <= producer->intent.sequence;
+}
+
+static bool producer_expects(const struct producer *producer, const struct batch *batch,
+                             int64_t log_end) {
+    if (producer == NULL || !producer->is_in_log)
+        return stranger_may_start(producer, batch, log_end);
+    int32_t last =
+        batch->producer_epoch > producer->epoch ? NO_SEQUENCE : producer_last_sequence(producer);
+    return batch->base_sequence == (last == INT32_MAX ? 0 : last + 1);
+}
+
+static enum kafka_error producers_check_marker(const struct producers *producers,
+                                               const struct batch *batch, bool bumps_epoch) {
+    const struct producer *producer = producers_find(producers, batch->producer_id);
+    struct txn_marker marker;
+    if (!txn_marker_parse(batch, &marker)) return KAFKA_INVALID_RECORD;
+    if (producer == NULL || !producer->is_in_log) return KAFKA_NONE;
+    /* With no transaction open it is a harmless repeat. Otherwise it would end the next one. */
+    bool is_late =
+        bumps_epoch && marker.producer_epoch == producer->epoch && producer_is_open(producer);
+    if (is_late) PROBE(producers->env, "marker-of-earlier-transaction");
+    if (is_late || marker.producer_epoch < producer->epoch) return KAFKA_INVALID_PRODUCER_EPOCH;
+    if (marker.coordinator_epoch >= producer->coordinator_epoch) return KAFKA_NONE;
+    PROBE(producers->env, "marker-of-deposed-coordinator");
+    return KAFKA_TRANSACTION_COORDINATOR_FENCED;
+}
+
+static enum kafka_error producers_check_transaction(const struct producers *producers,
+                                                    const struct producer *producer,
+                                                    const struct batch *batch, uint64_t guard) {
+    if (!batch_is_transactional(batch))
+        return producer_is_open(producer) ? KAFKA_INVALID_TXN_STATE : KAFKA_NONE;
+    struct txn_intent intent = {batch->producer_id, batch->producer_epoch};
+    if (!producers_honour_guard(producers, intent, guard)) return KAFKA_INVALID_TXN_STATE;
+    bool has_room = producer_is_open(producer) || producers->open.count < TRANSACTIONS_OPEN_MAX;
+    return has_room ? KAFKA_NONE : KAFKA_NOT_ENOUGH_REPLICAS; /* Which every client retries. */
 }
 
 enum kafka_error producers_check(const struct producers *producers, const struct batch *batch,
-                                 int64_t log_end, struct log_appended *original) {
-    if (!batch_has_sequence(batch)) return KAFKA_NONE;
+                                 struct txn_permit permit, int64_t log_end,
+                                 struct log_appended *original) {
+    if (batch_is_control(batch) && batch_is_transactional(batch))
+        return producers_check_marker(producers, batch, permit.bumps_epoch);
+    if (!batch_has_sequence(batch) && !batch_is_transactional(batch)) return KAFKA_NONE;
     const struct producer *producer = producers_find(producers, batch->producer_id);
+    if (producer_fences(producer, batch->producer_epoch)) return KAFKA_INVALID_PRODUCER_EPOCH;
 
-    /* A stranger may be a producer that expired, unless the log has never held a record: then its
-     * first batch has been overtaken (KAFKA-15591). */
-    if (producer == NULL) return log_end > 0 ? KAFKA_NONE : expect_sequence(batch, 0);
-    if (batch->producer_epoch < producer->epoch) return KAFKA_INVALID_PRODUCER_EPOCH;
-    if (batch->producer_epoch > producer->epoch) return expect_sequence(batch, 0);
-
-    if (!BUG(producers->env, "forget-recent-batches") &&
+    if (!permit.from_coordinator && !BUG(producers->env, "forget-recent-batches") &&
         producer_recalls(producer, batch, original)) {
         PROBE(producers->env, "log-duplicate-batch");
         return KAFKA_NONE;
     }
-    int32_t last = producer->batches[producer->batch_count - 1].last_sequence;
-    return expect_sequence(batch, last == INT32_MAX ? 0 : last + 1);
+    enum kafka_error error = producers_check_transaction(producers, producer, batch, permit.guard);
+    if (error != KAFKA_NONE || permit.from_coordinator) return error;
+    return producer_expects(producer, batch, log_end) ? KAFKA_NONE
+                                                      : KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
 }
 
-static void producers_note(struct producers *producers, int64_t id, int16_t epoch,
-                           struct producer_batch batch, bool replayed) {
-    struct producer *producer = producers_find(producers, id);
-    if (producer == NULL) {
-        if (producers->by_activity.count == PRODUCERS_MAX)
-            producers_forget(producers, LIST_FIRST(&producers->by_activity, struct producer, link));
-        producer = MEMORY_NEW(producers->env, struct producer);
-        producer->id = id;
-        map_put(&producers->by_id, BYTES_OF(id), producer);
-    }
+/* Applying */
+
+struct producer *producers_note(struct producers *producers, int64_t id, int16_t epoch,
+                                int64_t timestamp, bool replayed) {
+    int64_t now_ms = env_wall_ms(producers->env);
+    struct producer *producer =
+        producers_touch(producers, id, replayed ? MIN(timestamp, now_ms) : now_ms);
     if (producer->epoch != epoch) producer->batch_count = 0;
+    producer->is_in_log = true;
+    producer->epoch = epoch;
+    producer->last_timestamp = timestamp;
+    producer->guard = 0;
+    return producer;
+}
+
+void producer_add_batch(struct producer *producer, struct producer_batch batch) {
     if (producer->batch_count == PRODUCER_BATCHES)
         memmove(producer->batches, producer->batches + 1, --producer->batch_count * sizeof batch);
-    producer->epoch = epoch;
     producer->batches[producer->batch_count++] = batch;
+}
 
-    int64_t now_ms = env_wall_ms(producers->env);
-    producer->active_ms = replayed ? MIN(batch.timestamp, now_ms) : now_ms;
+void producers_open(struct producers *producers, struct producer *producer, int64_t first_offset) {
+    producer->txn_first_offset = first_offset;
     list_remove(&producer->link);
-    list_push(&producers->by_activity, &producer->link);
+    list_push(&producers->open, &producer->link);
 }
 
-void producers_apply(struct producers *producers, const struct batch *batch, bool replayed) {
-    if (!batch_has_sequence(batch)) return;
-    producers_note(producers, batch->producer_id, batch->producer_epoch, producer_batch_of(batch),
-                   replayed);
+static struct outcome producers_apply_marker(struct producers *producers, const struct batch *batch,
+                                             bool replayed) {
+    struct txn_marker marker;
+    if (!txn_marker_parse(batch, &marker)) return (struct outcome){0};
+    struct producer *producer = producers_note(producers, marker.producer_id, marker.producer_epoch,
+                                               batch->max_timestamp, replayed);
+    producer->coordinator_epoch = marker.coordinator_epoch;
+    if (!producer_is_open(producer)) return (struct outcome){0};
+
+    struct txn_span span = {producer->id, producer->txn_first_offset, batch->last_offset};
+    producer->txn_first_offset = -1;
+    list_remove(&producer->link);
+    list_push(&producers->idle, &producer->link);
+    int64_t still_open = producers_first_open_offset(producers);
+    span.stable_offset = MIN(still_open, batch->last_offset + 1);
+    return (struct outcome){marker.commits ? OUTCOME_COMMITTED : OUTCOME_ABORTED, span};
 }
+
+struct outcome producers_apply(struct producers *producers, const struct batch *batch,
+                               bool replayed) {
+    if (batch_is_control(batch)) return producers_apply_marker(producers, batch, replayed);
+    bool is_transactional = batch->producer_id >= 0 && batch_is_transactional(batch);
+    if (!batch_has_sequence(batch) && !is_transactional) return (struct outcome){0};
+
+    struct producer *producer = producers_note(producers, batch->producer_id, batch->producer_epoch,
+                                               batch->max_timestamp, replayed);
+    if (batch_has_sequence(batch)) producer_add_batch(producer, producer_batch_of(batch));
+    if (is_transactional && !producer_is_open(producer))
+        producers_open(producers, producer, batch->base_offset);
+    return (struct outcome){0};
+}
+
+/* Questions */
 
 bool producers_recall(const struct producers *producers, const struct batch *batch) {
-    const struct producer *producer =
-        batch_has_sequence(batch) ? producers_find(producers, batch->producer_id) : NULL;
-    return producer != NULL && batch->last_offset >= producer->batches[0].last_offset;
+    const struct producer *producer = producers_find(producers, batch->producer_id);
+    if (producer == NULL || !producer->is_in_log) return false;
+    if (producer->batch_count == 0)
+        return batch_is_control(batch) && batch->producer_epoch == producer->epoch;
+    return batch_has_sequence(batch) && batch->last_offset >= producer->batches[0].last_offset;
+}
+
+int64_t producers_first_open_offset(const struct producers *producers) {
+    const struct producer *oldest = LIST_FIRST(&producers->open, struct producer, link);
+    return oldest != NULL ? oldest->txn_first_offset : INT64_MAX;
+}
+
+bool producers_know_of_markers(const struct producers *producers) {
+    MAP_FOR_EACH (const struct producer, producer, &producers->by_id)
+        if (producer->coordinator_epoch >= 0) return true;
+    return false;
+}
+
+void producers_visit(const struct producers *producers, log_producer_fn *visit, void *context) {
+    MAP_FOR_EACH (const struct producer, producer, &producers->by_id) {
+        if (!producer->is_in_log) continue;
+        visit(context,
+              (struct log_producer){producer->id, producer->epoch, producer_last_sequence(producer),
+                                    producer->last_timestamp, producer->coordinator_epoch,
+                                    producer->txn_first_offset});
+    }
 }
 
 void producers_expire(struct producers *producers, int64_t before_ms) {
-    LIST_FOR_EACH (struct producer, producer, &producers->by_activity, link) {
+    LIST_FOR_EACH (struct producer, producer, &producers->idle, link) {
         if (producer->active_ms >= before_ms) break;
         producers_forget(producers, producer);
     }
-}
-
-void producers_encode(const struct producers *producers, struct writer *snapshot) {
-    assert(snapshot->size == 0);
-    write_int16(snapshot, SNAPSHOT_VERSION);
-    write_int64(snapshot, 0); /* The CRC and the count. */
-    uint32_t count = 0;
-    LIST_FOR_EACH (struct producer, producer, &producers->by_activity, link) {
-        for (size_t i = 0; i < producer->batch_count; i++, count++) {
-            write_int64(snapshot, producer->id);
-            write_int16(snapshot, producer->epoch);
-            write_int32(snapshot, producer->batches[i].last_sequence);
-            write_int64(snapshot, producer->batches[i].last_offset);
-            write_int32(snapshot, producer->batches[i].offset_delta);
-            write_int64(snapshot, producer->batches[i].timestamp);
-            write_int32(snapshot, -1); /* No coordinator epoch. */
-            write_int64(snapshot, -1); /* No open transaction. */
-        }
-    }
-    store_u32(snapshot->data + SNAPSHOT_COUNT_AT, count);
-    store_u32(snapshot->data + SNAPSHOT_CRC_AT,
-              crc32c(bytes_skip(writer_bytes(snapshot), SNAPSHOT_COUNT_AT)));
-}
-
-static void producers_decode_entry(struct producers *producers, struct reader *reader,
-                                   int64_t end_offset) {
-    int64_t id = read_int64(reader);
-    int16_t epoch = read_int16(reader);
-    struct producer_batch batch;
-    batch.last_sequence = read_int32(reader);
-    batch.last_offset = read_int64(reader);
-    batch.offset_delta = read_int32(reader);
-    batch.timestamp = read_int64(reader);
-    read_bytes(reader, sizeof(int32_t) + sizeof(int64_t));
-
-    /* Kafka also lists producers of which it has seen only a transaction marker. */
-    if (batch.last_offset < 0 || batch.last_sequence < 0) return;
-    if (batch.last_offset >= end_offset || batch.offset_delta < 0 ||
-        batch.offset_delta > batch.last_offset)
-        reader_fail(reader);
-    producers_note(producers, id, epoch, batch, true);
-}
-
-struct producers *producers_decode(struct env *env, struct bytes snapshot, int64_t end_offset) {
-    struct reader reader = reader_make(snapshot);
-    int16_t version = read_int16(&reader);
-    uint32_t crc = (uint32_t)read_int32(&reader);
-    size_t count = (uint32_t)read_int32(&reader);
-    if (reader.failed || version != SNAPSHOT_VERSION ||
-        reader.remaining != count * SNAPSHOT_ENTRY_SIZE ||
-        crc != crc32c(bytes_skip(snapshot, SNAPSHOT_COUNT_AT)))
-        return NULL;
-
-    struct producers *producers = producers_create(env);
-    while (reader.remaining > 0) producers_decode_entry(producers, &reader, end_offset);
-    if (!reader.failed) return producers;
-    producers_free(producers);
-    return NULL;
 }

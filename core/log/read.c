@@ -36,8 +36,9 @@ static bool read_from_recent(struct segment *segment, struct log_read *read, int
     if (last == first && read->at_least_one) last++;
 
     read->more = last < available || segment->end_offset < end;
-    if (last > first)
-        read->range = segment_range(segment, start, recent_position(segment, last), false);
+    if (last == first) return true;
+    read->range = segment_range(segment, start, recent_position(segment, last), false);
+    read->next_offset = segment->base_offset + recent->items[last - 1].delta + 1;
     return true;
 }
 
@@ -122,6 +123,7 @@ static enum status read_from_file(struct scan *scan, struct log_read *read, int6
     read_leave_bookmark(scan, read);
     bool cold = scan->position - start > SCAN_WINDOW_SMALL;
     read->range = segment_range(scan->segment, start, scan->position, cold);
+    read->next_offset = scan->offset;
     return STATUS_OK;
 }
 

@@ -21,11 +21,8 @@ enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset) {
     static const struct {
         char suffix[12];
         enum file_kind kind;
-    } kinds[] = {{".log", FILE_SEGMENT},
-                 {".index", FILE_INDEX},
-                 {".timeindex", FILE_INDEX},
-                 {".txnindex", FILE_INDEX},
-                 {".snapshot", FILE_SNAPSHOT}};
+    } kinds[] = {{".log", FILE_SEGMENT},    {".index", FILE_INDEX},  {".timeindex", FILE_INDEX},
+                 {".txnindex", FILE_INDEX}, {".txncrc", FILE_INDEX}, {".snapshot", FILE_SNAPSHOT}};
 
     if (entry->is_directory || strspn(entry->name, "0123456789") != OFFSET_DIGITS ||
         !bytes_parse_int64(bytes_make(entry->name, OFFSET_DIGITS), offset))
@@ -194,7 +191,8 @@ static bool recovery_replay(struct recovery *recovery) {
                             .epochs = &store->epochs,
                             .epoch = -1,
                             .producers = store->producers,
-                            .producers_offset = recovery->snapshot_offset};
+                            .producers_offset = recovery->snapshot_offset,
+                            .outcomes = &store->outcomes};
     for (size_t i = recovery->first;; i++) {
         struct segment *segment = store->segments.items[i];
         if (!recovery->hints.clean && task_is_cancelled(recovery->task)) return false;
@@ -229,7 +227,7 @@ static bool recovery_load(struct recovery *recovery) {
     struct store *store = recovery->store;
     int64_t first = store->segments.items[0]->base_offset;
     recovery->snapshot_offset = MAX(recovery->hints.recovery_point, first);
-    store->producers = store_load_snapshot(recovery->task, store, &recovery->snapshot_offset);
+    store->producers = store_load_producers(recovery->task, store, &recovery->snapshot_offset);
     bool has_epochs = recovery_load_epochs(recovery);
     if (store->failed) return false;
 
@@ -262,6 +260,8 @@ static bool recovery_finish(struct recovery *recovery) {
     store_set_end(store, store_active(store)->end_offset);
     epochs_trim_start(&store->epochs, first);
     epochs_trim_end(&store->epochs, store->log.assigned_end);
+    if (!store_load_outcomes(recovery->task, store, recovery->listing, recovery->snapshot_offset))
+        return false;
 
     task_lock(recovery->task, &store->files_lock);
     bool sealed = seal_below(recovery->task, store, INT64_MAX);

@@ -134,6 +134,8 @@ enum status scan_replay(struct scan *scan, struct replay *replay) {
         struct batch batch;
         status = scan_peek_whole(scan, &batch);
         if (status == STATUS_OK) status = scan_check_gap(scan, &batch);
+        /* A marker's record is needed, and the window may have moved. */
+        if (status == STATUS_OK && batch_is_control(&batch)) status = scan_peek_whole(scan, &batch);
         if (status != STATUS_OK || batch.last_offset >= replay->end_offset) break;
         if (batch.leader_epoch < replay->epoch) return STATUS_MALFORMED;
         replay->epoch = batch.leader_epoch;
@@ -141,8 +143,11 @@ enum status scan_replay(struct scan *scan, struct replay *replay) {
         index_add(env, replay->index, &batch, scan->position,
                   scan->store->log.config.index_interval_bytes);
         if (replay->epochs != NULL) epochs_note(env, replay->epochs, &batch, scan->offset);
-        if (replay->producers != NULL && batch.base_offset >= replay->producers_offset)
-            producers_apply(replay->producers, &batch, true);
+        if (replay->producers != NULL && batch.base_offset >= replay->producers_offset) {
+            struct outcome outcome = producers_apply(replay->producers, &batch, true);
+            if (replay->outcomes != NULL)
+                outcomes_note(env, replay->outcomes, outcome, scan->store->log.high_watermark);
+        }
         scan_skip(scan, &batch);
     }
     return status == STATUS_CLOSED ? STATUS_OK : status;

@@ -61,6 +61,7 @@ struct replay {
     int32_t epoch;               /* Of the last batch; a lower one is malformed. */
     struct producers *producers; /* Or NULL. They already know all below `producers_offset`. */
     int64_t producers_offset;
+    struct outcomes *outcomes; /* Or NULL. Gets the transactions that those producers end. */
 };
 
 /* Checks and applies batches. STATUS_OK at `end_offset` or at the end of the file. */

@@ -37,6 +37,7 @@ struct segment {
 
     int64_t modified_ms; /* Wall clock, no earlier than the last append without a timestamp. */
     int64_t horizon_ms;  /* When a tombstone in it is next due to go: FOREVER, or 0 if unknown. */
+    bool splits_transaction; /* With a known horizon: a batch up to here has its marker later. */
 
     struct index index;
     bool index_is_loaded, index_is_dirty, peak_is_known;

@@ -3,8 +3,13 @@
 /* Decompressed bytes after which a call returns, so that a worker is never held for long. */
 enum { WORK_SIZE_MAX = 4 * MIB };
 
-static bool batch_is_plain(const struct batch *batch) {
-    return !batch_is_control(batch) && !batch_is_transactional(batch);
+static bool hint_is_aborted(const struct sieve_hint *hint) {
+    return hint->txn != NULL && hint->txn->is_aborted;
+}
+
+static void sieve_take(struct sieve *sieve, const struct batch *batch) {
+    sieve->input = bytes_skip(sieve->input, batch->size);
+    sieve->hints++;
 }
 
 /* The next batch, without taking it. False at the end of the input, and on failure. */
@@ -45,11 +50,12 @@ void sieve_note(struct sieve *sieve, struct io_scratch *scratch) {
     struct batch batch;
     for (size_t work = 0; work < WORK_SIZE_MAX && sieve_peek(sieve, &batch);) {
         struct bytes records = {0};
-        if (batch_is_plain(&batch) && batch.last_offset >= sieve->start_offset &&
-            batch.base_offset < sieve->end_offset && sieve_open(sieve, &batch, scratch, &records))
+        if (!batch_is_control(&batch) && !hint_is_aborted(sieve->hints) &&
+            batch.last_offset >= sieve->start_offset && batch.base_offset < sieve->end_offset &&
+            sieve_open(sieve, &batch, scratch, &records))
             sieve_note_records(sieve, &batch, records, scratch);
         if (sieve->status != STATUS_OK) return;
-        sieve->input = bytes_skip(sieve->input, batch.size);
+        sieve_take(sieve, &batch);
         work += records.size;
     }
 }
@@ -69,6 +75,7 @@ static bool sieve_heeds_horizon(const struct sieve *sieve, const struct batch *b
 
 static bool sieve_keeps(const struct sieve *sieve, const struct batch *batch,
                         const struct record *record) {
+    if (hint_is_aborted(sieve->hints)) return false;
     if (record->offset >= sieve->end_offset) return true;
     if (record->key.data == NULL || key_map_get(&sieve->map, record->key) > record->offset)
         return false;
@@ -113,7 +120,7 @@ static void sieve_filter_batch(struct sieve *sieve, const struct batch *batch, s
         sieve->next_horizon_ms = MIN(sieve->next_horizon_ms, batch->base_timestamp);
     }
 
-    if (verdict.kept_count == 0 && !*sieve->anchors) {
+    if (verdict.kept_count == 0 && !sieve->hints->is_anchor) {
         sieve->changed = true;
     } else if (verdict.kept_count == batch->record_count && !remains.sets_horizon) {
         job_bytes_append(&sieve->output, batch->bytes, scratch);
@@ -123,19 +130,61 @@ static void sieve_filter_batch(struct sieve *sieve, const struct batch *batch, s
     }
 }
 
+static bool marker_is_displaced(const struct sieve *sieve, const struct batch *batch) {
+    struct record_cursor cursor = record_cursor_make(batch, batch_payload(batch));
+    struct record record;
+    return record_next(&cursor, &record) && key_map_get(&sieve->map, record.key) > record.offset;
+}
+
+/* A marker has a horizon only while its transaction has no batches on this replica, so whoever has
+ * seen one of them gets delete.retention.ms to find the marker. */
+static void sieve_filter_marker(struct sieve *sieve, const struct batch *batch,
+                                struct io_scratch *scratch) {
+    const struct sieve_txn *txn = sieve->hints->txn;
+    bool is_running = sieve_heeds_horizon(sieve, batch) && !txn->had_batches;
+    bool is_due = is_running && sieve->now_ms >= batch->base_timestamp;
+    if ((is_due && !sieve->hints->is_anchor) ||
+        (sieve->markers_have_keys && !sieve->hints->is_anchor &&
+         marker_is_displaced(sieve, batch))) {
+        sieve->changed = true;
+        return;
+    }
+    struct batch_remains remains = {
+        .records = batch_payload(batch),
+        .record_count = 1,
+        .max_timestamp = batch->max_timestamp,
+        .sets_horizon = !txn->has_remains && !is_running,
+        .horizon_ms = sieve->horizon_ms,
+        .clears_horizon = txn->has_remains && batch_has_delete_horizon(batch),
+    };
+    int64_t horizon_ms = is_running ? batch->base_timestamp : sieve->horizon_ms;
+    if (!txn->has_remains && !is_due)
+        sieve->next_horizon_ms = MIN(sieve->next_horizon_ms, horizon_ms);
+    if (remains.sets_horizon || remains.clears_horizon) {
+        batch_rewrite(batch, &remains, &sieve->output, scratch);
+        sieve->changed = true;
+    } else {
+        job_bytes_append(&sieve->output, batch->bytes, scratch);
+    }
+}
+
 void sieve_filter(struct sieve *sieve, struct io_scratch *scratch) {
     struct batch batch;
     sieve->output.size = 0;
     for (size_t work = 0; work < WORK_SIZE_MAX && sieve_peek(sieve, &batch);) {
         struct bytes records = {0};
-        if (!batch_is_plain(&batch) || batch.base_offset >= sieve->end_offset) {
+        struct sieve_txn *txn = sieve->hints->txn;
+        size_t size_before = sieve->output.size;
+        if (batch.base_offset >= sieve->end_offset || (batch_is_control(&batch) && txn == NULL)) {
             job_bytes_append(&sieve->output, batch.bytes, scratch);
+        } else if (batch_is_control(&batch)) {
+            sieve_filter_marker(sieve, &batch, scratch);
         } else if (sieve_open(sieve, &batch, scratch, &records)) {
             sieve_filter_batch(sieve, &batch, records, scratch);
         }
+        if (txn != NULL && sieve->output.size > size_before) txn->has_remains = true;
         if (sieve->status != STATUS_OK) return;
-        sieve->input = bytes_skip(sieve->input, batch.size);
-        sieve->anchors++;
+        sieve_take(sieve, &batch);
         work += records.size;
     }
 }

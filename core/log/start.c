@@ -28,6 +28,7 @@ static void store_remove_head(struct task *task, struct store *store) {
     }
     if (removed.count == 0) return;
     ARRAY_REMOVE(store->segments, 0, removed.count);
+    outcomes_trim(&store->outcomes, store->log.start_offset, INT64_MAX);
     store->generation++;
 
     int64_t first = store->segments.items[0]->base_offset;

@@ -29,6 +29,7 @@ void store_free(struct task *task, struct store *store) {
     ARRAY_FREE(env, store->epochs);
     ARRAY_FREE(env, store->snapshots);
     producers_free(store->producers);
+    outcomes_free(env, &store->outcomes);
     memory_free(env, store->directory);
     memory_free(env, (char *)store->log.topic);
     memory_free(env, store);
@@ -80,6 +81,7 @@ void store_set_end(struct store *store, int64_t end_offset) {
     store->clean_end = MIN(store->clean_end, end_offset);
     log->high_watermark = MAX(log->start_offset, MIN(log->high_watermark, end_offset));
     epochs_trim_end(&store->epochs, end_offset);
+    outcomes_trim(&store->outcomes, log->start_offset, end_offset);
     store->generation++;
     store->truncations++;
 }

@@ -49,6 +49,7 @@ struct store {
     int64_t active_since_ms, roll_jitter_ms;
     struct epochs epochs;
     struct producers *producers;
+    struct outcomes outcomes;
     ARRAY(int64_t) snapshots; /* The offsets of the snapshot files, rising. */
 
     /* queue.c: one write and one sync may be in flight. */
@@ -202,6 +203,18 @@ bool swap_commit(struct task *task, struct store *store, struct segment *cleaned
 /* Before any segment is loaded: finishes the exchanges that were committed, and removes every other
  * ".log.swap" file. */
 bool swap_recover(struct task *task, struct store *store, const struct io_listing *listing);
+
+/* txn_index.c */
+
+/* Before the segment's .index is saved, and after it is unlinked. */
+bool txn_index_save(struct task *task, struct store *store, const struct segment *segment);
+bool txn_index_unlink(struct task *task, struct store *store, int64_t base_offset);
+/* As store_load_snapshot, but passes over one that has a transaction open whose marker compaction
+ * may have removed. */
+struct producers *store_load_producers(struct task *task, struct store *store, int64_t *offset);
+/* At the end of a recovery, which has replayed what lies above the snapshot: adds the rest. */
+bool store_load_outcomes(struct task *task, struct store *store, const struct io_listing *listing,
+                         int64_t snapshot_offset);
 
 /* recover.c */
 

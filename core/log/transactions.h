@@ -23,3 +23,45 @@ struct txn_permit {
 enum kafka_error log_append_transactional(struct log *log, struct buffer *buffer,
                                           const struct batch *batch, int32_t leader_epoch,
                                           struct txn_permit permit, struct log_appended *appended);
+
+/* What a producer is about to append, as far as a guard depends on it. */
+struct txn_intent {
+    int64_t producer_id; /* Not negative. */
+    int16_t producer_epoch;
+    int32_t sequence;
+    bool restarts_sequence; /* Every transaction of v2 starts at sequence 0. */
+};
+
+/* Gives a guard that lasts until the producer's next batch or marker, or 0 if its transaction is
+ * open here already. A stale epoch is INVALID_PRODUCER_EPOCH. */
+enum kafka_error log_take_guard(struct log *log, struct txn_intent intent, uint64_t *guard);
+/* Whether a transactional batch with this guard would be let in now. */
+bool log_honours_guard(const struct log *log, struct txn_intent intent, uint64_t guard);
+
+/* Between start_offset and the high watermark. */
+int64_t log_stable_offset(const struct log *log);
+
+/* A transaction that has ended. */
+struct txn_span {
+    int64_t producer_id;
+    int64_t first_offset, marker_offset;
+    int64_t stable_offset; /* No transaction that ended later starts below this. */
+};
+
+/* The next aborted transaction that overlaps [start_offset, end_offset), or NULL. `previous` is
+ * NULL for the first. The result lasts until the log next changes. */
+const struct txn_span *log_next_aborted(const struct log *log, const struct txn_span *previous,
+                                        int64_t start_offset, int64_t end_offset);
+
+/* Each of the last four is -1 if there is none. */
+struct log_producer {
+    int64_t id;
+    int16_t epoch;
+    int32_t last_sequence;
+    int64_t last_timestamp;
+    int32_t coordinator_epoch;
+    int64_t txn_first_offset;
+};
+
+typedef void log_producer_fn(void *context, struct log_producer producer);
+void log_visit_producers(const struct log *log, log_producer_fn *visit, void *context);

@@ -63,7 +63,7 @@ static bool cut_prepare(struct task *task, struct store *store, int64_t end_offs
                         struct cut *cut) {
     cut->number = store_segment_number(store, end_offset);
     cut->snapshot_offset = end_offset;
-    cut->producers = store_load_snapshot(task, store, &cut->snapshot_offset);
+    cut->producers = store_load_producers(task, store, &cut->snapshot_offset);
     struct replay replay = {.index = &cut->index,
                             .epoch = -1,
                             .producers = cut->producers,

@@ -1,3 +1,4 @@
+#include "log/transactions.h"
 #include "node/parts.h"
 
 #include "node/api.h"
@@ -15,6 +16,7 @@ static struct replica_view replica_view_make(const struct partition *partition) 
                                  .is_leader = partition->role == ROLE_LEADER,
                                  .leader_epoch = partition->leader_epoch,
                                  .start_offset = log->start_offset,
+                                 .last_stable_offset = log_stable_offset(log),
                                  .high_watermark = log->high_watermark,
                                  .end_offset = log->written_end};
 }

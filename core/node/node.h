@@ -15,7 +15,7 @@ struct replica_view {
     int32_t partition;
     bool is_leader;
     int32_t leader_epoch;
-    int64_t start_offset, high_watermark, end_offset;
+    int64_t start_offset, last_stable_offset, high_watermark, end_offset;
 };
 
 /* What a node tells whoever runs it. Any may be NULL, and none may call into the node, except for

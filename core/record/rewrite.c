@@ -67,6 +67,7 @@ static void header_amend(uint8_t *header, const struct batch *batch,
     } else if (!batch_has_log_append_time(batch)) {
         store_u64(header + BATCH_MAX_TIMESTAMP_AT, (uint64_t)remains->max_timestamp);
     }
+    if (remains->clears_horizon) attributes &= ~BATCH_DELETE_HORIZON;
     if (remains->sets_horizon) {
         attributes |= BATCH_DELETE_HORIZON;
         base_timestamp = remains->horizon_ms;

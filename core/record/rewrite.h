@@ -24,6 +24,7 @@ struct batch_remains {
     int64_t max_timestamp;
     bool sets_horizon; /* It takes the place of the base timestamp (KIP-534). */
     int64_t horizon_ms;
+    bool clears_horizon;
 };
 
 /* A horizon lengthens records, which must not take them past DECOMPRESSED_SIZE_MAX. */

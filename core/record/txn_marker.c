@@ -4,6 +4,9 @@
 
 enum { CONTROL_ABORT = 0, CONTROL_COMMIT = 1, VALUE_VERSION = 0, VALUE_SIZE = 6 };
 
+/* Ours have under 90 bytes. This leaves room for later versions. */
+enum { MARKER_SIZE_MAX = KIB };
+
 struct batch txn_marker_build(struct writer *writer, struct txn_marker marker, int64_t timestamp) {
     struct batch_fields fields = batch_fields_default();
     fields.attributes = BATCH_CONTROL | BATCH_TRANSACTIONAL;
@@ -22,7 +25,8 @@ struct batch txn_marker_build(struct writer *writer, struct txn_marker marker, i
 
 bool txn_marker_parse(const struct batch *batch, struct txn_marker *marker) {
     if (!batch_is_control(batch) || !batch_is_transactional(batch) || batch->producer_id < 0 ||
-        batch_codec(batch) != CODEC_NONE)
+        batch_codec(batch) != CODEC_NONE || batch->record_count != 1 ||
+        batch->size > MARKER_SIZE_MAX)
         return false;
     struct record_cursor cursor = record_cursor_make(batch, batch_payload(batch));
     struct record record;
@@ -37,5 +41,5 @@ bool txn_marker_parse(const struct batch *batch, struct txn_marker *marker) {
                                   .producer_epoch = batch->producer_epoch,
                                   .coordinator_epoch = read_int32(&value),
                                   .commits = type == CONTROL_COMMIT};
-    return !value.failed && version >= 0;
+    return !value.failed && version >= 0 && !record_next(&cursor, &record) && !cursor.failed;
 }

@@ -1,6 +1,7 @@
 /* Fetch, from consumers and followers. An attempt reads every partition into file ranges. If that
  * gives too little, the fetch waits in the purgatory and then makes a fresh attempt. */
 #include "base/probe.h"
+#include "log/transactions.h"
 #include "replica/isr.h"
 #include "replica/nearest.h"
 
@@ -51,7 +52,9 @@ static bool fetch_is_from_follower(const struct fetch *fetch) {
 
 static int64_t fetch_visible_end(const struct fetch *fetch, const struct partition *partition) {
     bool sees_all = fetch_is_from_follower(fetch) || fetch->replica_id == DEBUGGING_REPLICA_ID;
-    return sees_all ? partition->log->written_end : partition->log->high_watermark;
+    if (sees_all) return partition->log->written_end;
+    return fetch->body->isolation_level == READ_COMMITTED ? log_stable_offset(partition->log)
+                                                          : partition->log->high_watermark;
 }
 
 /* Checking */
@@ -110,7 +113,8 @@ static struct partition *item_check(const struct fetch *fetch, struct fetch_item
         answer->log_start_offset = log->start_offset;
     if (error != KAFKA_NONE) return NULL;
 
-    answer->high_watermark = answer->last_stable_offset = log->high_watermark;
+    answer->high_watermark = log->high_watermark;
+    answer->last_stable_offset = log_stable_offset(log);
     answer->aborted_transactions.is_null = fetch->body->isolation_level != READ_COMMITTED;
     if (fetch->replica_id == CONSUMER_REPLICA_ID)
         answer->preferred_read_replica = nearest_replica(
@@ -140,6 +144,19 @@ static bool fetch_throttle(struct fetch *fetch, struct log_read *read) {
     /* Or busy partitions that are not throttled would starve one whose batches are large. */
     read->at_least_one |= fetch->throttled_size == 0;
     return true;
+}
+
+/* In the turn in which the read ends, so that the list fits the range even if compaction follows.
+ */
+static void item_list_aborted(struct fetch *fetch, struct fetch_item *item, const struct log *log,
+                              const struct log_read *read) {
+    if (read->range == NULL || item->answer.aborted_transactions.is_null) return;
+    for (const struct txn_span *span = NULL;
+         (span = log_next_aborted(log, span, read->offset, read->next_offset)) != NULL;) {
+        if (span->first_offset < read->offset) PROBE(fetch->replicas->env, "fetch-inside-abort");
+        *ARRAY_PUSH(fetch->replicas->env, item->answer.aborted_transactions) =
+            (struct fetch_response_aborted_transaction){span->producer_id, span->first_offset};
+    }
 }
 
 /* False if it needs the disk, and there is no task to wait in. */
@@ -180,6 +197,7 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
             if (status != STATUS_OK) read = (struct log_read){.more = true};
         }
         item->answer.records.range = read.range;
+        item_list_aborted(fetch, item, partition->log, &read);
         size_t size = read.range != NULL ? read.range->size : 0;
         fetch->size += size;
         fetch->throttled_size += is_throttled ? (int64_t)size : 0;
@@ -188,7 +206,8 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
     }
 }
 
-static void item_release(struct fetch_item *item) {
+static void item_release(struct fetch *fetch, struct fetch_item *item) {
+    ARRAY_FREE(fetch->replicas->env, item->answer.aborted_transactions);
     file_range_release(item->answer.records.range);
     item->answer.records.range = NULL;
 }
@@ -197,7 +216,7 @@ static bool fetch_read(struct fetch *fetch, struct task *task) {
     fetch->size = 0;
     fetch->has_news = false;
     fetch->throttled_size = fetch->throttled_ms = 0;
-    FOR_EACH (item, fetch->items) item_release(item);
+    FOR_EACH (item, fetch->items) item_release(fetch, item);
     FOR_EACH (item, fetch->items)
         if (!item_read(fetch, item, task)) return false;
     return true;
@@ -238,6 +257,16 @@ static void fetch_account(struct fetch *fetch) {
     }
 }
 
+/* Only the last attempt's list moves to the arena, which would keep those of all the others. */
+static void item_hand_over_aborted(struct fetch *fetch, struct fetch_item *item) {
+    struct fetch_response_aborted_transaction *list = item->answer.aborted_transactions.items;
+    if (list == NULL) return;
+    size_t size = item->answer.aborted_transactions.count * sizeof *list;
+    item->answer.aborted_transactions.items =
+        memcpy(arena_allocate(&fetch->request->arena, size), list, size);
+    memory_free(fetch->replicas->env, list);
+}
+
 static void fetch_reply(struct fetch *fetch) {
     if (fetch_is_from_follower(fetch)) fetch_account(fetch);
     struct arena *arena = &fetch->request->arena;
@@ -247,9 +276,10 @@ static void fetch_reply(struct fetch *fetch) {
     FOR_EACH (item, fetch->items) {
         const struct partition_name *name = &item->target->name;
         if (item->answer.records.range != NULL && item->answer.records.range->revoked) {
-            item_release(item); /* Truncated while another partition was read. */
+            item_release(fetch, item); /* Truncated while another partition was read. */
             item->answer.error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
         }
+        item_hand_over_aborted(fetch, item);
         if (!fetch_plan_note(&fetch->replicas->sessions, &fetch->plan, item->target, &item->answer))
             continue;
         fetch_add_hint(fetch, item, &response);
@@ -310,7 +340,7 @@ static void fetch_reply_or_wait(struct fetch *fetch) {
     bool changed = false;
     FOR_EACH (item, fetch->items) {
         enum kafka_error error;
-        item_release(item);
+        item_release(fetch, item);
         item->partition = partition_resolve(fetch->replicas, &item->target->name, &error);
         changed |= item_has_changed(fetch, item);
     }

@@ -5,7 +5,7 @@ enum { EPOCH_OPEN = 0, EPOCH_CLOSE = -1, NAME_SIZE_MAX = 255 };
 struct session_entry {
     struct list_link link;
     struct fetch_target target;
-    int64_t told_watermark, told_start_offset;
+    int64_t told_watermark, told_stable_offset, told_start_offset;
     uint8_t topic[];
 };
 
@@ -203,8 +203,10 @@ bool fetch_plan_note(struct fetch_sessions *sessions, const struct fetch_plan *p
     bool is_news = has_records || answer->error_code != KAFKA_NONE ||
                    answer->diverging_epoch.end_offset >= 0 || answer->preferred_read_replica >= 0 ||
                    answer->high_watermark != entry->told_watermark ||
+                   answer->last_stable_offset != entry->told_stable_offset ||
                    answer->log_start_offset != entry->told_start_offset;
     entry->told_watermark = answer->high_watermark;
+    entry->told_stable_offset = answer->last_stable_offset;
     entry->told_start_offset = answer->log_start_offset;
     if (has_records) {
         list_remove(&entry->link);

@@ -1,9 +1,11 @@
 /* ListOffsets and OffsetForLeaderEpoch: questions about positions in a log. */
+#include "log/transactions.h"
 #include "protocol/messages/list_offsets.h"
 #include "protocol/messages/offset_for_leader_epoch.h"
 #include "replica/partition.h"
 
 enum { CONSUMER_REPLICA_ID = -1, DEBUGGING_REPLICA_ID = -2, OFFSET_NOT_AVAILABLE_VERSION = 5 };
+enum { READ_COMMITTED = 1 };
 
 /* What a negative timestamp asks for. */
 enum {
@@ -86,6 +88,8 @@ static enum kafka_error offset_list(struct task *task, const struct listing *lis
     enum status status;
     do {
         int64_t end_offset = is_consumer ? log->high_watermark : log->written_end;
+        if (is_consumer && body->isolation_level == READ_COMMITTED)
+            end_offset = log_stable_offset(log);
         status = offset_search(task, partition, asked->timestamp, end_offset, &found);
         /* Retention or the cleaner may overtake a search. */
     } while (status == STATUS_CANCELLED && partition->role == ROLE_LEADER &&

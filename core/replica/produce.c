@@ -1,12 +1,17 @@
-/* Produce: check the batches in a job, append them, and wait until they are written (acks 0 and 1)
- * or below the high watermark (acks=all). */
+/* Produce: check the batches in a job, verify the transaction that they open, append them, and wait
+ * until they are written (acks 0 and 1) or below the high watermark (acks=all). The next Produce on
+ * the connection starts only after the append, so none overtakes one that is being verified. */
 #include "protocol/messages/produce.h"
 #include "base/probe.h"
+#include "log/transactions.h"
 #include "record/check.h"
 #include "replica/partition.h"
+#include "replica/verification.h"
 
 enum {
     ACKS_ALL = -1,
+    ABORTABLE_VERSION = 11, /* KIP-890 */
+    ADDS_PARTITIONS_VERSION = 12,
     RECOMPRESSION_COST_FACTOR = 16,
     RECOMPRESSED_SIZE_MAX = 256 * MIB, /* Of all the batches of one request. */
     /* Once the batches of one request have decompressed to this much, the rest are refused. */
@@ -19,6 +24,7 @@ struct produce_item {
     struct partition_name name;
     struct produce_response_partition *answer;
     struct batch_check check;
+    const struct verification_item *verified; /* If its batch is transactional. */
 
     struct watch watch;
     struct partition *partition; /* While it is watched. */
@@ -32,6 +38,7 @@ struct produce {
     struct produce_response response;
     ARRAY(struct produce_item) items;
     struct io_op job;
+    struct verification verification;
     struct delayed delayed;
 };
 
@@ -147,9 +154,30 @@ static void item_explain_check(struct produce *produce, struct produce_item *ite
     }
 }
 
+/* Old clients do not retry a Produce that fails with a coordinator's error. */
+static void item_explain_verification(const struct produce *produce, struct produce_item *item) {
+    enum kafka_error error = item->verified->error;
+    bool is_passing = error == KAFKA_NETWORK_EXCEPTION || error == KAFKA_NOT_COORDINATOR ||
+                      error == KAFKA_COORDINATOR_LOAD_IN_PROGRESS ||
+                      error == KAFKA_COORDINATOR_NOT_AVAILABLE ||
+                      (error == KAFKA_CONCURRENT_TRANSACTIONS && !produce->verification.adds);
+    item_fail(item, is_passing ? KAFKA_NOT_ENOUGH_REPLICAS : error);
+    if (is_passing)
+        item->answer->error_message =
+            arena_format(&produce->request->arena, "The transaction could not be verified: %s.",
+                         kafka_error_name(error));
+    if (error == KAFKA_INVALID_TXN_STATE)
+        item->answer->error_message =
+            bytes_of_string("The partition is not part of an open transaction.");
+}
+
 static void item_append(struct produce *produce, struct produce_item *item,
                         struct partition *partition) {
     struct log *log = partition->log;
+    if (item->verified != NULL && item->verified->error != KAFKA_NONE) {
+        item_explain_verification(produce, item);
+        return;
+    }
     item->answer->log_start_offset = log->start_offset;
     if (produce->acks == ACKS_ALL && partition->isr_size < partition->isr_size_min) {
         item_fail(item, KAFKA_NOT_ENOUGH_REPLICAS);
@@ -163,8 +191,9 @@ static void item_append(struct produce *produce, struct produce_item *item,
     struct buffer *buffer =
         item->check.rebuilt != NULL ? item->check.rebuilt : produce->request->buffer;
     struct log_appended appended;
-    enum kafka_error error =
-        log_append_as_leader(log, buffer, &item->check.batch, partition->leader_epoch, &appended);
+    struct txn_permit permit = {.guard = item->verified != NULL ? item->verified->guard : 0};
+    enum kafka_error error = log_append_transactional(log, buffer, &item->check.batch,
+                                                      partition->leader_epoch, permit, &appended);
     if (error != KAFKA_NONE) {
         item_fail(item, error);
         return;
@@ -178,9 +207,7 @@ static void item_append(struct produce *produce, struct produce_item *item,
     if (item_is_settled(produce, item)) item->partition = NULL;
 }
 
-static void produce_on_checked(struct io_op *op, struct io_result result) {
-    (void)result;
-    struct produce *produce = CONTAINER_OF(op, struct produce, job);
+static void produce_append(struct produce *produce) {
     struct request *request = produce->request;
     bool logged = false;
     FOR_EACH (item, produce->items) {
@@ -202,6 +229,63 @@ static void produce_on_checked(struct io_op *op, struct io_result result) {
     request_placed(request);
     const struct produce_request *body = request->body;
     produce_wait(produce, produce->acks == ACKS_ALL ? body->timeout_ms : FOREVER);
+}
+
+/* Verifying */
+
+static void produce_on_verified(struct verification *verification) {
+    produce_append(CONTAINER_OF(verification, struct produce, verification));
+}
+
+static bool item_needs_verifying(const struct produce_item *item) {
+    return !item_failed(item) && item->check.error == KAFKA_NONE &&
+           batch_is_transactional(&item->check.batch) && item->check.batch.producer_id >= 0;
+}
+
+/* False if the transactional batches are not all from one producer. */
+static bool produce_list_transactional(struct produce *produce) {
+    struct verification *verification = &produce->verification;
+    struct arena *arena = &produce->request->arena;
+    FOR_EACH (item, produce->items) {
+        const struct partition *partition =
+            item_needs_verifying(item) ? item_find_leader(produce, item) : NULL;
+        if (partition == NULL) continue;
+        const struct batch *batch = &item->check.batch;
+        if (verification->items.count == 0) {
+            ARENA_RESERVE(arena, verification->items, produce->items.count);
+            verification->producer_id = batch->producer_id;
+            verification->producer_epoch = batch->producer_epoch;
+        }
+        if (batch->producer_id != verification->producer_id ||
+            batch->producer_epoch != verification->producer_epoch)
+            return false;
+        struct verification_item *verified = ARENA_PUSH(arena, verification->items);
+        verified->topic = arena_copy(arena, bytes_of_string(partition->log->topic));
+        verified->key = partition->key;
+        verified->sequence = batch->base_sequence;
+        item->verified = verified;
+    }
+    return true;
+}
+
+static void produce_on_checked(struct io_op *op, struct io_result result) {
+    (void)result;
+    struct produce *produce = CONTAINER_OF(op, struct produce, job);
+    const struct produce_request *body = produce->request->body;
+    if (body->transactional_id.data != NULL) {
+        produce->verification = (struct verification){
+            .transactional_id = body->transactional_id,
+            .adds = produce->request->version >= ADDS_PARTITIONS_VERSION,
+            .knows_abortable = produce->request->version >= ABORTABLE_VERSION,
+            .done = produce_on_verified,
+        };
+        if (!produce_list_transactional(produce)) {
+            FOR_EACH (item, produce->items) item_fail(item, KAFKA_INVALID_PRODUCER_ID_MAPPING);
+        } else if (verification_start(produce->replicas, &produce->verification)) {
+            return;
+        }
+    }
+    produce_append(produce);
 }
 
 /* Checking */

@@ -91,5 +91,7 @@ bool replicas_refuse_if_too_wide(struct request *request, size_t partition_count
 void replicas_handle_produce(struct replicas *replicas, struct request *request);
 void replicas_handle_fetch(struct replicas *replicas, struct request *request);
 void replicas_handle_delete_records(struct replicas *replicas, struct request *request);
+void replicas_handle_write_txn_markers(struct replicas *replicas, struct request *request);
+void replicas_handle_describe_producers(struct replicas *replicas, struct request *request);
 void replicas_handle_list_offsets(struct replicas *replicas, struct request *request);
 void replicas_handle_offset_for_leader_epoch(struct replicas *replicas, struct request *request);

@@ -40,6 +40,7 @@ struct verification {
     struct replicas *replicas;
     struct timer retry;
     int64_t retry_until_ms;
+    int32_t voided_count;
 };
 
 /* True if `done` will be called: once, and never inside this call. False if the results are there

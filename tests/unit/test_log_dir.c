@@ -277,18 +277,16 @@ static void test_refused_batches_change_nothing(void **state) {
         const char *name;
         int64_t offset;
         int32_t epoch;
-        int16_t attributes;
         size_t size, flip;
         enum status status;
     } rows[] = {
-        {"partial", 10, EPOCH, 0, BATCH_SIZE - 1, 0, STATUS_OK},
-        {"later epoch", 10, EPOCH + 1, 0, BATCH_SIZE, 0, STATUS_OK},
-        {"earlier epoch", 10, EPOCH - 1, 0, BATCH_SIZE, 0, STATUS_MALFORMED},
-        {"gap too wide for a segment", INT32_MAX + 11LL, EPOCH, 0, BATCH_SIZE, 0, STATUS_MALFORMED},
-        {"overlap", 9, EPOCH, 0, BATCH_SIZE, 0, STATUS_MALFORMED},
-        {"checksum", 10, EPOCH, 0, BATCH_SIZE, 80, STATUS_MALFORMED},
-        {"magic", 10, EPOCH, 0, BATCH_SIZE, BATCH_MAGIC_AT, STATUS_MALFORMED},
-        {"transaction", 10, EPOCH, BATCH_TRANSACTIONAL, BATCH_SIZE, 0, STATUS_UNSUPPORTED},
+        {"partial", 10, EPOCH, BATCH_SIZE - 1, 0, STATUS_OK},
+        {"later epoch", 10, EPOCH + 1, BATCH_SIZE, 0, STATUS_OK},
+        {"earlier epoch", 10, EPOCH - 1, BATCH_SIZE, 0, STATUS_MALFORMED},
+        {"gap too wide for a segment", INT32_MAX + 11LL, EPOCH, BATCH_SIZE, 0, STATUS_MALFORMED},
+        {"overlap", 9, EPOCH, BATCH_SIZE, 0, STATUS_MALFORMED},
+        {"checksum", 10, EPOCH, BATCH_SIZE, 80, STATUS_MALFORMED},
+        {"magic", 10, EPOCH, BATCH_SIZE, BATCH_MAGIC_AT, STATUS_MALFORMED},
     };
     struct rig rig;
     rig_begin_with_data(&rig);
@@ -299,7 +297,6 @@ static void test_refused_batches_change_nothing(void **state) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         fields.base_offset = rows[i].offset;
         fields.leader_epoch = rows[i].epoch;
-        fields.attributes = rows[i].attributes;
         struct buffer *buffer = make_batch(&rig, fields, 0, 1);
         buffer->data[rows[i].flip] ^= rows[i].flip > 0;
         enum status status =
@@ -307,6 +304,7 @@ static void test_refused_batches_change_nothing(void **state) {
         if (status != rows[i].status) fail_msg("%s: %s", rows[i].name, status_text(status));
         buffer_unref(buffer);
     }
+    fields.attributes = BATCH_TRANSACTIONAL;
     assert_int_equal(offer(&rig, make_batch(&rig, fields, 0, 1), EPOCH), KAFKA_INVALID_TXN_STATE);
     rig.config.topic_defaults.segment_bytes = BATCH_SIZE - 1;
     log_set_config(rig.log, &rig.config.topic_defaults);

@@ -110,7 +110,8 @@ static void check_sequences(const struct producers *producers) {
         struct batch batch =
             make_batch(0, rows[i].id, rows[i].epoch, rows[i].sequence, rows[i].count);
         struct log_appended original = {.base_offset = -1};
-        enum kafka_error error = producers_check(producers, &batch, 17, &original);
+        enum kafka_error error =
+            producers_check(producers, &batch, (struct txn_permit){0}, 17, &original);
         if (error != rows[i].error || original.base_offset != rows[i].original)
             fail_msg("%s: error %d, original %" PRId64, rows[i].name, error, original.base_offset);
     }
@@ -148,9 +149,10 @@ static void test_first_batch_cannot_be_overtaken(void **state) {
     struct producers *producers = producers_create(fixture->env);
     struct batch first = make_batch(0, 1, 0, 0, 1), second = make_batch(0, 1, 0, 1, 1);
     struct log_appended original;
-    assert_int_equal(producers_check(producers, &second, 0, &original),
+    assert_int_equal(producers_check(producers, &second, (struct txn_permit){0}, 0, &original),
                      KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER);
-    assert_int_equal(producers_check(producers, &first, 0, &original), KAFKA_NONE);
+    assert_int_equal(producers_check(producers, &first, (struct txn_permit){0}, 0, &original),
+                     KAFKA_NONE);
     producers_free(producers);
     fixture_free(fixture);
 }
@@ -165,8 +167,10 @@ static void test_only_idle_producers_expire(void **state) {
     producers_expire(producers, env_wall_ms(fixture->env) - 500);
 
     struct log_appended original = {0};
-    assert_int_equal(producers_check(producers, &idle, 18, &original), KAFKA_NONE);
-    assert_int_equal(producers_check(producers, &busy, 18, &original), KAFKA_NONE);
+    assert_int_equal(producers_check(producers, &idle, (struct txn_permit){0}, 18, &original),
+                     KAFKA_NONE);
+    assert_int_equal(producers_check(producers, &busy, (struct txn_permit){0}, 18, &original),
+                     KAFKA_NONE);
     assert_true(original.duplicate);
     producers_free(producers);
     fixture_free(fixture);
