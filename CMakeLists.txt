@@ -62,7 +62,8 @@ klamm_library(io_sim io_sim)
 target_link_libraries(io_sim PUBLIC io_fiber core_sim)
 
 include(cmake/scenarios.cmake OPTIONAL)
-klamm_library(sim sim ${KLAMM_SCENARIO_SOURCES})
+include(cmake/sites.cmake)
+klamm_library(sim sim ${KLAMM_SCENARIO_SOURCES} ${KLAMM_SITE_SOURCES})
 target_link_libraries(sim PUBLIC io_sim)
 
 if(EXISTS ${CMAKE_SOURCE_DIR}/io_real/main.c)

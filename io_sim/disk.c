@@ -221,6 +221,8 @@ void disk_begin(struct flight *flight) {
     size_t size = op->kind == IO_WRITE ? write_size(op) : op->kind == IO_READ ? op->read.size : 0;
     int64_t duration_us = rng_latency_us(&disk->rng, is_sync ? &disk->settings.sync_latency
                                                              : &disk->settings.latency);
+    if (disk->settings.extra_max_us > 0)
+        duration_us += rng_between(&disk->rng, 0, disk->settings.extra_max_us);
     world->counters.stalled_disk_ops += disk->stalled_until_us > world->now_us;
     flight->started_us = MAX(MAX(world->now_us, disk->stalled_until_us), *worker);
     *worker = flight->started_us + duration_us + (int64_t)(size / DISK_BYTES_PER_US);
@@ -271,10 +273,18 @@ void disk_stall(struct host *host, int64_t until_ms) {
     host->disk.stalled_until_us = microseconds(until_ms);
 }
 
+void disk_cancel_failures(struct host *host) {
+    memset(host->disk.fails_in, 0, sizeof host->disk.fails_in);
+}
+
 void disk_heal(struct host *host) {
+    disk_cancel_failures(host);
+    disk_end_stall(host);
+}
+
+void disk_end_stall(struct host *host) {
     struct disk *disk = &host->disk;
     int64_t now_us = host->world->now_us;
-    memset(disk->fails_in, 0, sizeof disk->fails_in);
     if (disk->stalled_until_us <= now_us) return;
 
     disk->stalled_until_us = 0;

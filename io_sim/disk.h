@@ -16,7 +16,8 @@ struct disk_settings {
     struct latency latency;      /* Of reads, writes and directory operations. */
     struct latency sync_latency; /* Of files and of directories. */
     struct latency job_latency;
-    uint64_t capacity; /* Writes beyond it give STATUS_NO_SPACE. */
+    int64_t extra_max_us; /* Each operation takes up to this much longer. */
+    uint64_t capacity;    /* Writes beyond it give STATUS_NO_SPACE. */
     enum disk_survival survival;
 };
 
@@ -29,7 +30,10 @@ struct disk_settings *disk_settings(struct host *host);
 void disk_fail_next(struct host *host, enum io_kind kind, unsigned skip);
 /* Operations submitted from now on do not start before `until_ms`. */
 void disk_stall(struct host *host, int64_t until_ms);
-/* Takes back the stall and the failures that have not struck yet. */
+void disk_end_stall(struct host *host);
+/* Takes back the failures that have not struck yet. */
+void disk_cancel_failures(struct host *host);
+/* Does both. */
 void disk_heal(struct host *host);
 /* How many power losses and failed syncs have lost something that had been written here. */
 uint64_t disk_losses(const struct host *host);
@@ -47,5 +51,7 @@ struct io_listing *disk_list(struct host *host, const char *path);
 void disk_write(struct host *host, const char *path, struct bytes contents);
 /* Durably removes a file, or a directory with all that is in it. False if there is none. */
 bool disk_remove(struct host *host, const char *path);
+/* Durably replaces all that `host` has with the files of `source`. */
+void disk_copy(struct host *host, struct host *source);
 /* Makes everything durable, as sync(2) does. */
 void disk_sync(struct host *host);

@@ -1,6 +1,7 @@
 /* The way into a simulated disk for checkers and tests. */
 #include <stdlib.h>
 
+#include "base/fs.h"
 #include "io_sim/internal.h"
 
 static const struct contents *host_find_contents(struct host *host, const char *path) {
@@ -64,4 +65,25 @@ bool disk_remove(struct host *host, const char *path) {
 
 void disk_sync(struct host *host) {
     tree_sync_all(&host->disk.tree);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): it goes as deep as the directories do. */
+static void copy_directory(struct host *host, struct host *source, const char *directory) {
+    struct io_listing *listing = disk_list(source, path_format("%s/", directory).text);
+    for (size_t i = 0; i < listing->count; i++) {
+        struct path path = path_format("%s/%s", directory, listing->entries[i].name);
+        if (listing->entries[i].is_directory) {
+            copy_directory(host, source, path.text);
+        } else {
+            disk_write(host, path.text, disk_read(source, path.text));
+        }
+    }
+    free(listing);
+}
+
+void disk_copy(struct host *host, struct host *source) {
+    struct io_listing *old = disk_list(host, "/");
+    for (size_t i = 0; i < old->count; i++) disk_remove(host, old->entries[i].name);
+    free(old);
+    copy_directory(host, source, "");
 }

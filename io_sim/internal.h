@@ -61,6 +61,8 @@ struct host {
     size_t index;
     bool powered;
     int64_t wall_offset_ms;
+    /* Its monotonic clock was `gained_us` ahead at `drift_from_us`, and has drifted since. */
+    int64_t gained_us, drift_from_us, drift_ppm;
     size_t processes_started;
     struct disk disk;
 
@@ -137,6 +139,12 @@ static inline void world_mix_word(struct world *world, uint64_t word) {
 /* FOREVER if it is too far off to count in microseconds. */
 static inline int64_t microseconds(int64_t time_ms) {
     return time_ms > FOREVER / 2000 ? FOREVER : MAX(time_ms, 0) * 1000;
+}
+
+static inline int64_t host_now_us(const struct host *host) {
+    int64_t now_us = host->world->now_us;
+    if (host->drift_ppm == 0) return now_us + host->gained_us;
+    return now_us + host->gained_us + (now_us - host->drift_from_us) * host->drift_ppm / 1000000;
 }
 
 /* process.c */

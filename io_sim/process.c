@@ -49,21 +49,39 @@ void process_violate(struct process *process, const char *format, ...) {
 /* Clocks. */
 
 static int64_t process_now_ms(struct io *io) {
-    return process_of_io(io)->world->now_us / 1000;
+    return host_now_us(process_of_io(io)->host) / 1000;
 }
 
 static int64_t process_wall_ms(struct io *io) {
     return process_now_ms(io) + process_of_io(io)->host->wall_offset_ms;
 }
 
+/* A time of the world's at which the host's clock has just reached `at_us`. */
+static int64_t host_time_in_world_us(const struct host *host, int64_t at_us) {
+    if (at_us == FOREVER) return FOREVER;
+    if (host->drift_ppm == 0) return at_us - host->gained_us;
+    __int128_t span_us = at_us + 1 - host->gained_us - host->drift_from_us;
+    __int128_t world_us = host->drift_from_us + span_us * 1000000 / (1000000 + host->drift_ppm) + 1;
+    return (int64_t)MIN(world_us, FOREVER);
+}
+
 static void process_schedule_alarm(struct process *process) {
     struct world *world = process->world;
-    int64_t at_us = microseconds(process->alarm_ms);
+    int64_t at_us = host_time_in_world_us(process->host, microseconds(process->alarm_ms));
     if (at_us == FOREVER || !process->running || process->paused) {
         queue_remove(&world->queue, &process->alarm);
     } else {
         queue_schedule(&world->queue, &process->alarm, MAX(at_us, world->now_us + 1));
     }
+}
+
+void host_set_clock_drift(struct host *host, int64_t drift_ppm) {
+    assert(drift_ppm > -1000000 && drift_ppm <= 1000000);
+    host->gained_us = host_now_us(host) - host->world->now_us;
+    host->drift_from_us = host->world->now_us;
+    host->drift_ppm = drift_ppm;
+    LIST_FOR_EACH (struct process, process, &host->world->processes, link)
+        if (process->host == host) process_schedule_alarm(process);
 }
 
 static void process_set_alarm(struct io *io, int64_t at_ms, void (*ring)(void *), void *argument) {

@@ -181,6 +181,10 @@ void host_step_wall_clock(struct host *host, int64_t step_ms) {
     host->wall_offset_ms += step_ms;
 }
 
+int64_t host_wall_clock_error_ms(const struct host *host) {
+    return host_now_us(host) / 1000 + host->wall_offset_ms - world_wall_ms(host->world);
+}
+
 bool host_lose_power(struct host *host) {
     host->world->counters.power_losses++;
     network_lose_power(host);

@@ -74,6 +74,11 @@ struct host *world_add_host(struct world *world, const char *name);
 const char *host_name(const struct host *host);
 /* Moves the host's wall clock, either way. */
 void host_step_wall_clock(struct host *host, int64_t step_ms);
+/* From now on both its clocks gain this many microseconds a second, or lose fewer than a million.
+ */
+void host_set_clock_drift(struct host *host, int64_t drift_ppm);
+/* How far its wall clock is ahead of world_wall_ms. */
+int64_t host_wall_clock_error_ms(const struct host *host);
 
 /* Ends the host's processes. Any subset of the unsynced sectors, sizes and directory changes
  * survives, and peers are left half-open. The host answers nothing until it next starts a process.

@@ -1,8 +1,8 @@
 /* budget.h: how much a partition can be hurt before an acknowledgement stops being a promise.
  *
- * Under flush.messages=1 there is no limit. Otherwise count the replicas that have stopped
- * uncleanly and have not been back in the ISR since: either none of them has lost unsynced data,
- * or there are fewer of them than min.insync.replicas. */
+ * Under flush.messages=1 there is no limit while no disk is wiped. Otherwise count the replicas
+ * that have stopped uncleanly and have not been back in the ISR since: either none of them has lost
+ * unsynced data, or there are fewer of them than min.insync.replicas. */
 #pragma once
 
 #include "io_sim/rng.h"
@@ -21,13 +21,13 @@ static inline host_set host_set_pick(host_set hosts, struct rng *rng) {
     return hosts & -hosts;
 }
 
-/* `lossy` is part of `unclean`. */
+/* Each is part of the one before. */
 struct damage {
-    host_set unclean, lossy;
+    host_set unclean, lossy, wiped;
 };
 
 static inline struct damage damage_add(struct damage a, struct damage b) {
-    return (struct damage){a.unclean | b.unclean, a.lossy | b.lossy};
+    return (struct damage){a.unclean | b.unclean, a.lossy | b.lossy, a.wiped | b.wiped};
 }
 
 struct budget {
@@ -39,7 +39,7 @@ struct budget {
 
 static inline bool budget_covers(const struct budget *budget, struct damage more) {
     struct damage all = damage_add(budget->damage, more);
-    if (budget->unlimited || (all.lossy & budget->replicas) == 0) return true;
+    if (((budget->unlimited ? all.wiped : all.lossy) & budget->replicas) == 0) return true;
     int64_t needed = MIN(budget->min_insync_replicas, __builtin_popcountll(budget->replicas));
     return __builtin_popcountll(all.unclean & budget->replicas) < needed;
 }

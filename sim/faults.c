@@ -1,337 +1,352 @@
+/* The schedule: when a fault strikes, whom, and when it ends. */
 #include "sim/faults.h"
 
 #include "sim/client.h"
+#include "sim/probes.h"
 #include "sim/run.h"
 
 enum {
     HOLD_BACK_MS = 500,
-    DISK_TRAP_MS = 5000,  /* How long a disk fault waits for an operation to fail. */
-    AMBUSH_BITS_MAX = 10, /* Of the number of operations before an ambush. */
-    SHORT_IO_CHANCE = 30 * PERCENT,
+    CUE_LAG_BITS_MAX = 7,
+    ANY_PROBE_CHANCE = 15 * PERCENT,
 };
 
-static void strike_count(const struct strike *strike) {
-    strike->run->outcome->faults[strike->fault->kind]++;
+#define FAULT_TYPE(constant, name, type) [constant] = &(type),
+const struct fault_type *const fault_types[FAULT_KIND_COUNT] = {FAULT_KINDS(FAULT_TYPE)};
+
+static const struct fault_type *strike_type(const struct strike *strike) {
+    return fault_types[strike->fault->kind];
 }
 
-static void strike_after(struct strike *strike, int64_t delay_ms, void (*next)(void *)) {
-    world_schedule(strike->run->world, world_now_ms(strike->run->world) + delay_ms, next, strike);
+static host_set run_nodes(const struct run *run) {
+    return run->brokers | run->controllers;
 }
 
-static struct member *strike_member(const struct strike *strike) {
-    return &strike->run->members[__builtin_ctzll(strike->from)];
-}
-
-/* Empty if nobody has the role yet. */
-static host_set strike_find_target(struct strike *strike) {
-    const struct run *run = strike->run;
-    const struct target *target = &strike->fault->target;
-    host_set nodes = run->brokers | run->controllers;
-    switch (target->kind) {
-    case TARGET_ANY: return host_set_pick(nodes, &strike->rng);
-    case TARGET_BROKER: return host_set_pick(run->brokers, &strike->rng);
-    case TARGET_CONTROLLER: return host_bit(run->quorum_leader) & nodes;
-    case TARGET_ALL: return nodes;
-    case TARGET_NODE: return host_bit(target->number);
-    case TARGET_PARTITION_LEADER:
-        return host_bit(run->topics[target->topic][target->number].leader) & nodes;
-    case TARGET_LEADER: break;
-    }
-    size_t index = rng_below(&strike->rng, run->model.partition_count);
-    return host_bit(run->replica_sets[index].leader) & nodes;
-}
-
-/* The network. */
-
-static int32_t host_count(const struct run *run) {
+int32_t host_count(const struct run *run) {
     return run->node_count + (int32_t)run->client_count;
 }
 
-static struct host *host_at(const struct run *run, int32_t index) {
+struct host *host_at(const struct run *run, int32_t index) {
     if (index <= run->node_count) return run->members[index].host;
     return process_host(run->clients[index - run->node_count - 1]->process);
 }
 
-static void strike_pick_sides(struct strike *strike) {
-    const struct run *run = strike->run;
-    host_set nodes = run->brokers | run->controllers, all = host_bit(host_count(run) + 1) - 2;
-    enum far_side side = strike->fault->far_side;
-    if (side == FAR_ANY) side = (enum far_side)rng_between(&strike->rng, 1, FAR_SIDE_COUNT - 1);
-    if (side == FAR_MAJORITY) {
-        strike->from |= host_set_pick(nodes, &strike->rng);
-        strike->from |= rng_next(&strike->rng) & all & ~nodes;
-    }
-    host_set sides[FAR_SIDE_COUNT] = {
-        [FAR_ALL] = all,
-        [FAR_NODES] = nodes,
-        [FAR_BROKERS] = run->brokers,
-        [FAR_CONTROLLERS] = run->controllers,
-        [FAR_CLIENTS] = all & ~nodes,
-        [FAR_ONE_NODE] = host_set_pick(nodes & ~strike->from, &strike->rng),
-        [FAR_MAJORITY] = all & ~strike->from,
-    };
-    strike->to = (sides[side] & ~strike->from) != 0 || strike->from == nodes ? sides[side] : all;
-
-    bool one_way = strike->fault->kind == FAULT_ONE_WAY_PARTITION;
-    if ((one_way || strike->fault->kind == FAULT_DELAY) && rng_chance(&strike->rng, 50 * PERCENT)) {
-        host_set near = strike->from;
-        strike->from = strike->to;
-        strike->to = near;
-    }
+void strike_count(const struct strike *strike) {
+    strike->run->outcome->faults[strike->fault->kind]++;
 }
 
-static bool strike_crosses(const struct strike *strike, int32_t from, int32_t to) {
-    return (strike->from & host_bit(from)) != 0 && (strike->to & host_bit(to)) != 0;
+int64_t strikes_total(const struct member *member, enum fault_kind kind) {
+    int64_t total = 0;
+    LIST_FOR_EACH (struct strike, strike, &member->run->faults.active, link)
+        if (strike->fault->kind == kind && (strike->from & host_bit(member->id)))
+            total += strike->amount;
+    return total;
 }
 
-/* From all the faults in force, since they overlap and end in any order. */
-static void network_apply(struct run *run) {
-    const struct strike *active[FAULTS_MAX];
-    size_t count = 0;
-    uint32_t short_chance = 0;
-    for (size_t i = 0; i < run->plan.faults.count; i++) {
-        const struct strike *strike = &run->faults.strikes[i];
-        if (!strike->active) continue;
-        if (strike->fault->kind == FAULT_SHORT_IO) short_chance = SHORT_IO_CHANCE;
-        active[count++] = strike;
-    }
-    network_settings(run->world)->short_send_chance = short_chance;
-    network_settings(run->world)->short_receive_chance = short_chance;
-
-    for (int32_t from = 1; from <= host_count(run); from++) {
-        for (int32_t to = 1; to <= host_count(run); to++) {
-            bool blocked = false;
-            int64_t delay_ms = 0;
-            for (size_t i = 0; i < count && from != to; i++) {
-                enum fault_kind kind = active[i]->fault->kind;
-                bool crosses = strike_crosses(active[i], from, to);
-                blocked |= kind == FAULT_PARTITION && strike_crosses(active[i], to, from);
-                blocked |= crosses && (kind == FAULT_PARTITION || kind == FAULT_ONE_WAY_PARTITION);
-                if (crosses && kind == FAULT_DELAY) delay_ms += active[i]->fault->delay_ms;
-            }
-            network_set_blocked(host_at(run, from), host_at(run, to), blocked);
-            network_set_delay(host_at(run, from), host_at(run, to), delay_ms);
-        }
-    }
+static void strike_schedule(struct strike *strike, int64_t delay_ms, void (*run)(void *)) {
+    if (delay_ms == FOREVER) return;
+    struct world *world = strike->run->world;
+    strike->appointments++;
+    world_schedule(world, world_now_ms(world) + delay_ms, run, strike);
 }
 
-static void strike_on_network_end(void *argument) {
+static void strike_on_step(void *argument) {
     struct strike *strike = argument;
-    if (!strike->active) return;
-    TRACE(strike->run, "fault", "the %s of %" PRId64 " ms ends", fault_names[strike->fault->kind],
-          strike->fault->for_ms);
-    strike->active = false;
-    network_apply(strike->run);
+    strike->appointments--;
+    if (strike->active) strike->step(strike);
 }
 
-static void strike_network(struct strike *strike) {
-    strike->active = true;
-    network_apply(strike->run);
-    strike_count(strike);
-    strike_after(strike, strike->fault->for_ms, strike_on_network_end);
+void strike_after(struct strike *strike, int64_t delay_ms, void (*step)(struct strike *)) {
+    strike->step = step;
+    strike_schedule(strike, delay_ms, strike_on_step);
 }
 
-static void strike_reset(struct strike *strike) {
-    size_t count = 0;
-    for (int32_t from = 1; from <= host_count(strike->run); from++)
-        for (int32_t to = 1; to <= host_count(strike->run); to++)
-            if (from != to && strike_crosses(strike, from, to))
-                count += network_reset(host_at(strike->run, from), host_at(strike->run, to));
-    if (count > 0) strike_count(strike);
-}
-
-/* Nodes and disks. */
-
-static void strike_power(struct strike *strike, struct member *member, int64_t downtime_ms) {
-    const struct world_counters *counters = world_counters(strike->run->world);
-    uint64_t *faults = strike->run->outcome->faults, torn_before = counters->torn_writes,
-             lost_before = counters->lossy_power_losses;
-    member_lose_power(member, downtime_ms);
-    faults[FAULT_TORN_WRITE] += counters->torn_writes - torn_before;
-    faults[FAULT_LOST_WRITE] += counters->lossy_power_losses - lost_before;
-}
-
-static void member_on_ambush(void *argument) {
-    struct member *member = argument;
-    struct trap *trap = &member->run->faults.traps[member->id];
-    struct strike *strike = trap->ambush;
-    trap->ambush = NULL;
-    if (strike == NULL || member->state != MEMBER_STARTING) return;
-    TRACE(member->run, "fault", "%s strikes %s", fault_names[strike->fault->kind],
-          member->name.text);
-    strike_count(strike);
-    if (strike->fault->kind == FAULT_CRASH_IN_RECOVERY) {
-        member_crash(member, strike->fault->for_ms / 2);
-    } else {
-        strike_power(strike, member, strike->fault->for_ms / 2);
-    }
-}
-
-/* The first stop decides what kind of recovery the second interrupts. */
-static void strike_ambush(struct strike *strike, struct member *member) {
-    struct trap *trap = &strike->run->faults.traps[member->id];
-    int64_t downtime_ms = strike->fault->for_ms / 2;
-    uint64_t way = rng_below(&strike->rng, 3);
-    if (way == 0) strike_power(strike, member, downtime_ms);
-    if (way == 1 && member_is_up(member)) member_crash(member, downtime_ms);
-    if (way == 2 && member_is_up(member)) member_shut_down(member, downtime_ms);
-    int64_t span = (int64_t)1 << rng_between(&strike->rng, 2, AMBUSH_BITS_MAX);
-    trap->completions = rng_between(&strike->rng, 1, span);
-    trap->ambush = strike;
-}
-
-static void strike_on_disk_end(void *argument) {
-    struct strike *strike = argument;
-    for (int32_t id = 1; id <= strike->run->node_count; id++) {
-        struct trap *trap = &strike->run->faults.traps[id];
-        if (trap->disk != strike) continue;
-        disk_heal(strike->run->members[id].host);
-        trap->disk = NULL;
-    }
-}
-
-static void strike_disk(struct strike *strike, struct member *member) {
-    static const enum io_kind errors[] = {IO_WRITE, IO_WRITE,  IO_WRITE,   IO_READ,
-                                          IO_OPEN,  IO_RENAME, IO_TRUNCATE};
-    static const enum io_kind syncs[] = {IO_SYNC, IO_SYNC, IO_SYNC, IO_SYNC_DIRECTORY};
-    enum io_kind kind = strike->fault->kind == FAULT_DISK_ERROR
-                            ? errors[rng_below(&strike->rng, COUNT_OF(errors))]
-                            : syncs[rng_below(&strike->rng, COUNT_OF(syncs))];
-    disk_heal(member->host);
-    disk_fail_next(member->host, kind, (unsigned)rng_below(&strike->rng, 4));
-    strike->run->faults.traps[member->id].disk = strike;
-    strike_after(strike, DISK_TRAP_MS, strike_on_disk_end);
-}
-
-void faults_on_completion(struct run *run, struct member *member, const struct io_op *op,
-                          struct io_result result) {
-    struct trap *trap = &run->faults.traps[member->id];
-    if (trap->ambush != NULL && member_is_up(member) && --trap->completions == 0)
-        world_schedule(run->world, 0, member_on_ambush, member);
-    if (result.status != STATUS_IO_ERROR || op->kind < IO_OPEN) return;
-
-    bool is_sync = op->kind == IO_SYNC || op->kind == IO_SYNC_DIRECTORY;
-    enum fault_kind kind = is_sync ? FAULT_SYNC_FAILURE : FAULT_DISK_ERROR;
-    TRACE(run, "fault", "%s strikes %s", fault_names[kind], member->name.text);
-    run->outcome->faults[kind]++;
-    member->disk_failed = true;
-    if (trap->disk != NULL) member->downtime_ms = trap->disk->fault->for_ms;
-    replica_sets_note_losses(run, member);
-}
-
-static void strike_node(struct strike *strike, struct member *member) {
-    int64_t downtime_ms = strike->fault->for_ms;
-    switch (strike->fault->kind) {
-    case FAULT_CRASH:
-        if (member->state == MEMBER_DOWN) return;
-        member_crash(member, downtime_ms);
-        break;
-    case FAULT_RESTART:
-        if (!member_is_up(member)) return;
-        member_shut_down(member, downtime_ms);
-        break;
-    case FAULT_POWER_LOSS: strike_power(strike, member, downtime_ms); break;
-    case FAULT_DISK_ERROR:
-    case FAULT_SYNC_FAILURE: strike_disk(strike, member); return;
-    default: strike_ambush(strike, member); return;
-    }
-    strike_count(strike);
-}
-
-/* The schedule. */
-
-static bool fault_is_in_network(enum fault_kind kind) {
-    return kind >= FAULT_PARTITION && kind <= FAULT_SHORT_IO;
-}
-
-/* The worst that a fault of this kind can do to the member. */
-static struct damage fault_damage(enum fault_kind kind, const struct member *member) {
-    host_set self = host_bit(member->id);
-    if (kind == FAULT_RESTART && member->state == MEMBER_READY) return (struct damage){0};
-    bool keeps_data = kind == FAULT_RESTART || kind == FAULT_CRASH || kind == FAULT_DISK_ERROR;
-    return (struct damage){self, keeps_data ? 0 : self};
-}
-
-static bool strike_must_wait(const struct strike *strike) {
+void strike_describe(const struct strike *strike, struct writer *text) {
     const struct run *run = strike->run;
-    enum fault_kind kind = strike->fault->kind;
-    if (strike->from == 0) return true;
-    if (fault_is_in_network(kind)) return false;
-    /* A power loss still has the page cache to take from a node that has crashed. */
-    if (strike->fault->target.kind != TARGET_ALL && kind != FAULT_POWER_LOSS &&
-        strike_member(strike)->state == MEMBER_DOWN)
-        return true;
-
-    struct damage damage = {0};
-    for (int32_t id = 1; id <= run->node_count; id++) {
-        const struct member *member = &run->members[id];
-        const struct trap *trap = &run->faults.traps[id];
-        if (strike->from & host_bit(id)) damage = damage_add(damage, fault_damage(kind, member));
-        if (trap->disk != NULL)
-            damage = damage_add(damage, fault_damage(trap->disk->fault->kind, member));
-        if (trap->ambush != NULL)
-            damage = damage_add(damage, fault_damage(trap->ambush->fault->kind, member));
-        if (member->state >= MEMBER_STOPPING && !member->was_ready) damage.unclean |= host_bit(id);
-    }
-    return !replica_sets_can_afford(run, damage);
+    write_text(text, "%s", fault_names[strike->fault->kind]);
+    if (strike->fault->for_ms != FOREVER)
+        write_text(text, " for %" PRId64 " ms", strike->fault->for_ms);
+    write_text(text, ":");
+    for (int32_t i = 1; i <= host_count(run); i++)
+        if (strike->from & host_bit(i)) write_text(text, " %s", host_name(host_at(run, i)));
+    if (strike->to != 0) write_text(text, " to");
+    for (int32_t i = 1; i <= host_count(run); i++)
+        if (strike->to & host_bit(i)) write_text(text, " %s", host_name(host_at(run, i)));
 }
 
-static void strike_trace(const struct strike *strike) {
+static void strike_announce(const struct strike *strike, bool begins) {
     struct run *run = strike->run;
+    const struct faults_observer *observer = &run->faults.observer;
+    if (observer->on_strike != NULL) observer->on_strike(observer->context, strike, begins);
+    if (run->options.trace == NULL || (!begins && strike_type(strike)->end == NULL)) return;
     struct writer text = {.env = &run->heap.env};
-    write_text(&text, "%s for %" PRId64 " ms:", fault_names[strike->fault->kind],
-               strike->fault->for_ms);
-    for (int32_t i = 1; i <= host_count(run); i++)
-        if (strike->from & host_bit(i)) write_text(&text, " %s", host_name(host_at(run, i)));
-    if (strike->to != 0) write_text(&text, " to");
-    for (int32_t i = 1; i <= host_count(run); i++)
-        if (strike->to & host_bit(i)) write_text(&text, " %s", host_name(host_at(run, i)));
-    run_trace(run, "fault", "%.*s", BYTES_ARG(writer_bytes(&text)));
+    strike_describe(strike, &text);
+    TRACE(run, "fault", "%s%.*s", begins ? "" : "end of ", BYTES_ARG(writer_bytes(&text)));
     writer_free(&text);
 }
 
-static void strike_on_due(void *argument) {
-    struct strike *strike = argument;
+/* Who has been troubled. */
+
+static bool strike_touches(const struct strike *strike, int32_t a, int32_t b) {
+    if (!strike_type(strike)->is_on_links) return a == b && (strike->from & host_bit(a));
+    return ((strike->from & host_bit(a)) && (strike->to & host_bit(b))) ||
+           ((strike->from & host_bit(b)) && (strike->to & host_bit(a)));
+}
+
+static void strike_note_trouble(const struct strike *strike) {
     struct run *run = strike->run;
-    enum fault_kind kind = strike->fault->kind;
-    if (run->healed) return;
-    strike->from = strike_find_target(strike);
-    if (strike->fault->waits && strike_must_wait(strike)) {
-        strike_after(strike, HOLD_BACK_MS, strike_on_due);
+    for (int32_t a = 1; a <= run->node_count; a++)
+        for (int32_t b = 1; b <= run->node_count; b++)
+            if (strike_touches(strike, a, b))
+                run->faults.troubled_ms[a][b] = world_now_ms(run->world);
+}
+
+int64_t faults_troubled_ms(const struct run *run, int32_t a, int32_t b) {
+    const struct faults *faults = &run->faults;
+    LIST_FOR_EACH (struct strike, strike, &faults->active, link)
+        if (strike_touches(strike, a, a) || strike_touches(strike, b, b) ||
+            strike_touches(strike, a, b))
+            return world_now_ms(run->world);
+    return MAX(faults->troubled_ms[a][b],
+               MAX(faults->troubled_ms[a][a], faults->troubled_ms[b][b]));
+}
+
+/* Ending. */
+
+static void strike_end_on(struct strike *strike, host_set nodes) {
+    const struct fault_type *type = strike_type(strike);
+    if (type->end != NULL && type->is_on_links) type->end(strike, NULL);
+    for (int32_t id = 1; id <= strike->run->node_count; id++)
+        if (type->end != NULL && !type->is_on_links && (nodes & host_bit(id)))
+            type->end(strike, &strike->run->members[id]);
+}
+
+void strike_end(struct strike *strike) {
+    if (!strike->active) return;
+    strike->active = false;
+    list_remove(&strike->link);
+    strike_note_trouble(strike);
+    strike_announce(strike, false);
+    strike_end_on(strike, strike->from);
+}
+
+static void strike_on_end(void *argument) {
+    struct strike *strike = argument;
+    strike->appointments--;
+    if (strike->run->faults.outcasts == 0) strike_end(strike);
+}
+
+static void strike_spare(struct strike *strike, host_set hosts) {
+    host_set spared = strike->from & hosts;
+    if (spared == strike->from || (strike->to != 0 && (strike->to & ~hosts) == 0)) {
+        strike_end(strike);
         return;
     }
-    if (strike->from == 0) return;
-    if (fault_is_in_network(kind)) strike_pick_sides(strike);
-    if (run->options.trace != NULL) strike_trace(strike);
+    strike_note_trouble(strike);
+    strike->from &= ~hosts;
+    strike->to &= ~hosts;
+    strike_end_on(strike, spared);
+}
 
-    if (kind == FAULT_RESET) {
-        strike_reset(strike);
-    } else if (fault_is_in_network(kind)) {
-        strike_network(strike);
-    } else {
-        for (int32_t id = 1; id <= run->node_count; id++)
-            if (strike->from & host_bit(id)) strike_node(strike, &run->members[id]);
+static void members_revive(struct run *run, host_set hosts) {
+    for (int32_t id = 1; id <= run->node_count; id++) {
+        struct member *member = &run->members[id];
+        if ((hosts & host_bit(id)) == 0) continue;
+        run->faults.ambushes[id] = (struct ambush){0};
+        member->downtime_ms = 0;
+        if (member->state == MEMBER_DOWN) member_start(member);
     }
 }
 
-void faults_start(struct run *run) {
-    for (size_t i = 0; i < run->plan.faults.count; i++) {
-        const struct fault *fault = &run->plan.faults.items[i];
-        struct strike *strike = &run->faults.strikes[i];
-        *strike = (struct strike){run, fault, world_rng(run->world, fault_names[fault->kind])};
-        strike->rng.state ^= (uint64_t)fault->at_ms;
-        world_schedule(run->world, fault->at_ms, strike_on_due, strike);
+void faults_heal_hosts(struct run *run, host_set hosts) {
+    LIST_FOR_EACH (struct strike, strike, &run->faults.active, link) strike_spare(strike, hosts);
+    members_revive(run, hosts);
+}
+
+void faults_heal_all_but(struct run *run, host_set outcasts) {
+    struct faults *faults = &run->faults;
+    faults->ended = true;
+    faults->outcasts = outcasts;
+    LIST_FOR_EACH (struct strike, strike, &faults->cued, link) list_remove(&strike->link);
+    LIST_FOR_EACH (struct strike, strike, &faults->active, link) {
+        if (((strike->from | strike->to) & outcasts) == 0) {
+            strike_end(strike);
+        } else if (!strike_type(strike)->is_on_links) {
+            strike_spare(strike, ~outcasts);
+        }
     }
+    links_apply(run);
+    members_revive(run, ~outcasts);
 }
 
 void faults_heal(struct run *run) {
     TRACE(run, "fault", "all faults end");
-    for (size_t i = 0; i < run->plan.faults.count; i++) run->faults.strikes[i].active = false;
-    network_apply(run);
-    for (int32_t id = 1; id <= run->node_count; id++) {
-        struct member *member = &run->members[id];
-        run->faults.traps[id] = (struct trap){0};
-        disk_heal(member->host);
-        if (member->state == MEMBER_DOWN) member_start(member);
+    faults_heal_all_but(run, 0);
+}
+
+/* Beginning. */
+
+static host_set coordinators(const struct run *run) {
+    host_set leaders = 0;
+    for (size_t i = 0; i < run->model.partition_count; i++)
+        if (strncmp(run->model.partitions[i].topic, "__", 2) == 0)
+            leaders |= host_bit(run->replica_sets[i].leader);
+    return leaders;
+}
+
+static host_set strike_find_role(struct strike *strike) {
+    const struct run *run = strike->run;
+    const struct target *target = &strike->fault->target;
+    switch (target->kind) {
+    case TARGET_ANY:
+    case TARGET_ALL: return run_nodes(run);
+    case TARGET_BROKER: return run->brokers;
+    case TARGET_CONTROLLER: return host_bit(run->quorum_leader);
+    case TARGET_COORDINATOR: return coordinators(run);
+    case TARGET_PROBER: return host_bit(strike->prober);
+    case TARGET_NODE: return host_bit(target->number);
+    case TARGET_PARTITION_LEADER:
+        return host_bit(run->topics[target->topic][target->number].leader);
+    default: break;
     }
+    const struct replica_set *set =
+        &run->replica_sets[rng_below(&strike->rng, run->model.partition_count)];
+    host_set leader = host_bit(set->leader);
+    return target->kind == TARGET_LEADER ? leader : set->budget.replicas & ~leader;
+}
+
+/* Empty if nobody has the role yet. */
+static host_set strike_find_target(struct strike *strike) {
+    const struct fault_type *type = strike_type(strike);
+    host_set nodes = strike_find_role(strike) & run_nodes(strike->run);
+    if (type->victims != NULL) nodes &= type->victims(strike->run);
+    return strike->fault->target.kind == TARGET_ALL ? nodes : host_set_pick(nodes, &strike->rng);
+}
+
+static struct damage harm_damage(enum harm harm, const struct member *member) {
+    host_set self = host_bit(member->id);
+    if (harm == HARM_UNCLEAN_IF_STARTING && member->state == MEMBER_READY) harm = HARM_NONE;
+    return (struct damage){harm != HARM_NONE ? self : 0, harm >= HARM_LOSSY ? self : 0,
+                           harm == HARM_WIPED ? self : 0};
+}
+
+/* What the strike could do to the member, with all that lies in wait for it already. */
+static struct damage strike_damage(const struct strike *strike, const struct member *member) {
+    const struct faults *faults = &strike->run->faults;
+    host_set self = host_bit(member->id);
+    enum harm harm = strike->from & self ? strike_type(strike)->harm : HARM_NONE;
+    LIST_FOR_EACH (struct strike, other, &faults->active, link)
+        if ((other->from & self) && strike_type(other)->end != NULL)
+            harm = MAX(harm, strike_type(other)->harm);
+    if (faults->ambushes[member->id].completions > 0) harm = MAX(harm, HARM_LOSSY);
+    if (member->state >= MEMBER_STOPPING && !member->was_ready) harm = MAX(harm, HARM_UNCLEAN);
+    return harm_damage(harm, member);
+}
+
+static bool strike_must_wait(const struct strike *strike) {
+    const struct run *run = strike->run;
+    const struct fault_type *type = strike_type(strike);
+    if (strike->from == 0 || (type->may_wait != NULL && type->may_wait(strike))) return true;
+    if (type->is_on_links) return false;
+    if (strike->fault->target.kind != TARGET_ALL && !type->hits_stopped &&
+        run->members[__builtin_ctzll(strike->from)].state == MEMBER_DOWN)
+        return true;
+    if (type->harm == HARM_NONE) return false;
+
+    struct damage damage = {0};
+    for (int32_t id = 1; id <= run->node_count; id++)
+        damage = damage_add(damage, strike_damage(strike, &run->members[id]));
+    return !replica_sets_can_afford(run, damage);
+}
+
+static void strike_begin(struct strike *strike) {
+    struct run *run = strike->run;
+    const struct fault_type *type = strike_type(strike);
+    if (type->is_on_links) links_pick_sides(strike);
+    strike->active = true;
+    strike->began_ms = world_now_ms(run->world);
+    list_push(&run->faults.active, &strike->link);
+    strike_announce(strike, true);
+
+    if (type->is_on_links) type->begin(strike, NULL);
+    for (int32_t id = 1; id <= run->node_count && !type->is_on_links; id++)
+        if (strike->from & host_bit(id)) type->begin(strike, &run->members[id]);
+    strike_schedule(strike, type->lasts_ms != 0 ? type->lasts_ms : strike->fault->for_ms,
+                    strike_on_end);
+}
+
+static void strike_on_due(void *argument);
+
+static void strike_try(struct strike *strike) {
+    struct faults *faults = &strike->run->faults;
+    if (faults->ended) return;
+    bool needs_cue = strike->fault->cue != CUE_TIME;
+    if (!needs_cue || strike->prober != 0) {
+        strike->from = strike_find_target(strike);
+        if (!strike->fault->waits || !strike_must_wait(strike)) {
+            if (strike->from != 0) strike_begin(strike);
+            return;
+        }
+    }
+    if (needs_cue) {
+        list_push(&faults->cued, &strike->link);
+    } else {
+        strike_schedule(strike, HOLD_BACK_MS, strike_on_due);
+    }
+}
+
+static void strike_on_due(void *argument) {
+    struct strike *strike = argument;
+    strike->appointments--;
+    strike_try(strike);
+}
+
+static bool strike_awaits(const struct strike *strike, int probe) {
+    if (strike->fault->cue == CUE_PROBE) return strike->fault->probe == probe;
+    struct rng rng = rng_make(strike->rng.state, probe_names[probe]);
+    return rng_chance(&rng, ANY_PROBE_CHANCE);
+}
+
+/* The node first finishes its event. A little later, what it has just sent is on its way. */
+void faults_on_probe(struct run *run, const struct member *member, int probe) {
+    LIST_FOR_EACH (struct strike, strike, &run->faults.cued, link) {
+        if (!strike_awaits(strike, probe)) continue;
+        list_remove(&strike->link);
+        strike->prober = member->id;
+        uint64_t span_ms = (uint64_t)1 << rng_between(&strike->rng, 0, CUE_LAG_BITS_MAX);
+        strike_schedule(strike, (int64_t)rng_below(&strike->rng, span_ms), strike_on_due);
+    }
+}
+
+void faults_on_completion(struct run *run, struct member *member, const struct io_op *op,
+                          struct io_result result) {
+    if (run->faults.ambushes[member->id].completions > 0) ambush_on_completion(member);
+    if (result.status == STATUS_IO_ERROR) disk_errors_on_completion(member, op, result);
+}
+
+static void strike_init(struct strike *strike, struct run *run, const struct fault *fault) {
+    *strike = (struct strike){run, fault, world_rng(run->world, fault_names[fault->kind])};
+    strike->rng.state ^= (uint64_t)fault->at_ms;
+}
+
+void faults_start(struct run *run) {
+    for (size_t i = 0; i < run->plan.faults.count; i++) {
+        struct strike *strike = &run->faults.strikes[i];
+        strike_init(strike, run, &run->plan.faults.items[i]);
+        strike->appointments++;
+        world_schedule(run->world, strike->fault->at_ms, strike_on_due, strike);
+    }
+}
+
+struct strike *faults_strike(struct run *run, const struct fault *fault) {
+    for (size_t i = 0; i < STRIKES_ON_DEMAND_MAX; i++) {
+        struct strike *strike = &run->faults.strikes[FAULTS_MAX + i];
+        if (strike->link.list != NULL || strike->appointments > 0) continue;
+        run->faults.on_demand[i] = *fault;
+        run->faults.on_demand[i].at_ms = world_now_ms(run->world);
+        strike_init(strike, run, &run->faults.on_demand[i]);
+        strike_try(strike);
+        return strike->link.list != NULL || strike->appointments > 0 ? strike : NULL;
+    }
+    return NULL;
 }

@@ -38,6 +38,11 @@ static void member_probe(struct io *io, const char *name) {
     struct member *member = member_of_io(io);
     struct run *run = member->run;
     TRACE(run, member->name.text, "probe %s", name);
+    int probe = probe_find(bytes_of_string(name));
+    if (probe >= 0) {
+        probe_set_add(&run->outcome->probes, probe);
+        faults_on_probe(run, member, probe);
+    }
     for (size_t i = 0; i < run->scenario->expectations.count; i++)
         if (strcmp(run->scenario->expectations.items[i].probe.text, name) == 0)
             run->probe_hits[i]++;
@@ -45,6 +50,7 @@ static void member_probe(struct io *io, const char *name) {
 
 static void member_on_start_time(void *argument) {
     struct member *member = argument;
+    if (member->run->faults.outcasts & host_bit(member->id)) return;
     if (member->state == MEMBER_DOWN && world_now_ms(member->run->world) >= member->start_at_ms)
         member_start(member);
 }
@@ -56,7 +62,7 @@ static void member_go_down(struct member *member, bool clean) {
     replica_sets_on_stop(run, member, clean);
 
     member->start_at_ms = FOREVER;
-    if (run->faults.over) return;
+    if (run->faults.over || (member->downtime_ms == FOREVER && !run->healed)) return;
     member->start_at_ms = world_now_ms(run->world) + (run->healed ? 0 : member->downtime_ms);
     world_schedule(run->world, member->start_at_ms, member_on_start_time, member);
 }
@@ -201,6 +207,25 @@ static void member_pick_disk(struct member *member) {
     member->buggify_rng.state = rng_next(&rng);
 }
 
+static void member_format_disk(struct member *member, struct world *world) {
+    if (!member_start_process(member)) return;
+    struct task_group tasks = {0};
+    task_spawn(&member->env, &tasks, member_format, member);
+    while (!task_group_is_empty(&tasks) && world_step(world)) continue;
+    member_exit_process(member);
+}
+
+/* The new disk is formatted in a world of its own, where no fault and no time can come between. */
+void member_replace_disk(struct member *member, uint64_t seed) {
+    assert(member->state == MEMBER_DOWN);
+    struct world *workshop = world_create(seed);
+    struct member twin = {.run = member->run, .id = member->id, .name = member->name};
+    twin.host = world_add_host(workshop, member->name.text);
+    member_format_disk(&twin, workshop);
+    disk_copy(member->host, twin.host);
+    world_free(workshop);
+}
+
 void member_install(struct member *member, struct run *run, int32_t id) {
     member->run = run;
     member->id = id;
@@ -209,12 +234,7 @@ void member_install(struct member *member, struct run *run, int32_t id) {
     member_pick_disk(member);
     if (run->scenario->nodes.items[id - 1].is_broker) run->brokers |= host_bit(id);
     if (run->scenario->nodes.items[id - 1].is_controller) run->controllers |= host_bit(id);
-
-    if (!member_start_process(member)) return;
-    struct task_group tasks = {0};
-    task_spawn(&member->env, &tasks, member_format, member);
-    while (!task_group_is_empty(&tasks) && world_step(run->world)) continue;
-    member_exit_process(member);
+    member_format_disk(member, run->world);
 }
 
 void member_shut_down(struct member *member, int64_t downtime_ms) {

@@ -43,6 +43,9 @@ void member_shut_down(struct member *member, int64_t downtime_ms);
 void member_crash(struct member *member, int64_t downtime_ms);
 void member_lose_power(struct member *member, int64_t downtime_ms);
 
+/* Gives a node that is down an empty disk, freshly formatted. */
+void member_replace_disk(struct member *member, uint64_t seed);
+
 static inline bool member_is_up(const struct member *member) {
     return member->state == MEMBER_STARTING || member->state == MEMBER_READY;
 }

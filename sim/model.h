@@ -87,6 +87,7 @@ struct model {
     struct map producer_ids;
     struct map keyed_batches; /* From what compaction leaves of a batch to its number. */
     uint64_t acked_count;
+    int64_t clock_spread_ms; /* The most by which wall clocks have differed, the true one too. */
 };
 
 void model_init(struct model *model, struct env *env, struct verdict *verdict);

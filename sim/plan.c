@@ -168,24 +168,6 @@ bool scenario_check_settings(const struct scenario *scenario, struct scenario_er
     return true;
 }
 
-static void write_fault(const struct scenario *scenario, const struct fault *fault,
-                        struct writer *writer) {
-    const struct target *target = &fault->target;
-    write_text(writer, "at %" PRId64 "ms %s ", fault->at_ms, fault_names[fault->kind]);
-    if (target->kind == TARGET_NODE) {
-        write_text(writer, "%d", target->number);
-    } else if (target->kind == TARGET_PARTITION_LEADER) {
-        write_text(writer, "leader:%s/%d", scenario->topics.items[target->topic].name.text,
-                   target->number);
-    } else {
-        write_text(writer, "%s", target_names[target->kind]);
-    }
-    write_text(writer, " for=%" PRId64 "ms", fault->for_ms);
-    if (fault->far_side != FAR_ANY) write_text(writer, " from=%s", far_side_names[fault->far_side]);
-    if (fault->kind == FAULT_DELAY) write_text(writer, " by=%" PRId64 "ms", fault->delay_ms);
-    write_text(writer, "%s\n", fault->waits ? " wait=yes" : "");
-}
-
 static bool line_belongs_in_repro(struct bytes line) {
     static const char *const replaced[] = {"", "name", "seed", "bug", "fault", "at", "overspend"};
     struct words words = words_make(line, NULL);
@@ -206,5 +188,5 @@ void plan_write_repro(const struct plan *plan, const char *bug, struct writer *w
     }
     write_int8(writer, '\n');
     for (size_t i = 0; i < plan->faults.count; i++)
-        write_fault(scenario, &plan->faults.items[i], writer);
+        fault_write(scenario, &plan->faults.items[i], writer);
 }

@@ -16,7 +16,7 @@ static bool may_delete(struct model *model, struct model_partition *partition,
     if (offset < partition->deletion_asked) return true;
     if ((config->cleanup_policy & CLEANUP_DELETE) == 0) return false;
     if (config->retention_ms >= 0 &&
-        env_wall_ms(model->env) - batch->timestamp > config->retention_ms)
+        env_wall_ms(model->env) + model->clock_spread_ms - batch->timestamp > config->retention_ms)
         return true;
     return config->retention_bytes >= 0 && partition->size_max >= config->retention_bytes;
 }
@@ -52,6 +52,7 @@ void removals_on_end(struct model *model, struct model_partition *partition, int
     if (!partition->is_compacted || end_offset >= partition->committed_end) return;
     int64_t lag_ms =
         env_wall_ms(model->env) - model_slot(model, partition, end_offset)->committed_ms;
+    lag_ms += model->clock_spread_ms;
     partition->is_outrun |= lag_ms + LAG_MARGIN_MS >= partition->config->delete_retention_ms;
 }
 
@@ -106,12 +107,12 @@ void removals_read_replica(struct model *model, struct model_partition *partitio
 /* What is wrong with its having been missed, or NULL. `next` is the key's next record, if any. */
 static const char *removal_problem(const struct model *model, const struct topic_config *config,
                                    const struct model_slot *slot, const struct model_slot *next) {
-    if (slot->missed_ms - model_batch_of(model, slot->batch)->timestamp <
-        config->min_compaction_lag_ms)
+    int64_t missed_ms = slot->missed_ms + model->clock_spread_ms;
+    if (missed_ms - model_batch_of(model, slot->batch)->timestamp < config->min_compaction_lag_ms)
         return "it was younger than min.compaction.lag.ms";
     if (next != NULL && next->committed_ms <= slot->missed_ms) return NULL;
     if (!slot_key(model, slot).is_tombstone) return "no later record of its key was committed";
-    if (slot->missed_ms - slot->committed_ms >= config->delete_retention_ms) return NULL;
+    if (missed_ms - slot->committed_ms >= config->delete_retention_ms) return NULL;
     return "it was a tombstone younger than delete.retention.ms";
 }
 

@@ -126,6 +126,7 @@ static void replica_set_note_recovery(struct run *run, struct replica_set *set, 
     if ((damage->unclean & hosts) == 0) return;
     damage->unclean &= ~hosts;
     damage->lossy &= ~hosts;
+    damage->wiped &= ~hosts;
     if (damage->unclean == 0 && set->partition->trusted_from == UINT32_MAX && !set->allows_loss)
         set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
 }
@@ -163,6 +164,7 @@ static void replica_sets_spend(struct run *run, struct damage damage) {
         if (!budget_covers(&set->budget, damage)) replica_set_excuse(run, set);
         set->budget.damage.unclean |= damage.unclean & set->budget.replicas;
         set->budget.damage.lossy |= damage.lossy & set->budget.replicas;
+        set->budget.damage.wiped |= damage.wiped & set->budget.replicas;
     }
 }
 
@@ -170,6 +172,13 @@ void replica_sets_note_losses(struct run *run, struct member *member) {
     if (disk_losses(member->host) == member->losses_seen) return;
     member->losses_seen = disk_losses(member->host);
     replica_sets_spend(run, (struct damage){host_bit(member->id), host_bit(member->id)});
+}
+
+void replica_sets_on_wipe(struct run *run, const struct member *member) {
+    host_set self = host_bit(member->id);
+    replica_sets_spend(run, (struct damage){self, self, self});
+    for (size_t i = 0; i < run->model.partition_count; i++)
+        run->replica_sets[i].seen_ends[member->id] = 0;
 }
 
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean) {

@@ -35,6 +35,7 @@ bool replica_read(struct host *host, const char *partition, struct writer *log);
 
 /* The budget. */
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean);
+void replica_sets_on_wipe(struct run *run, const struct member *member);
 void replica_sets_note_losses(struct run *run, struct member *member);
 void replica_sets_note_catch_up(struct run *run, const struct member *member);
 bool replica_sets_can_afford(const struct run *run, struct damage damage);

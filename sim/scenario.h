@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "io_sim/rng.h"
+#include "sim/fault.h"
 
 enum {
     SCENARIO_SIZE_MAX = 256 * KIB,
@@ -16,7 +17,7 @@ enum {
     GROUPS_MAX = 8,
     SETTINGS_MAX = 96,
     CHOICES_MAX = 8, /* In one setting's list. */
-    FAULT_RATES_MAX = 32,
+    FAULT_RATES_MAX = 64,
     FAULTS_MAX = 1024, /* In one run. */
     EXPECTATIONS_MAX = 16,
     RECORDS_MAX = 200, /* In one batch. */
@@ -97,73 +98,6 @@ struct workload {
     struct range session_ms, life_ms;
 };
 
-enum fault_kind {
-    FAULT_CRASH,
-    FAULT_POWER_LOSS,
-    FAULT_RESTART,
-    FAULT_CRASH_IN_RECOVERY,
-    FAULT_POWER_LOSS_IN_RECOVERY,
-    FAULT_PARTITION,
-    FAULT_ONE_WAY_PARTITION,
-    FAULT_DELAY,
-    FAULT_RESET,
-    FAULT_SHORT_IO,
-    FAULT_DISK_ERROR,
-    FAULT_SYNC_FAILURE,
-    FAULT_KIND_COUNT,
-
-    /* What a power loss may do. These are counted, not scheduled. */
-    FAULT_TORN_WRITE = FAULT_KIND_COUNT,
-    FAULT_LOST_WRITE,
-    FAULT_COUNTER_COUNT,
-};
-
-extern const char *const fault_names[FAULT_COUNTER_COUNT];
-
-enum target_kind {
-    TARGET_ANY,
-    TARGET_BROKER,
-    TARGET_LEADER,     /* Of any partition. */
-    TARGET_CONTROLLER, /* The quorum's leader. */
-    TARGET_ALL,
-    TARGET_WORD_COUNT,
-    TARGET_NODE = TARGET_WORD_COUNT,
-    TARGET_PARTITION_LEADER,
-};
-
-extern const char *const target_names[TARGET_WORD_COUNT];
-
-struct target {
-    enum target_kind kind;
-    int topic;
-    int32_t number; /* A node's id, or a partition. */
-};
-
-/* Whom a network fault separates its target from. */
-enum far_side {
-    FAR_ANY,
-    FAR_ALL,
-    FAR_NODES,
-    FAR_BROKERS,
-    FAR_CONTROLLERS,
-    FAR_CLIENTS,
-    FAR_ONE_NODE,
-    FAR_MAJORITY, /* Some nodes and clients stay with the target. */
-    FAR_SIDE_COUNT,
-};
-
-extern const char *const far_side_names[FAR_SIDE_COUNT];
-
-struct fault {
-    int64_t at_ms;
-    enum fault_kind kind;
-    struct target target;
-    enum far_side far_side;
-    int64_t for_ms;   /* How long it lasts, or how long the node stays down. */
-    int64_t delay_ms; /* Of FAULT_DELAY. */
-    bool waits;       /* Held back while it would exceed the budget or has no target. */
-};
-
 struct fault_rate {
     struct fault model; /* Without the times. */
     int64_t every_ms;
@@ -203,7 +137,7 @@ struct scenario {
     uint64_t seed;
 
     int64_t duration_ms, recovery_ms;
-    uint32_t overspend_chance, buggify_chance;
+    uint32_t overspend_chance, buggify_chance, swarm_chance, quorum_ending_chance;
     BOUNDED(struct node_shape, NODES_MAX) nodes;
     BOUNDED(struct setting, SETTINGS_MAX) settings;
     BOUNDED(struct topic_shape, TOPICS_MAX) topics;
