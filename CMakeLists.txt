@@ -11,15 +11,15 @@ add_compile_definitions(_GNU_SOURCE KLAMM_VERSION="${PROJECT_VERSION}")
 add_compile_options(-g -Wall -Wextra -Werror -Wshadow -Wconversion -Wvla -Wformat=2
                     -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers)
 
-# Assertions stay on in every flavour.
+# Assertions stay on in every flavour. A sanitizer's reports need only line tables.
 if(KLAMM_FLAVOUR STREQUAL release)
     add_compile_options(-O2)
 elseif(KLAMM_FLAVOUR STREQUAL tsan)
-    add_compile_options(-O1 -fsanitize=thread)
+    add_compile_options(-O1 -g1 -fsanitize=thread)
     add_link_options(-fsanitize=thread)
 elseif(KLAMM_FLAVOUR MATCHES "^(asan|fuzz)$")
     add_compile_definitions(KLAMM_SANITIZE)
-    add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
+    add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined
                         -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
 else()

@@ -12,6 +12,7 @@ Usage: ./build.sh [COMMAND]
 
 (none)             Build build/bin/klamm and build/bin/klamm-sim.
 serve [ARGS]       Build, then run klamm serve ARGS.
+cluster [ARGS]     Build, then run klamm cluster ARGS: three nodes on this machine.
 sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of every scenario.
 test [STAGE]...    Run these stages, or all: lint unit threads scenarios fuzz clients.
 conformance        Run the tests that need Java, Go, Node.js or Apache Kafka.
@@ -19,7 +20,8 @@ docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 soak [MINUTES]     Kill, pause and cut off real nodes under checked load for that long (30).
 bench [NAME]       Measure klamm and Apache Kafka under the same loads.
-install PREFIX     Build, then copy the programs to PREFIX/bin.
+install PREFIX     Build, then copy the programs, manual pages and docs under PREFIX.
+package            Build a Debian package in build/package/.
 END
 }
 
@@ -163,15 +165,15 @@ stage_lint() {
 }
 
 stage_unit() {
-    compile_flavour asan
+    compile_flavour asan unit-tests
     sanitized ctest --test-dir "$build/asan" --output-on-failure --no-tests=error -j "$(nproc)"
 }
 
 stage_threads() {
-    compile_flavour tsan klamm test_io_contract
+    compile_flavour tsan klamm contract-alone
     need_clients
     export TSAN_OPTIONS=halt_on_error=1
-    sanitized "$build/tsan/bin/test_io_contract"
+    sanitized "$build/tsan/bin/contract-alone"
     interop --klamm="$build/tsan/bin/klamm" -m 'not java' -k 'test_produce or test_replication'
 }
 
@@ -205,8 +207,9 @@ stage_fuzz() {
 }
 
 stage_clients() {
-    compile_plain klamm
+    compile_plain
     need_clients
+    need dpkg-dev=dpkg-shlibdeps
     interop -m 'not java'
 }
 
@@ -215,6 +218,11 @@ stage_clients() {
 command_serve() {
     compile_plain klamm
     exec "$build/bin/klamm" serve "$@"
+}
+
+command_cluster() {
+    compile_plain klamm
+    exec "$build/bin/klamm" cluster "$@"
 }
 
 command_sim() {
@@ -286,8 +294,15 @@ command_bench() {
 command_install() {
     [[ $# -eq 1 && -n $1 ]] || bad_usage "install takes one PREFIX"
     compile_plain
-    install -D --target-directory="$1/bin" "$build/bin/klamm" "$build/bin/klamm-sim"
+    "$root/packaging/install.sh" "$build/bin" "$1"
     say "installed klamm and klamm-sim in $1/bin"
+}
+
+command_package() {
+    (($# == 0)) || bad_usage "package takes no arguments"
+    compile_plain
+    need dpkg-dev=dpkg-shlibdeps
+    "$root/packaging/make-deb.sh" "$build/bin" "$build/package"
 }
 
 if (($# == 0)); then

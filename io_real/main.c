@@ -8,6 +8,7 @@
 
 #include "base/writer.h"
 #include "config/properties.h"
+#include "io_real/local_cluster.h"
 #include "io_real/offline.h"
 #include "io_real/real.h"
 #include "node/node.h"
@@ -19,6 +20,7 @@ static const char usage[] =
     "Usage: klamm serve [FILE] [--override KEY=VALUE]...\n"
     "       klamm format --cluster-id ID --config FILE [--ignore-formatted]\n"
     "                    [--override KEY=VALUE]...\n"
+    "       klamm cluster [DIRECTORY] [--port PORT] [--override KEY=VALUE]...\n"
     "       klamm check DIRECTORY... [--json]\n"
     "       klamm dump FILE... [--json] [--batches] [--as-KIND]\n"
     "       klamm random-uuid\n"
@@ -29,12 +31,15 @@ static const char usage[] =
     "             data in ./klamm-data.\n"
     "format       Prepares a node's directories. Each node of a larger cluster needs it once,\n"
     "             with the same ID. --ignore-formatted accepts directories that are prepared.\n"
+    "cluster      Runs three nodes as processes of their own, on 127.0.0.1 from PORT (9092) up,\n"
+    "             with their data in DIRECTORY (./klamm-cluster).\n"
     "check        Verifies a stopped node's log directory, or one partition, and changes nothing.\n"
     "dump         Prints a segment, an index, a snapshot or a partition's directory. --batches\n"
     "             leaves out the records. KIND says what those are, where the directory's name\n"
     "             does not: data, metadata, offsets or transactions.\n"
     "random-uuid  Prints a new ID.\n"
     "\n"
+    "A variable such as KAFKA_LOG_DIRS sets log.dirs. It beats FILE, and --override beats both.\n"
     "Exit status: 0 on success, 1 on failure or damage, 2 on bad usage.\n";
 
 struct arguments {
@@ -42,6 +47,7 @@ struct arguments {
     bool ignore_formatted;
     const char *overrides[OVERRIDES_MAX];
     size_t override_count;
+    uint16_t port;
     struct offline_command offline;
 };
 
@@ -104,6 +110,7 @@ static struct config *load_config(struct env *env, const struct arguments *argum
         struct config_source source = {
             .file_name = arguments->file,
             .text = writer_bytes(&text),
+            .environment = (const char *const *)environ,
             .overrides = arguments->overrides,
             .override_count = arguments->override_count,
             .host_name = host_name[0] != '\0' ? host_name : NULL,
@@ -191,6 +198,16 @@ static bool command_format(struct runtime *runtime, const struct arguments *argu
     return formatting.succeeded;
 }
 
+static bool command_cluster(struct runtime *runtime, const struct arguments *arguments) {
+    return local_cluster_run(&(struct local_cluster){
+        .directory = arguments->file != NULL ? arguments->file : "klamm-cluster",
+        .port = arguments->port != 0 ? arguments->port : 9092,
+        .overrides = arguments->overrides,
+        .override_count = arguments->override_count,
+        .new_id = uuid_random(&runtime->env),
+    });
+}
+
 static void reading_run(struct task *task, void *argument) {
     struct errand *reading = argument;
     reading->succeeded = offline_run(task, &reading->arguments->offline);
@@ -212,6 +229,7 @@ static const struct option options[] = {
     {"config", required_argument, NULL, 'c'},
     {"ignore-formatted", no_argument, NULL, 'g'},
     {"override", required_argument, NULL, 'o'},
+    {"port", required_argument, NULL, 'p'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -222,11 +240,9 @@ static const struct command {
     bool takes_file;
     bool (*run)(struct runtime *runtime, const struct arguments *arguments);
 } commands[] = {
-    {"serve", "oh", true, command_serve},
-    {"format", "tcgoh", false, command_format},
-    {"check", NULL, true, command_read},
-    {"dump", NULL, true, command_read},
-    {"random-uuid", "h", false, command_random_uuid},
+    {"serve", "oh", true, command_serve},      {"format", "tcgoh", false, command_format},
+    {"cluster", "poh", true, command_cluster}, {"check", NULL, true, command_read},
+    {"dump", NULL, true, command_read},        {"random-uuid", "h", false, command_random_uuid},
 };
 
 static const struct command *find_command(const char *name) {
@@ -246,6 +262,13 @@ static void add_override(struct arguments *arguments, const char *text) {
     arguments->overrides[arguments->override_count++] = text;
 }
 
+static uint16_t parse_first_port(const char *text) {
+    int64_t port, max = UINT16_MAX - 2 * LOCAL_CLUSTER_NODES + 1;
+    if (!bytes_parse_int64(bytes_of_string(text), &port) || port < 1 || port > max)
+        exit_with_usage("--port needs a number from 1 to %" PRId64, max);
+    return (uint16_t)port;
+}
+
 /* `words` starts with the command's name. */
 static void parse_arguments(const struct command *command, int count, char **words,
                             struct arguments *arguments) {
@@ -262,13 +285,15 @@ static void parse_arguments(const struct command *command, int count, char **wor
         case 't': arguments->cluster_id = optarg; break;
         case 'c': arguments->file = optarg; break;
         case 'g': arguments->ignore_formatted = true; break;
+        case 'p': arguments->port = parse_first_port(optarg); break;
         case 'o': add_override(arguments, optarg); break;
         default: exit_after_printing(usage);
         }
     }
     if (command->run != command_format) return;
     if (arguments->cluster_id == NULL) exit_with_usage("format needs --cluster-id");
-    if (arguments->file == NULL && arguments->override_count == 0)
+    if (arguments->file == NULL && arguments->override_count == 0 &&
+        getenv("KAFKA_NODE_ID") == NULL)
         exit_with_usage("format needs --config");
 }
 

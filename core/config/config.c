@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "config/environment.h"
 #include "config/keys.h"
 #include "config/loader.h"
 #include "config/setting.h"
@@ -13,6 +14,7 @@ struct place {
 };
 
 static struct place place_of(const struct loader *loader, int32_t line) {
+    if (line == ENVIRONMENT_LINE) return (struct place){"From a KAFKA_ variable: "};
     struct place place = {"--override "};
     const char *file = loader->source->file_name != NULL ? loader->source->file_name : "settings";
     size_t cut = strlen(file) - MIN(strlen(file), (size_t)QUOTE_SIZE_MAX);
@@ -76,6 +78,9 @@ static bool read_source(struct loader *loader) {
     if (!properties_parse(&loader->arena, source->text, given))
         return config_error_set(loader->error, "%s%s.", place_of(loader, given->problem_line).text,
                                 given->problem);
+    if (!environment_read(&loader->arena, source->environment, given))
+        return config_error_set(loader->error, "There are more than %d KAFKA_ variables.",
+                                PROPERTIES_COUNT_MAX);
 
     for (size_t i = 0; i < source->override_count; i++) {
         struct bytes value = bytes_of_string(source->overrides[i]), key = {0};

@@ -115,7 +115,8 @@ struct config {
 struct config_source {
     const char *file_name; /* For messages. */
     struct bytes text;
-    const char *const *overrides; /* Each "KEY=VALUE", without escapes. They beat the file. */
+    const char *const *environment; /* As environ, or NULL. Its settings beat the file. */
+    const char *const *overrides;   /* Each "KEY=VALUE", without escapes. They beat both. */
     size_t override_count;
     const char *host_name; /* Advertised for a listener without a host. NULL means localhost. */
 };

@@ -9,7 +9,7 @@ struct loader {
     const struct config_source *source;
     struct config_error *error;
     struct arena arena;      /* Dies with the loader. */
-    struct properties given; /* The file's lines, then the overrides, whose line is 0. */
+    struct properties given; /* The file's lines, variables, and overrides, whose line is 0. */
 };
 
 /* Where this setting, or else its strongest synonym, was last given. NULL if neither was. */
