@@ -9,6 +9,7 @@
 struct env {
     struct io *io;
     struct timer_wheel timers;
+    struct rpc_guard *rpc_guard; /* Secures calls to other nodes (net/rpc.h), or is NULL. */
 };
 
 void env_init(struct env *env, struct io *io);

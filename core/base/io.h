@@ -181,6 +181,7 @@ struct io {
     /* The handle must have no operation pending, nor a send pending that names it. */
     void (*close)(struct io *io, io_handle handle);
     void (*peer)(struct io *io, io_handle socket, struct io_peer *peer);
+    const struct io_tls *tls; /* See io_tls.h. NULL in a backend without it. */
 
     /* A fiber is a stack of its own on the core thread. It runs inside `fiber_resume`, which is
      * never called from a fiber, until it calls `fiber_yield` or returns; returning frees it. */

@@ -23,6 +23,16 @@ struct endpoint_array {
     ARRAY_FIELDS(struct endpoint);
 };
 
+/* Read through listener.h. */
+struct listener_protocol {
+    const char *listener;
+    int protocol;
+};
+
+struct listener_setting {
+    const char *key, *value;
+};
+
 struct voter {
     int32_t id;
     const char *host;
@@ -102,12 +112,18 @@ struct config {
     int64_t offsets_topic_replication_factor; /* 0 when not set: it depends on the cluster. */
     enum assignor group_consumer_default_assignor;
 
+    bool has_authorizer, allow_everyone_if_no_acl_found; /* The rest is in listener.h. */
+    int64_t quota_window_num, quota_window_size_seconds;
+    int64_t controller_quota_window_num, controller_quota_window_size_seconds;
+
     enum log_level klamm_log_level;
     int64_t klamm_open_files_max; /* Segment and index files kept open at once. */
     bool klamm_allow_small_segments;
 
     /* Private. */
     const char **given; /* For each row of the table, the value that the node was given, or NULL. */
+    ARRAY(struct listener_protocol) listener_protocols;
+    ARRAY(struct listener_setting) listener_settings;
     struct arena arena;
 };
 

@@ -22,6 +22,8 @@ enum config_type {
     CONFIG_LONG,
     CONFIG_DOUBLE,
     CONFIG_LIST,
+    CONFIG_CLASS,
+    CONFIG_PASSWORD,
 };
 
 /* Only `topic` may be NULL. */

@@ -26,3 +26,5 @@ void loader_warn(struct loader *loader, const char *key, const char *format, ...
 
 /* cluster.c: roles, listeners and voters, and whether they agree. */
 bool loader_read_cluster(struct loader *loader);
+/* listener.c: the listeners' protocols and settings, and the authorizer's. */
+bool loader_read_security(struct loader *loader);

@@ -14,6 +14,9 @@ enum setting_type {
     SETTING_TEXT,     /* Its number is whether it is empty. Whoever wants more reads it by name. */
 };
 
+/* The narrowest thing that a setting can be given for: see listener.h. */
+enum setting_scope { SCOPE_NODE, SCOPE_LISTENER, SCOPE_MECHANISM };
+
 struct setting {
     const char *key;       /* In server.properties, or NULL. */
     const char *topic_key; /* Set if topics have it too: the field is then a topic_config's. */
@@ -26,6 +29,8 @@ struct setting {
     bool is_dynamic; /* It may change while the node runs, as every default for topics may. */
     bool is_quota;   /* Kafka describes it only once it is set, and then as read-only. */
     enum config_type config_type; /* Kafka's, where it does not follow from the above. */
+    enum setting_scope scope;
+    bool is_reloaded; /* One listener's may change while the node runs. */
     int64_t min, max;
     const char *choices;
 

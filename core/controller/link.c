@@ -24,6 +24,7 @@ enum status controller_call(struct task *task, struct controller_channel *channe
 
     channel->client.env = link->env;
     channel->client.client_id = "klamm-broker";
+    channel->client.calls_controllers = true;
     channel->callee = voter->id;
     rpc_client_aim(&channel->client, voter->host, voter->port != 0 ? voter->port : link->own_port);
     list_push(&link->channels, &channel->calling_link);

@@ -10,9 +10,12 @@ struct image *image_create(struct env *env) {
                             .features = empty,
                             .brokers = empty,
                             .topics = empty,
+                            .users = empty,
+                            .quotas = empty,
                             .topics_by_id = empty,
                             .topics_by_folded_name = empty,
                             .resources = empty};
+    acls_init(image);
     return image;
 }
 
@@ -21,6 +24,8 @@ void image_free(struct image *image) {
     brokers_free(image);
     topics_free(image);
     settings_free(image);
+    acls_free(image);
+    users_free(image);
     memory_free(image->env, image);
 }
 
@@ -54,6 +59,14 @@ static enum status apply(struct image *image, struct bytes value,
     case CONFIG_RECORD_TYPE_ID: return settings_set(image, body, change);
     case FEATURE_LEVEL_RECORD_TYPE_ID: return settings_set_feature(image, body);
     case PRODUCER_IDS_RECORD_TYPE_ID: return claim_producer_ids(image, body);
+    case ACCESS_CONTROL_ENTRY_RECORD_TYPE_ID:
+        change->touches_acls = true;
+        return acls_add(image, body);
+    case REMOVE_ACCESS_CONTROL_ENTRY_RECORD_TYPE_ID:
+        change->touches_acls = true;
+        return acls_remove(image, ((const struct remove_access_control_entry_record *)body)->id);
+    case USER_SCRAM_CREDENTIAL_RECORD_TYPE_ID: return users_set(image, body);
+    case REMOVE_USER_SCRAM_CREDENTIAL_RECORD_TYPE_ID: return users_remove(image, body);
     case NO_OP_RECORD_TYPE_ID:
     case ZK_MIGRATION_STATE_RECORD_TYPE_ID: return STATUS_OK; /* Kafka 4 ignores it too. */
     default: return STATUS_UNSUPPORTED;
@@ -82,6 +95,8 @@ void image_write(const struct image *image, void (*emit)(void *sink, struct byte
     settings_write(image, &output);
     brokers_write(image, &output);
     topics_write(image, &output);
+    acls_write(image, &output);
+    users_write(image, &output);
     if (image->next_producer_id > 0) {
         const struct producer_ids_record record = {
             .broker_id = -1, .broker_epoch = -1, .next_producer_id = image->next_producer_id};

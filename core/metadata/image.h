@@ -73,6 +73,9 @@ struct image {
     struct map features; /* struct image_feature */
     struct map brokers;  /* struct image_broker */
     struct map topics;   /* struct image_topic */
+    struct map users;    /* struct image_user (users.h), by name. */
+    struct map quotas;   /* struct image_quota (quotas.h) */
+    struct acls *acls;   /* See acls.h. */
     size_t partition_count;
     int64_t next_producer_id;
 
@@ -93,6 +96,7 @@ struct image_change {
     } kind;
     struct uuid topic_id;
     int32_t partition, broker_id;
+    bool touches_acls; /* With IMAGE_OTHER. */
 };
 
 struct image *image_create(struct env *env);

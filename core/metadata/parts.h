@@ -1,9 +1,10 @@
-/* parts.h: private to this folder. The image has three parts, each with its own file, and each part
- * replays its records, writes itself back as records and frees itself. A replay checks everything
- * before it changes anything. */
+/* parts.h: private to this folder. The image has several parts, each with its own file, and each
+ * part replays its records, writes itself back as records and frees itself. A replay checks
+ * everything before it changes anything. */
 #pragma once
 
 #include "metadata/image.h"
+#include "protocol/messages/security_records.h"
 
 struct image_output {
     void (*emit)(void *sink, struct bytes record);
@@ -46,3 +47,17 @@ void settings_free(struct image *image);
 void overrides_write(const struct map *overrides, int8_t resource_type, struct bytes resource_name,
                      struct image_output *output);
 void overrides_free(struct map *overrides);
+
+/* acls.c */
+void acls_init(struct image *image);
+enum status acls_add(struct image *image, const struct access_control_entry_record *entry);
+enum status acls_remove(struct image *image, struct uuid id);
+void acls_write(const struct image *image, struct image_output *output);
+void acls_free(struct image *image);
+
+/* users.c */
+enum status users_set(struct image *image, const struct user_scram_credential_record *record);
+enum status users_remove(struct image *image,
+                         const struct remove_user_scram_credential_record *record);
+void users_write(const struct image *image, struct image_output *output);
+void users_free(struct image *image);

@@ -24,6 +24,8 @@ struct connection {
     const char *listener;
     io_handle socket;
     struct io_peer peer;
+    struct gate *gate; /* Both are NULL on a PLAINTEXT listener. */
+    struct login *login;
 
     struct inbox inbox;
     struct list exchanges;
@@ -32,8 +34,9 @@ struct connection {
     size_t queued_size;
 
     bool input_ended, closing, advancing;
+    bool is_served; /* Its last request has ended, and only replies are left. */
     int64_t active_ms;
-    struct timer idle_timer;
+    struct timer idle_timer, mute_timer;
     struct io_op receive_op, send_op, advance_op;
     struct io_part parts[SEND_PARTS_MAX];
 };
@@ -56,6 +59,7 @@ static void connection_close(struct connection *connection) {
     if (connection->closing) return;
     connection->closing = true;
     timer_stop(&connection->idle_timer);
+    timer_stop(&connection->mute_timer);
     connection->env->io->cancel(connection->env->io, &connection->receive_op);
     connection->env->io->cancel(connection->env->io, &connection->send_op);
     connection_advance_soon(connection);
@@ -90,6 +94,10 @@ static void exchange_on_placed(struct request *request) {
     if (connection->inbox.start != connection->inbox.end) connection_advance_soon(connection);
 }
 
+static void connection_on_unmuted(struct timer *timer) {
+    connection_advance(CONTAINER_OF(timer, struct connection, mute_timer));
+}
+
 static void exchange_on_ended(struct request *request) {
     struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
     struct connection *connection = exchange->connection;
@@ -105,11 +113,16 @@ static void exchange_on_ended(struct request *request) {
         if (splice->range->revoked) connection_close(connection);
     }
     if (request->refused) connection_close(connection);
+    if (request->is_last) connection->is_served = connection->input_ended = true;
+    if (request->mute_ms > 0 && !connection->closing)
+        timer_start(connection->env, &connection->mute_timer, request->mute_ms,
+                    connection_on_unmuted);
     connection_advance_soon(connection);
 }
 
 static bool connection_may_start(const struct connection *connection, struct bytes frame) {
     const struct server *server = connection->server;
+    if (timer_is_running(&connection->mute_timer)) return false;
     if (connection->exchanges.count == 0) return true;
     if (connection->unplaced != NULL || connection->exchanges.count >= CONNECTION_REQUESTS_MAX ||
         connection->queued_size > CONNECTION_QUEUED_SIZE_MAX ||
@@ -126,6 +139,8 @@ static void connection_start_request(struct connection *connection, struct bytes
     request->frame = frame;
     request->listener = connection->listener;
     request->peer = &connection->peer;
+    request->login = connection->login;
+    request->arena.env = request->reply.env = connection->env;
     request->on_ended = exchange_on_ended;
     request->on_placed = exchange_on_placed;
 
@@ -135,6 +150,7 @@ static void connection_start_request(struct connection *connection, struct bytes
     connection->unended++;
     connection->unplaced = exchange;
 
+    if (connection->gate != NULL && !connection->gate->admit(connection->login, request)) return;
     const struct service *service = &connection->server->service;
     if (request_decode(request, service)) {
         service->handle(service->context, request);
@@ -149,13 +165,21 @@ static void connection_start_requests(struct connection *connection) {
     int64_t size_max = connection->server->limits.request_size_max;
     uint32_t size;
     struct bytes frame;
-    while (!connection->closing && inbox_next_size(&connection->inbox, &size)) {
+    while (!connection->closing && !connection->is_served &&
+           inbox_next_size(&connection->inbox, &size)) {
         if (size > size_max) {
             log_warn(connection->env,
                      "Closing the connection from %s: it announced a request of %" PRIu32
                      " bytes, and socket.request.max.bytes is %" PRId64
                      ". Is it speaking TLS or HTTP to listener %s?",
                      connection->peer.text, size, size_max, connection->listener);
+            connection_close(connection);
+        } else if (connection->login != NULL && size > connection->login->request_size_max) {
+            log_warn(connection->env,
+                     "Closing the connection from %s: before it had authenticated, it announced a "
+                     "request of %" PRIu32 " bytes, and sasl.server.max.receive.size is %" PRId64
+                     ".",
+                     connection->peer.text, size, connection->login->request_size_max);
             connection_close(connection);
         } else if (inbox_peek(&connection->inbox, &frame) &&
                    connection_may_start(connection, frame)) {
@@ -277,6 +301,7 @@ static void connection_finish_closing(struct connection *connection) {
     if (connection->unended > 0 || connection->advance_op.pending) return;
 
     LIST_FOR_EACH (struct exchange, exchange, &connection->exchanges, link) exchange_free(exchange);
+    if (connection->gate != NULL) connection->gate->close(connection->login);
     inbox_free(&connection->inbox);
     list_remove(&connection->link);
     signal_raise(&connection->server->connection_freed);
@@ -294,7 +319,9 @@ static void connection_advance(struct connection *connection) {
         count = connection->exchanges.count;
         connection_consume(connection, 0);
     } while (connection->exchanges.count < count);
-    if (connection->input_ended && connection->exchanges.count == 0) connection_close(connection);
+    if (connection->input_ended && connection->exchanges.count == 0 &&
+        !timer_is_running(&connection->mute_timer))
+        connection_close(connection);
     connection->advancing = false;
 
     if (connection->closing) {
@@ -308,7 +335,7 @@ static void connection_advance(struct connection *connection) {
 static void connection_on_idle_timer(struct timer *timer) {
     struct connection *connection = CONTAINER_OF(timer, struct connection, idle_timer);
     int64_t idle_ms = env_now_ms(connection->env) - connection->active_ms;
-    if (connection->unended > 0) idle_ms = 0;
+    if (connection->unended > 0 || timer_is_running(&connection->mute_timer)) idle_ms = 0;
     int64_t left_ms = connection->server->limits.idle_ms - idle_ms;
     if (left_ms > 0) {
         timer_start(connection->env, timer, left_ms, connection_on_idle_timer);
@@ -317,7 +344,8 @@ static void connection_on_idle_timer(struct timer *timer) {
     }
 }
 
-void connection_open(struct server *server, const char *listener, io_handle socket) {
+void connection_open(struct server *server, const char *listener, struct gate *gate,
+                     io_handle socket) {
     struct env *env = server->env;
     struct connection *connection = MEMORY_NEW(env, struct connection);
     connection->server = server;
@@ -325,6 +353,8 @@ void connection_open(struct server *server, const char *listener, io_handle sock
     connection->listener = listener;
     connection->socket = socket;
     env->io->peer(env->io, socket, &connection->peer);
+    connection->gate = gate;
+    if (gate != NULL) connection->login = gate->open(gate, socket);
     connection->receive_op =
         (struct io_op){.kind = IO_RECEIVE, .handle = socket, .done = connection_on_receive};
     connection->send_op = (struct io_op){.kind = IO_SEND,

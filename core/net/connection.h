@@ -10,5 +10,6 @@
 /* Counted from a request's arrival until its reply is sent. One request is always let in. */
 enum { CONNECTION_REQUESTS_MAX = 128, CONNECTION_QUEUED_SIZE_MAX = 16 * MIB };
 
-void connection_open(struct server *server, const char *listener, io_handle socket);
+void connection_open(struct server *server, const char *listener, struct gate *gate,
+                     io_handle socket);
 void connections_close(struct server *server);

@@ -62,6 +62,7 @@ void request_placed(struct request *request) {
 }
 
 void request_reply(struct request *request, const void *response) {
+    if (request->amend != NULL) response = request->amend(request, response);
     frame_write_response(&request->reply, request->api, request->version, request->correlation_id,
                          response);
     request->on_ended(request);

@@ -24,6 +24,16 @@ struct request {
     struct bytes frame;    /* Header and body, without the size. */
     const char *listener;  /* The name of the listener that it came in on. */
     const struct io_peer *peer;
+    struct bytes principal; /* Such as "User:alice". Null stands for User:ANONYMOUS. */
+    struct login *login;    /* NULL unless the listener has a gate (gate.h). */
+
+    /* Set by whoever stands between the connection and the handler. */
+    struct screen *screen; /* NULL if the client may do everything (security/screen.h). */
+    struct toll *toll;     /* NULL if no quota applies (security/quota.h). */
+    /* Gives what is sent in place of the handler's response. May be NULL. */
+    const void *(*amend)(struct request *request, const void *response);
+    bool is_last;    /* The connection is closed once the reply has been sent. */
+    int64_t mute_ms; /* After this request has ended, no other starts for so long (KIP-219). */
 
     /* A handler that holds the request for long may set this. It is called, once, if the client
      * leaves, and the handler should then end the request soon. */

@@ -33,12 +33,16 @@ static struct io_result rpc_await(struct rpc_client *client, struct io_op op, in
 }
 
 static enum status rpc_connect(struct rpc_client *client, int64_t deadline_ms) {
+    if (env_now_ms(client->env) >= client->expires_ms) fs_close(client->env, &client->socket);
     if (client->socket != IO_NO_HANDLE) return STATUS_OK;
     if (client->host == NULL) return STATUS_UNREACHABLE;
     struct io_op op = {.kind = IO_CONNECT, .address = {client->host, client->port}};
     struct io_result result = rpc_await(client, op, deadline_ms);
-    if (result.status == STATUS_OK) client->socket = result.handle;
-    return result.status;
+    if (result.status != STATUS_OK) return result.status;
+    client->socket = result.handle;
+    client->expires_ms = FOREVER;
+    struct rpc_guard *guard = client->env->rpc_guard;
+    return guard != NULL ? guard->secure(guard, client, deadline_ms) : STATUS_OK;
 }
 
 static enum status rpc_send(struct rpc_client *client, struct bytes rest, int64_t deadline_ms) {
@@ -65,7 +69,8 @@ static enum status rpc_fill(struct rpc_client *client, struct buffer *buffer, si
     return STATUS_OK;
 }
 
-static enum status rpc_receive(struct rpc_client *client, struct rpc *rpc, int64_t deadline_ms) {
+static enum status rpc_receive(struct rpc_client *client, struct rpc *rpc, int32_t expected_id,
+                               int64_t deadline_ms) {
     size_t filled = 0;
     rpc->buffer = buffer_create(client->env, FIRST_RECEIVE_SIZE);
     enum status status = rpc_fill(client, rpc->buffer, &filled, FRAME_PREFIX_SIZE, deadline_ms);
@@ -88,29 +93,42 @@ static enum status rpc_receive(struct rpc_client *client, struct rpc *rpc, int64
     rpc->response = arena_allocate(&rpc->arena, rpc->api->response->size);
     status = frame_read_response(bytes_make(rpc->buffer->data + FRAME_PREFIX_SIZE, size), rpc->api,
                                  rpc->version, &rpc->arena, &correlation_id, rpc->response);
-    if (status == STATUS_OK && correlation_id != client->correlation_id) return STATUS_MALFORMED;
+    if (status == STATUS_OK && correlation_id != expected_id) return STATUS_MALFORMED;
     return status;
+}
+
+static void rpc_reset(struct rpc *rpc, struct env *env) {
+    rpc->response = NULL;
+    rpc->buffer = NULL;
+    rpc->arena = (struct arena){.env = env};
+}
+
+static enum status rpc_exchange(struct rpc_client *client, struct rpc *rpc, bool connects,
+                                int64_t deadline_ms) {
+    int32_t id = client->correlation_id = client->correlation_id % INT32_MAX + 1;
+    struct writer frame = {.env = client->env};
+    frame_write_request(&frame, rpc->api, rpc->version, id, bytes_of_string(client->client_id),
+                        rpc->request);
+    enum status status = connects ? rpc_connect(client, deadline_ms) : STATUS_OK;
+    if (status == STATUS_OK) status = rpc_send(client, writer_bytes(&frame), deadline_ms);
+    writer_free(&frame);
+    return status == STATUS_OK ? rpc_receive(client, rpc, id, deadline_ms) : status;
+}
+
+enum status rpc_call_securing(struct rpc_client *client, struct rpc *rpc, int64_t deadline_ms) {
+    rpc_reset(rpc, client->env);
+    return rpc_exchange(client, rpc, false, deadline_ms);
 }
 
 enum status rpc_call(struct task *task, struct rpc_client *client, struct rpc *rpc) {
     assert(client->caller == NULL);
     int64_t deadline_ms = saturating_add(env_now_ms(client->env), rpc->timeout_ms);
-    rpc->response = NULL;
-    rpc->buffer = NULL;
-    rpc->arena = (struct arena){.env = client->env};
+    rpc_reset(rpc, client->env);
     if (task_is_cancelled(task)) return STATUS_CANCELLED;
-
-    client->correlation_id = client->correlation_id % INT32_MAX + 1;
-    struct writer frame = {.env = client->env};
-    frame_write_request(&frame, rpc->api, rpc->version, client->correlation_id,
-                        bytes_of_string(client->client_id), rpc->request);
 
     client->caller = task;
     client->interrupted = false;
-    enum status status = rpc_connect(client, deadline_ms);
-    if (status == STATUS_OK) status = rpc_send(client, writer_bytes(&frame), deadline_ms);
-    writer_free(&frame);
-    if (status == STATUS_OK) status = rpc_receive(client, rpc, deadline_ms);
+    enum status status = rpc_exchange(client, rpc, true, deadline_ms);
     client->caller = NULL;
 
     if (status != STATUS_OK) {

@@ -13,9 +13,11 @@ enum { RPC_RESPONSE_SIZE_MAX = 256 * MIB };
 struct rpc_client {
     struct env *env;
     const char *client_id;
+    bool calls_controllers; /* On their listener; otherwise brokers, on the inter-broker one. */
     char *host;
     uint16_t port;
     io_handle socket;
+    int64_t expires_ms; /* When its SASL session is about to end, and it connects anew. */
     int32_t correlation_id;
     struct task *caller; /* During a call. */
     bool interrupted;
@@ -47,3 +49,12 @@ void rpc_client_interrupt(struct rpc_client *client);
 enum status rpc_call(struct task *task, struct rpc_client *client, struct rpc *rpc);
 /* Harmless after a failed call. */
 void rpc_release(struct rpc *rpc);
+
+/* What a node with TLS or SASL between nodes puts in its env. security/ implements it. */
+struct rpc_guard {
+    /* Runs in the caller's task on each new connection, before the call. */
+    enum status (*secure)(struct rpc_guard *guard, struct rpc_client *client, int64_t deadline_ms);
+};
+
+/* For the guard: a call on the connection that it is securing. Release `rpc` in any case. */
+enum status rpc_call_securing(struct rpc_client *client, struct rpc *rpc, int64_t deadline_ms);

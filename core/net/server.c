@@ -9,17 +9,19 @@ struct listener {
     struct list_link link;
     struct server *server;
     const char *name;
+    struct gate *gate;
     io_handle socket;
 };
 
 enum status server_listen(struct task *task, struct server *server, const char *name,
-                          const char *host, uint16_t *port) {
+                          struct gate *gate, const char *host, uint16_t *port) {
     struct io_op op = {.kind = IO_LISTEN, .address = {host, *port}};
     struct io_result result = task_await(task, op);
     if (result.status != STATUS_OK) return result.status;
 
     struct listener *listener = MEMORY_NEW(server->env, struct listener);
-    *listener = (struct listener){.server = server, .name = name, .socket = result.handle};
+    *listener =
+        (struct listener){.server = server, .name = name, .gate = gate, .socket = result.handle};
     list_push(&server->listeners, &listener->link);
     *port = (uint16_t)result.size;
     return STATUS_OK;
@@ -32,7 +34,7 @@ static void listener_run(struct task *task, void *argument) {
         struct io_op op = {.kind = IO_ACCEPT, .handle = listener->socket};
         struct io_result result = task_await(task, op);
         if (result.status == STATUS_OK) {
-            connection_open(listener->server, listener->name, result.handle);
+            connection_open(listener->server, listener->name, listener->gate, result.handle);
         } else if (result.status != STATUS_CANCELLED) {
             if (result.status != previous)
                 log_warn(task->env, "Listener %s cannot accept a connection: %s. It keeps trying.",

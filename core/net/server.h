@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/task.h"
-#include "net/request.h"
+#include "net/gate.h"
 
 struct server_limits {
     int64_t request_size_max;
@@ -25,9 +25,9 @@ struct server {
 };
 
 /* Binds the address; clients can connect, and wait until server_accept. A `*port` of 0 becomes the
- * one that was chosen. `name` is borrowed. */
+ * one that was chosen. `name` and `gate`, which may be NULL, are borrowed. */
 enum status server_listen(struct task *task, struct server *server, const char *name,
-                          const char *host, uint16_t *port);
+                          struct gate *gate, const char *host, uint16_t *port);
 void server_accept(struct server *server);
 
 /* Closes listeners and connections. No request starts afterwards. */

@@ -75,7 +75,7 @@ static bool node_listen(struct task *task, struct node *node, const struct endpo
     bool is_controller = config_is_controller_listener(config, listener->name);
     struct server *server = is_controller ? &node->controller_server : &node->broker_server;
     uint16_t port = listener->port;
-    enum status status = server_listen(task, server, listener->name, listener->host, &port);
+    enum status status = server_listen(task, server, listener->name, NULL, listener->host, &port);
     if (status != STATUS_OK) {
         env_fail(node->env,
                  "Cannot listen on %s:%d for %s: %s. Choose another address in `listeners`.",

@@ -132,6 +132,7 @@ static bool append_records(struct task *task, struct peer *peer,
         (log_append_as_follower(log, peer->rpc.buffer, batches, raft_epoch(raft)) != STATUS_OK ||
          log->assigned_end == former_end))
         return complain(task, peer, "sent a damaged batch");
+    if (raft->first_heard_watermark <= 0) raft->first_heard_watermark = answer->high_watermark;
     raft_commit(raft, MIN(answer->high_watermark, log->assigned_end));
     return true;
 }

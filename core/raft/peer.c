@@ -22,7 +22,7 @@ void peer_spawn(struct raft *raft, const struct voter *voter, peer_duty_fn *duty
     spawned->peer = (struct peer){
         .raft = raft,
         .voter = voter,
-        .client = {.env = raft->env, .client_id = "raft-client"},
+        .client = {.env = raft->env, .client_id = "raft-client", .calls_controllers = true},
         .arena.env = raft->env,
         .rpc.arena.env = raft->env,
     };

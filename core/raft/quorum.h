@@ -52,6 +52,7 @@ struct raft {
     struct leadership leadership; /* Of the last epoch that we led. */
 
     int64_t high_watermark; /* All below it is committed, and is what our log holds. Only rises. */
+    int64_t first_heard_watermark; /* The first that a leader told us of, or 0. */
     struct log_end applied;
     int64_t applied_timestamp;
     int64_t unsnapshotted_size;     /* Applied since the last snapshot... */

@@ -31,6 +31,11 @@ void raft_tell_leader(struct raft *raft) {
     raft->listener.leader_changed(raft->listener.context, leader_id, raft->told_epoch);
 }
 
+bool raft_has_caught_up(const struct raft *raft) {
+    if (raft_leads(raft)) return raft->applied.offset > raft->leadership.epoch_start_offset;
+    return raft->first_heard_watermark > 0 && raft->applied.offset >= raft->first_heard_watermark;
+}
+
 bool raft_append(struct raft *raft, int32_t epoch, const struct bytes *records, size_t count) {
     assert(count > 0);
     if (raft->tasks.cancelled || !raft_leads(raft) || raft_epoch(raft) != epoch) return false;

@@ -57,6 +57,8 @@ void raft_close(struct task *task, struct raft *raft);
 /* -1 if unknown. This may name this node before `leader_changed` has. */
 int32_t raft_leader(const struct raft *raft);
 int32_t raft_epoch(const struct raft *raft);
+/* Whether the listener has been given all that was committed at some moment since raft_open. */
+bool raft_has_caught_up(const struct raft *raft);
 /* The offset that the next appended record gets. */
 int64_t raft_end_offset(const struct raft *raft);
 

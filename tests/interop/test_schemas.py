@@ -22,7 +22,7 @@ JARS = ROOT / "build/kafka/libs"
 
 INTEGER_BITS = {"int8": 8, "int16": 16, "uint16": 16, "int32": 32, "int64": 64}
 VIEWS = {"string", "bytes", "records"}
-PRIMITIVES = {"bool", "uuid", *INTEGER_BITS, *VIEWS}
+PRIMITIVES = {"bool", "float64", "uuid", *INTEGER_BITS, *VIEWS}
 
 Json = dict[str, Any]
 

@@ -180,7 +180,8 @@ static void member_run(struct task *task, void *argument) {
                                      toy_snapshot_write,
                                      toy_leader_changed};
     uint16_t port = PORT;
-    assert_int_equal(server_listen(task, &member->server, "CONTROLLER", "", &port), STATUS_OK);
+    assert_int_equal(server_listen(task, &member->server, "CONTROLLER", NULL, "", &port),
+                     STATUS_OK);
     member->raft = raft_open(task, config, "cluster", (struct uuid){{1}}, &listener);
     if (member->raft != NULL) server_accept(&member->server);
 

@@ -343,7 +343,7 @@ static void peer_listen(struct task *task, void *argument) {
     struct bench *bench = argument;
     bench->server = (struct server){task->env, {bench, peer_find, peer_handle}, {MIB, MIB, 9000}};
     uint16_t port = 9094;
-    assert_int_equal(server_listen(task, &bench->server, "CONTROLLER", "", &port), STATUS_OK);
+    assert_int_equal(server_listen(task, &bench->server, "CONTROLLER", NULL, "", &port), STATUS_OK);
     server_accept(&bench->server);
 }
 

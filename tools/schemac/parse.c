@@ -14,6 +14,7 @@ static const struct primitive primitives[] = {
     {"uint16", "uint16_t", NULL, "FIELD_INT16", false, 0, UINT16_MAX},
     {"int32", "int32_t", "int32_array", "FIELD_INT32", false, INT32_MIN, INT32_MAX},
     {"int64", "int64_t", "int64_array", "FIELD_INT64", false, INT64_MIN, INT64_MAX},
+    {"float64", "uint64_t", NULL, "FIELD_INT64", false, 0, 0}, /* Its bits. */
     {"uuid", "struct uuid", "uuid_array", "FIELD_UUID", false, 0, 0},
     {"string", "struct bytes", "bytes_array", "FIELD_STRING", true, 0, 0},
     {"bytes", "struct bytes", NULL, "FIELD_BYTES", true, 0, 0},
