@@ -15,7 +15,9 @@ serve [ARGS]       Build, then run klamm serve ARGS.
 cluster [ARGS]     Build, then run klamm cluster ARGS: three nodes on this machine.
 sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of every scenario.
 test [STAGE]...    Run these stages, or all: lint unit threads scenarios fuzz clients.
-conformance        Run the tests that need Java, Go, Node.js or Apache Kafka.
+conformance [STAGE]...
+                   Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
+                   oracle differential soak. Only when named: whole-oracle franz-go.
 docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 soak [MINUTES]     Kill, pause and cut off real nodes under checked load for that long (30).
@@ -213,6 +215,45 @@ stage_clients() {
     interop -m 'not java'
 }
 
+# --- Conformance.
+
+need_oracle() {
+    compile_plain klamm
+    need_clients
+    need_kafka
+}
+
+conformance_java() {
+    need_oracle
+    need_members
+    interop -m java
+}
+
+# These two test the tests: what Apache Kafka fails is no fair demand.
+conformance_oracle() {
+    need_oracle
+    interop --broker=kafka -k killed_under_load
+}
+
+conformance_whole-oracle() {
+    need_oracle
+    need_members
+    interop --broker=kafka
+}
+
+conformance_differential() {
+    need_oracle
+    "$python" -m pytest -q "$root/tests/differential"
+}
+
+conformance_franz-go() {
+    need_oracle
+    need_members
+    "$python" -m pytest -q "$root/tests/interop/franz_go_suite.py"
+}
+
+conformance_soak() { command_soak 1; }
+
 # --- Commands.
 
 command_serve() {
@@ -235,30 +276,30 @@ command_sim() {
     exec "$build/bin/klamm-sim" "$@"
 }
 
-command_test() {
-    (($# > 0)) || set -- lint unit threads scenarios fuzz clients
-    local stage began
-    for stage; do declare -F "stage_$stage" >/dev/null || bad_usage "$stage is not a stage"; done
+# run_stages FAMILY STAGE...
+run_stages() {
+    local family=$1 stage began
+    shift
+    for stage; do
+        declare -F "${family}_$stage" >/dev/null || bad_usage "$stage is not a stage"
+    done
     cd "$root"
     for stage; do
         began=$SECONDS
         say "$stage"
-        "stage_$stage"
+        "${family}_$stage"
         say "$stage passed in $((SECONDS - began)) s"
     done
 }
 
+command_test() {
+    (($# > 0)) || set -- lint unit threads scenarios fuzz clients
+    run_stages stage "$@"
+}
+
 command_conformance() {
-    (($# == 0)) || bad_usage "conformance takes no arguments"
-    cd "$root"
-    compile_plain klamm
-    need_clients
-    need_kafka
-    need_members
-    interop -m java
-    interop --broker=kafka
-    "$python" -m pytest -q "$root/tests/differential"
-    command_soak 1
+    (($# > 0)) || set -- java oracle differential soak
+    run_stages conformance "$@"
 }
 
 command_docs() {
