@@ -46,14 +46,15 @@ size_t sort_unique(void *items, size_t count, size_t item_size,
     return kept;
 }
 
-bool sorted_have(const void *items, size_t count, size_t item_size, const void *wanted,
-                 int (*compare)(const void *, const void *)) {
+const void *sorted_find(const void *items, size_t count, size_t item_size, const void *wanted,
+                        int (*compare)(const void *, const void *)) {
     for (size_t low = 0, high = count; low < high;) {
         size_t middle = (low + high) / 2;
-        int order = compare((const uint8_t *)items + middle * item_size, wanted);
-        if (order == 0) return true;
+        const void *item = (const uint8_t *)items + middle * item_size;
+        int order = compare(item, wanted);
+        if (order == 0) return item;
         if (order < 0) low = middle + 1;
         if (order > 0) high = middle;
     }
-    return false;
+    return NULL;
 }

@@ -116,6 +116,12 @@ struct config {
     int64_t quota_window_num, quota_window_size_seconds;
     int64_t controller_quota_window_num, controller_quota_window_size_seconds;
 
+    int64_t transaction_max_timeout_ms, transactional_id_expiration_ms;
+    int64_t transaction_remove_expired_transaction_cleanup_interval_ms;
+    int64_t transaction_state_log_num_partitions, transaction_state_log_segment_bytes;
+    int64_t transaction_state_log_min_isr, transaction_state_log_load_buffer_size;
+    int64_t transaction_state_log_replication_factor; /* 0 when not set, as for the offsets. */
+
     enum log_level klamm_log_level;
     int64_t klamm_open_files_max; /* Segment and index files kept open at once. */
     bool klamm_allow_small_segments;

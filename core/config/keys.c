@@ -77,15 +77,14 @@ static const struct key_group {
     {KEY_IGNORED, "klamm's group coordinator has no use for it",
      "group.consumer.regex.refresh.interval.ms group.coordinator.append.linger.ms "
      "group.coordinator.threads offsets.topic.compression.codec "},
-    {KEY_IGNORED, "klamm has no transactions",
-     "add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms "
-     "transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms "
-     "transaction.partition.verification.enable "
-     "transaction.remove.expired.transaction.cleanup.interval.ms "
-     "transaction.state.log.load.buffer.size transaction.state.log.min.isr "
-     "transaction.state.log.num.partitions transaction.state.log.replication.factor "
-     "transaction.state.log.segment.bytes transaction.two.phase.commit.enable "
-     "transactional.id.expiration.ms "},
+    {KEY_IGNORED, "klamm's coordinator holds a request until the previous transaction has ended",
+     "add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms "},
+    {KEY_IGNORED, "klamm aborts a transaction as soon as it times out",
+     "transaction.abort.timed.out.transaction.cleanup.interval.ms "},
+    {KEY_IGNORED, "klamm always verifies transactions",
+     "transaction.partition.verification.enable "},
+    {KEY_IGNORED, "klamm takes no part in outside two-phase commits",
+     "transaction.two.phase.commit.enable "},
     {KEY_IGNORED, "klamm cleans one log at a time, unthrottled, with buffers that it sizes itself",
      "log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
      "log.cleaner.io.max.bytes.per.second log.cleaner.threads "},

@@ -225,6 +225,22 @@ const struct setting settings[] = {
     {"offsets.topic.segment.bytes", NULL, "104857600", INT_FROM(MIB), .is_segment_size = true,
      NODE(offsets_topic_segment_bytes)},
 
+    /* Of transactions. */
+    {"transaction.max.timeout.ms", NULL, "900000", INT_FROM(1), NODE(transaction_max_timeout_ms)},
+    {"transactional.id.expiration.ms", NULL, "604800000", INT_FROM(1),
+     NODE(transactional_id_expiration_ms)},
+    {"transaction.remove.expired.transaction.cleanup.interval.ms", NULL, "3600000", INT_FROM(1),
+     NODE(transaction_remove_expired_transaction_cleanup_interval_ms)},
+    {"transaction.state.log.load.buffer.size", NULL, "5242880", INT_FROM(1),
+     NODE(transaction_state_log_load_buffer_size)},
+    {"transaction.state.log.min.isr", NULL, "2", INT_FROM(1), NODE(transaction_state_log_min_isr)},
+    {"transaction.state.log.num.partitions", NULL, "50", INT_FROM(1),
+     NODE(transaction_state_log_num_partitions)},
+    {"transaction.state.log.replication.factor", NULL, NULL, RANGE(1, INT16_MAX),
+     .config_type = CONFIG_SHORT, NODE(transaction_state_log_replication_factor)},
+    {"transaction.state.log.segment.bytes", NULL, "104857600", INT_FROM(MIB),
+     .is_segment_size = true, NODE(transaction_state_log_segment_bytes)},
+
     /* Held to their defaults. */
     {"max.connections", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
     {"max.connections.per.ip", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},

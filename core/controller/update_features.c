@@ -8,8 +8,7 @@ enum { UPGRADE = 1, SAFE_DOWNGRADE = 2, UNSAFE_DOWNGRADE = 3 };
 
 /* Kafka has these, so asking for them to be off is no mistake. */
 static bool is_kafkas(struct bytes name) {
-    static const char *const names[] = {"group.version", "kraft.version", "share.version",
-                                        "streams.version", "transaction.version"};
+    static const char *const names[] = {"kraft.version", "share.version", "streams.version"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (bytes_equal_string(name, names[i])) return true;
     return false;

@@ -18,6 +18,8 @@ void reply_end(struct reply *reply) {
     if (reply_is_too_large(reply)) {
         request_refuse(reply->request, "the answer to its %s would take more than %d MiB",
                        reply->request->api->name, REPLY_SIZE_MAX / MIB);
+    } else if (reply->finish != NULL) {
+        reply->finish(reply->context, reply);
     } else {
         request_reply(reply->request, reply->response);
     }
@@ -40,6 +42,13 @@ void call_release(struct call *call, enum kafka_error error) {
     reply_end(call->reply);
 }
 
+static void call_decide(struct call *call) {
+    call->was_parked = false;
+    enum kafka_error error = call->decide(call->shard->state, call);
+    assert(call->shard->batch.size == 0);
+    if (!call->was_parked) call_finish(call, error);
+}
+
 void shard_call(struct shard *shard, struct reply *reply, struct call call) {
     call.request = reply->request;
     call.reply = reply;
@@ -52,9 +61,7 @@ void shard_call(struct shard *shard, struct reply *reply, struct call call) {
     struct call *kept = ARENA_NEW(&reply->request->arena, struct call);
     *kept = call;
     reply->open_count++;
-    error = kept->decide(shard->state, kept);
-    assert(shard->batch.size == 0);
-    if (!kept->was_parked) call_finish(kept, error);
+    call_decide(kept);
 }
 
 void coordinator_call(struct coordinator *coordinator, struct reply *reply, struct call call) {
@@ -67,6 +74,22 @@ void coordinator_serve(struct coordinator *coordinator, struct request *request,
     call.answer = reply->response;
     coordinator_call(coordinator, reply, call);
     reply_end(reply);
+}
+
+void call_defer(struct call *call, struct list *list) {
+    call->was_parked = true;
+    list_push(list, &call->link);
+}
+
+void calls_resume(struct list *list, enum kafka_error error) {
+    for (struct call *call; (call = LIST_POP(list, struct call, link)) != NULL;) {
+        enum kafka_error objection = error != KAFKA_NONE ? error : shard_check(call->shard);
+        if (objection != KAFKA_NONE) {
+            call_finish(call, objection);
+        } else {
+            call_decide(call);
+        }
+    }
 }
 
 static void call_on_abandoned(void *slot) {

@@ -13,6 +13,9 @@ struct reply {
     struct request *request;
     void *response; /* The api's response struct, with its defaults. */
     size_t open_count;
+    /* If set, this gets the finished reply, and sends it with request_reply. */
+    void (*finish)(void *context, struct reply *reply);
+    void *context;
 };
 
 struct call {
@@ -69,6 +72,11 @@ void call_park(struct call *call, struct call **slot);
 /* Empties the slot, and finishes the call that it held, if any: with the answer as it stands, or
  * with an error. The request outlives the caller's turn. */
 void call_unpark(struct call **slot, enum kafka_error error);
+
+/* From `decide`: keeps the call in `list` for a short while, to be decided again. */
+void call_defer(struct call *call, struct list *list);
+/* Empties the list. Each call is decided again, or ends with `error` if there is one. */
+void calls_resume(struct list *list, enum kafka_error error);
 
 /* For the shard: ends a call's wait for the watermark. This may free the request. */
 void call_release(struct call *call, enum kafka_error error);

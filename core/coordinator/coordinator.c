@@ -4,16 +4,21 @@
 #include "coordinator/call.h"
 #include "coordinator/java_string.h"
 #include "coordinator/load.h"
+#include "log/transactions.h"
 
 enum { LARGE_BATCH_SIZE = 256 * KIB, BUGGIFIED_WRITES_PER_REFUSAL = 64 };
 
 /* Finding */
 
-int32_t coordinator_partition_for(const struct image_topic *topic, struct bytes key) {
-    if (topic == NULL || topic->partitions.count == 0) return -1;
+int32_t coordinator_partition_among(size_t count, struct bytes key) {
     int32_t hash = java_string_hash(key);
     int32_t magnitude = hash == INT32_MIN ? 0 : MAX(hash, -hash);
-    return magnitude % (int32_t)topic->partitions.count;
+    return magnitude % (int32_t)count;
+}
+
+int32_t coordinator_partition_for(const struct image_topic *topic, struct bytes key) {
+    if (topic == NULL || topic->partitions.count == 0) return -1;
+    return coordinator_partition_among(topic->partitions.count, key);
 }
 
 struct shard *coordinator_shard_for(const struct coordinator *coordinator, struct bytes key) {
@@ -40,13 +45,29 @@ bool shard_can_commit(const struct shard *shard) {
 
 /* Writing */
 
+void shard_join_transaction(struct shard *shard, int64_t producer_id, int16_t producer_epoch,
+                            uint64_t guard) {
+    assert(shard->batch.size == 0);
+    shard->transaction = (struct shard_transaction){true, producer_id, producer_epoch, guard};
+}
+
+static struct batch_fields shard_batch_fields(const struct shard *shard) {
+    struct batch_fields fields = batch_fields_default();
+    if (!shard->transaction.is_set) return fields;
+    fields.attributes = BATCH_TRANSACTIONAL;
+    fields.producer_id = shard->transaction.producer_id;
+    fields.producer_epoch = shard->transaction.producer_epoch;
+    fields.base_sequence = 0;
+    return fields;
+}
+
 void shard_add(struct shard *shard, struct bytes key, struct bytes value) {
     if (shard->batch.size == 0)
-        batch_builder_begin(&shard->builder, &shard->batch, batch_fields_default());
+        batch_builder_begin(&shard->builder, &shard->batch, shard_batch_fields(shard));
     batch_builder_add(&shard->builder, env_wall_ms(shard->coordinator->env), key, value);
 }
 
-static size_t shard_batch_size_max(const struct shard *shard) {
+size_t shard_batch_size_max(const struct shard *shard) {
     const struct topic_config *config = &shard->partition->log->config;
     return (size_t)MIN(config->max_message_bytes, config->segment_bytes);
 }
@@ -55,33 +76,49 @@ bool shard_batch_is_too_large(const struct shard *shard) {
     return shard->batch.size > shard_batch_size_max(shard);
 }
 
-static bool shard_append(struct shard *shard) {
+static enum kafka_error shard_reload(struct shard *shard) {
+    log_warn(shard->coordinator->env,
+             PARTITION_FORMAT ": a write failed, so the coordinator loads it again",
+             PARTITION_ARG(shard->partition));
+    shard->phase = SHARD_LOADING;
+    signal_raise(&shard->changed);
+    return KAFKA_NOT_COORDINATOR;
+}
+
+static enum kafka_error shard_append(struct shard *shard) {
     struct env *env = shard->coordinator->env;
     if (BUGGIFY(env, "coordinator-write-refused") &&
         env_random_below(env, BUGGIFIED_WRITES_PER_REFUSAL) == 0)
-        return false;
+        return shard_reload(shard);
 
     struct batch batch = batch_builder_finish(&shard->builder);
     struct buffer *buffer = buffer_create(env, batch.size);
     batch.bytes.data = memcpy(buffer->data, batch.bytes.data, batch.size);
     struct log_appended appended;
-    bool accepted = log_append_as_leader(shard->partition->log, buffer, &batch, shard->leader_epoch,
-                                         &appended) == KAFKA_NONE;
-    if (accepted) {
+    struct log *log = shard->partition->log;
+    struct txn_permit permit = {.guard = shard->transaction.guard, .from_coordinator = true};
+    enum kafka_error error =
+        batch_is_transactional(&batch)
+            ? log_append_transactional(log, buffer, &batch, shard->leader_epoch, permit, &appended)
+            : log_append_as_leader(log, buffer, &batch, shard->leader_epoch, &appended);
+    if (error == KAFKA_NONE) {
         batch.base_offset = appended.base_offset;
         batch.last_offset = appended.last_offset;
-        accepted = shard_replay(shard, &batch, batch_payload(&batch)) == STATUS_OK;
+        if (shard_replay(shard, &batch, batch_payload(&batch)) != STATUS_OK)
+            error = shard_reload(shard);
+    } else if (error != KAFKA_INVALID_TXN_STATE && error != KAFKA_INVALID_PRODUCER_EPOCH) {
+        error = shard_reload(shard);
     }
     buffer_unref(buffer);
-    return accepted;
+    return error;
 }
 
 enum kafka_error shard_write(struct shard *shard) {
     struct env *env = shard->coordinator->env;
-    if (shard->batch.size == 0) return KAFKA_NONE;
-
     enum kafka_error error = KAFKA_NOT_COORDINATOR;
-    if (shard_check(shard) != KAFKA_NONE) {
+    if (shard->batch.size == 0) {
+        error = KAFKA_NONE;
+    } else if (shard_check(shard) != KAFKA_NONE) {
         PROBE(env, "coordinator-write-after-its-epoch");
     } else if (shard_batch_is_too_large(shard)) {
         log_warn(env,
@@ -89,21 +126,41 @@ enum kafka_error shard_write(struct shard *shard) {
                                   "If it is wanted, raise the topic's max.message.bytes.",
                  PARTITION_ARG(shard->partition), shard->batch.size, shard_batch_size_max(shard));
         error = KAFKA_MESSAGE_TOO_LARGE;
-    } else if (shard_append(shard)) {
-        error = KAFKA_NONE;
     } else {
-        log_warn(env, PARTITION_FORMAT ": a write failed, so the coordinator loads it again",
-                 PARTITION_ARG(shard->partition));
-        shard->phase = SHARD_LOADING;
-        signal_raise(&shard->changed);
+        error = shard_append(shard);
     }
     writer_free(&shard->batch);
+    shard->transaction.is_set = false;
     return error;
 }
 
 enum kafka_error shard_write_if_large(struct shard *shard) {
     size_t large_size = MIN(shard_batch_size_max(shard) / 2, LARGE_BATCH_SIZE);
     return shard->batch.size >= large_size ? shard_write(shard) : KAFKA_NONE;
+}
+
+/* Markers, which the replica manager writes */
+
+static struct shard *coordinator_shard_of(const struct coordinator *coordinator,
+                                          const struct partition *partition) {
+    struct shard *shard = map_get(&coordinator->shards, BYTES_OF(partition->key.index));
+    return shard != NULL && shard->partition == partition && shard_is_led(shard) ? shard : NULL;
+}
+
+/* A load ends where the log ended when it began. */
+bool coordinator_admits_marker(const struct coordinator *coordinator,
+                               const struct partition *partition) {
+    const struct shard *shard = coordinator_shard_of(coordinator, partition);
+    if (shard == NULL || shard->phase != SHARD_LOADING) return true;
+    PROBE(coordinator->env, "marker-for-a-loading-coordinator");
+    return false;
+}
+
+void coordinator_on_marker(struct coordinator *coordinator, const struct partition *partition,
+                           const struct batch *batch) {
+    struct shard *shard = coordinator_shard_of(coordinator, partition);
+    if (shard != NULL && shard->phase == SHARD_SERVING)
+        shard_replay(shard, batch, batch_payload(batch));
 }
 
 /* A shard's life */
@@ -126,9 +183,11 @@ static int64_t shard_release_calls(struct shard *shard) {
 }
 
 static void shard_serve(struct task *task, struct shard *shard) {
+    const struct machine *machine = shard->coordinator->machine;
     shard->phase = SHARD_SERVING;
-    shard->coordinator->machine->start(shard->state);
+    machine->start(shard->state);
     while (shard_check(shard) == KAFKA_NONE) {
+        if (machine->on_commit != NULL) machine->on_commit(shard->state);
         int64_t wait_ms = shard_release_calls(shard);
         if (shard_check(shard) == KAFKA_NONE) signal_wait(task, &shard->changed, wait_ms);
     }
@@ -159,7 +218,7 @@ static void shard_run(struct task *task, void *argument) {
     while (shard_is_led(shard)) signal_wait_surely(task, &shard->changed);
 
     int32_t index = shard->partition->key.index;
-    if (map_get(&coordinator->shards, BYTES_OF(index)) == shard)
+    if (map_get(&coordinator->shards, BYTES_OF(index)) == shard || BUG(task->env, "stale-unload"))
         map_remove(&coordinator->shards, BYTES_OF(index));
     watch_drop(&shard->watch);
     partition_leave(shard->partition);

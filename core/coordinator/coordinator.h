@@ -8,7 +8,15 @@
 #pragma once
 
 #include "record/builder.h"
+#include "record/txn_marker.h"
 #include "replica/partition.h"
+
+enum { LOGGED_ID_SIZE_MAX = 200 };
+
+#define NULL_BYTES ((struct bytes){0})
+
+/* printf("%.*s", ID_ARG(id)): a client's string, cut so that the rest of the line survives. */
+#define ID_ARG(id) BYTES_ARG(bytes_make((id).data, MIN((id).size, LOGGED_ID_SIZE_MAX)))
 
 struct shard;
 
@@ -21,6 +29,12 @@ struct machine {
     void (*start)(void *state);
     /* Finishes the calls that it has parked. The shard's tasks have ended. */
     void (*destroy)(void *state);
+
+    /* May be NULL. The high watermark may have risen. */
+    void (*on_commit)(void *state);
+    /* Both or neither: a record that belongs to a producer's transaction, and the end of that. */
+    enum status (*replay_pending)(void *state, int64_t producer_id, const struct record *record);
+    void (*replay_marker)(void *state, struct txn_marker marker);
 };
 
 /* Its maker sets the first group of fields and `shards.env`, and zeroes the rest. */
@@ -47,6 +61,12 @@ struct shard {
     int64_t replayed_end;
     struct writer batch;
     struct batch_builder builder;
+    struct shard_transaction {
+        bool is_set;
+        int64_t producer_id;
+        int16_t producer_epoch;
+        uint64_t guard;
+    } transaction;
     struct list answered; /* Calls that wait for the watermark, oldest first. */
     struct signal changed;
     struct delayed watcher;
@@ -58,8 +78,16 @@ void coordinator_on_led(struct coordinator *coordinator, const struct partition 
 /* After replicas_stop, and before replicas_free. */
 void coordinator_free(struct task *task, struct coordinator *coordinator);
 
+/* For transaction_hooks. Both ignore the partitions of other topics. */
+bool coordinator_admits_marker(const struct coordinator *coordinator,
+                               const struct partition *partition);
+void coordinator_on_marker(struct coordinator *coordinator, const struct partition *partition,
+                           const struct batch *batch);
+
 /* The partition that holds `key`, by Kafka's hash; or -1 if `topic` is NULL or has none. */
 int32_t coordinator_partition_for(const struct image_topic *topic, struct bytes key);
+/* The same for a topic with `count` partitions, of which there is at least one. */
+int32_t coordinator_partition_among(size_t count, struct bytes key);
 /* NULL if this broker does not lead the key's partition. */
 struct shard *coordinator_shard_for(const struct coordinator *coordinator, struct bytes key);
 
@@ -75,6 +103,11 @@ bool shard_can_commit(const struct shard *shard);
 /* Adds a record to the next batch, which must be written before the next wait. A null value is a
  * tombstone. */
 void shard_add(struct shard *shard, struct bytes key, struct bytes value);
+/* Before its first record: makes the next batch part of a producer's transaction. Writing it can
+ * then also fail, harmlessly, with INVALID_TXN_STATE or INVALID_PRODUCER_EPOCH. */
+void shard_join_transaction(struct shard *shard, int64_t producer_id, int16_t producer_epoch,
+                            uint64_t guard);
+size_t shard_batch_size_max(const struct shard *shard);
 /* Whether writing it would fail, so that there is no use in adding more. */
 bool shard_batch_is_too_large(const struct shard *shard);
 /* Appends the batch, if there is one, and replays it: all of it or none. MESSAGE_TOO_LARGE leaves

@@ -14,10 +14,19 @@ struct load {
 };
 
 enum status shard_replay(struct shard *shard, const struct batch *batch, struct bytes records) {
+    const struct machine *machine = shard->coordinator->machine;
+    bool is_pending = batch_is_transactional(batch) && !batch_is_control(batch);
+    if (is_pending && machine->replay_pending == NULL) return STATUS_UNSUPPORTED;
+    struct txn_marker marker;
+    if (machine->replay_marker != NULL && txn_marker_parse(batch, &marker))
+        machine->replay_marker(shard->state, marker);
+
     struct record_cursor cursor = record_cursor_make(batch, records);
     struct record record;
     while (!batch_is_control(batch) && record_next(&cursor, &record)) {
-        enum status status = shard->coordinator->machine->replay(shard->state, &record);
+        enum status status =
+            is_pending ? machine->replay_pending(shard->state, batch->producer_id, &record)
+                       : machine->replay(shard->state, &record);
         if (status != STATUS_OK) return status;
     }
     if (cursor.failed) return STATUS_MALFORMED;
@@ -28,7 +37,6 @@ enum status shard_replay(struct shard *shard, const struct batch *batch, struct 
 static enum status load_batch(struct load *load, const struct batch *batch) {
     if (!batch_crc_matches(batch) || batch->last_offset < load->shard->replayed_end)
         return STATUS_MALFORMED;
-    if (batch_is_transactional(batch)) return STATUS_UNSUPPORTED;
     if (batch->base_offset > load->shard->replayed_end)
         PROBE(load->buffer.env, "coordinator-loaded-across-a-gap");
     struct bytes records;

@@ -6,6 +6,7 @@
 #define FEATURE_METADATA_VERSION "metadata.version"
 #define FEATURE_ELR_VERSION "eligible.leader.replicas.version"
 #define FEATURE_GROUP_VERSION "group.version"
+#define FEATURE_TRANSACTION_VERSION "transaction.version"
 
 /* A new cluster starts at `level_max`. */
 struct feature {
@@ -13,7 +14,7 @@ struct feature {
     int16_t level_min, level_max;
 };
 
-enum { FEATURE_COUNT = 3 };
+enum { FEATURE_COUNT = 4 };
 extern const struct feature features_supported[FEATURE_COUNT];
 
 /* NULL if klamm does not implement it. */

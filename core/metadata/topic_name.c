@@ -18,6 +18,6 @@ const char *topic_name_problem(struct bytes name) {
 
 bool topic_is_internal(struct bytes name) {
     return bytes_equal_string(name, OFFSETS_TOPIC_NAME) ||
-           bytes_equal_string(name, "__transaction_state") ||
+           bytes_equal_string(name, TRANSACTIONS_TOPIC_NAME) ||
            bytes_equal_string(name, "__share_group_state");
 }

@@ -7,6 +7,7 @@ enum { TOPIC_NAME_SIZE_MAX = 249 };
 
 #define METADATA_TOPIC_NAME "__cluster_metadata"
 #define OFFSETS_TOPIC_NAME "__consumer_offsets"
+#define TRANSACTIONS_TOPIC_NAME "__transaction_state"
 
 /* The brokers' own topics, which clients may read. */
 bool topic_is_internal(struct bytes name);

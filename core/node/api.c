@@ -52,6 +52,14 @@ const struct api apis[] = {
     {&consumer_group_heartbeat_api, {.groups = group_handle_consumer_heartbeat}},
     {&consumer_group_describe_api,  {.groups = group_handle_consumer_describe}},
 
+    /* Transactions. */
+    {&add_partitions_to_txn_api, {.transactions = txn_handle_add_partitions}},
+    {&add_offsets_to_txn_api,    {.transactions = txn_handle_add_offsets}},
+    {&end_txn_api,               {.transactions = txn_handle_end}},
+    {&txn_offset_commit_api,     {.groups = group_handle_txn_offset_commit}},
+    {&describe_transactions_api, {.transactions = txn_handle_describe}},
+    {&list_transactions_api,     {.transactions = txn_handle_list}},
+
     /* Administration. */
     {&describe_configs_api,               {.node = node_handle_describe_configs}, {.node = node_handle_describe_configs}},
     {&alter_configs_api,                  {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
@@ -74,7 +82,7 @@ const size_t api_count = COUNT_OF(apis);
 
 bool api_handler_is_set(const struct api_handler *handler) {
     return handler->node != NULL || handler->replicas != NULL || handler->raft != NULL ||
-           handler->controller != NULL || handler->groups != NULL;
+           handler->controller != NULL || handler->groups != NULL || handler->transactions != NULL;
 }
 
 int16_t api_version_max(const struct api *api) {
@@ -101,6 +109,8 @@ static void api_dispatch(struct node *node, const struct api_handler *handler,
         handler->replicas(&node->replicas, request);
     } else if (handler->groups != NULL) {
         handler->groups(&node->groups, request);
+    } else if (handler->transactions != NULL) {
+        handler->transactions(&node->transactions, request);
     } else if (handler->raft != NULL) {
         handler->raft(node->raft, request);
     } else if (handler->controller != NULL) {

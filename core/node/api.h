@@ -9,12 +9,14 @@ struct coordinator;
 struct node;
 struct raft;
 struct replicas;
+struct txn_coordinator;
 
 /* Handlers live with their subject. At most one of these is set; none means "not served here". */
 struct api_handler {
     void (*node)(struct node *node, struct request *request);
     void (*replicas)(struct replicas *replicas, struct request *request);
     void (*groups)(struct coordinator *coordinator, struct request *request);
+    void (*transactions)(struct txn_coordinator *coordinator, struct request *request);
     void (*raft)(struct raft *raft, struct request *request);
     void (*controller)(struct controller *controller, struct request *request);
 };

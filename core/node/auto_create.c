@@ -3,16 +3,14 @@
 
 #include "protocol/messages/create_topics.h"
 
-enum { CREATE_TOPICS_VERSION = 7, WAIT_MS = 1000, OFFSETS_REPLICATION_FACTOR_DEFAULT = 3 };
+enum { CREATE_TOPICS_VERSION = 7, WAIT_MS = 1000, INTERNAL_REPLICATION_FACTOR_DEFAULT = 3 };
 
 /* A lone node has to work with no settings. Any other cluster waits for enough brokers, rather than
- * keep its offsets on fewer for ever. */
-static int16_t offsets_replication_factor(const struct node *node) {
-    const struct config *config = node->config;
-    if (config->offsets_topic_replication_factor > 0)
-        return (int16_t)config->offsets_topic_replication_factor;
-    if (!config_is_lone(config)) return OFFSETS_REPLICATION_FACTOR_DEFAULT;
-    return (int16_t)MIN(map_count(&node->image->brokers), OFFSETS_REPLICATION_FACTOR_DEFAULT);
+ * keep its offsets and transactions on fewer for ever. */
+static int16_t internal_replication_factor(const struct node *node, int64_t setting) {
+    if (setting > 0) return (int16_t)setting;
+    if (!config_is_lone(node->config)) return INTERNAL_REPLICATION_FACTOR_DEFAULT;
+    return (int16_t)MIN(map_count(&node->image->brokers), INTERNAL_REPLICATION_FACTOR_DEFAULT);
 }
 
 static void topic_set(struct create_topics_request_topic *topic, struct arena *arena,
@@ -21,20 +19,43 @@ static void topic_set(struct create_topics_request_topic *topic, struct arena *a
         (struct create_topics_request_config){bytes_of_string(name), value};
 }
 
-static void topic_describe(const struct node *node, struct arena *arena,
-                           struct create_topics_request_topic *topic) {
+static void describe_offsets(const struct node *node, struct arena *arena,
+                             struct create_topics_request_topic *topic) {
     const struct config *config = node->config;
-    if (!bytes_equal_string(topic->name, OFFSETS_TOPIC_NAME)) {
-        topic->num_partitions = (int32_t)config->num_partitions;
-        topic->replication_factor = (int16_t)config->default_replication_factor;
-        return;
-    }
     topic->num_partitions = (int32_t)config->offsets_topic_num_partitions;
-    topic->replication_factor = offsets_replication_factor(node);
+    topic->replication_factor =
+        internal_replication_factor(node, config->offsets_topic_replication_factor);
     topic_set(topic, arena, "cleanup.policy", bytes_of_string("compact"));
     topic_set(topic, arena, "compression.type", bytes_of_string("producer"));
     topic_set(topic, arena, "segment.bytes",
               arena_format(arena, "%" PRId64, config->offsets_topic_segment_bytes));
+}
+
+static void describe_transactions(const struct node *node, struct arena *arena,
+                                  struct create_topics_request_topic *topic) {
+    const struct config *config = node->config;
+    topic->num_partitions = (int32_t)config->transaction_state_log_num_partitions;
+    topic->replication_factor =
+        internal_replication_factor(node, config->transaction_state_log_replication_factor);
+    topic_set(topic, arena, "cleanup.policy", bytes_of_string("compact"));
+    topic_set(topic, arena, "compression.type", bytes_of_string("uncompressed"));
+    topic_set(topic, arena, "unclean.leader.election.enable", bytes_of_string("false"));
+    topic_set(topic, arena, MIN_INSYNC_REPLICAS,
+              arena_format(arena, "%" PRId64, config->transaction_state_log_min_isr));
+    topic_set(topic, arena, "segment.bytes",
+              arena_format(arena, "%" PRId64, config->transaction_state_log_segment_bytes));
+}
+
+static void topic_describe(const struct node *node, struct arena *arena,
+                           struct create_topics_request_topic *topic) {
+    if (bytes_equal_string(topic->name, OFFSETS_TOPIC_NAME)) {
+        describe_offsets(node, arena, topic);
+    } else if (bytes_equal_string(topic->name, TRANSACTIONS_TOPIC_NAME)) {
+        describe_transactions(node, arena, topic);
+    } else {
+        topic->num_partitions = (int32_t)node->config->num_partitions;
+        topic->replication_factor = (int16_t)node->config->default_replication_factor;
+    }
 }
 
 static void await_topic(struct task *task, struct node *node, struct bytes name,

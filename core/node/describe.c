@@ -155,7 +155,9 @@ static bool topic_wants_creating(const struct node *node,
                                  const struct metadata_request_topic *asked) {
     return uuid_is_zero(asked->topic_id) && image_topic_by_name(node->image, asked->name) == NULL &&
            topic_name_problem(asked->name) == NULL &&
-           (!topic_is_internal(asked->name) || bytes_equal_string(asked->name, OFFSETS_TOPIC_NAME));
+           (!topic_is_internal(asked->name) ||
+            bytes_equal_string(asked->name, OFFSETS_TOPIC_NAME) ||
+            bytes_equal_string(asked->name, TRANSACTIONS_TOPIC_NAME));
 }
 
 static void metadata_create_topics(struct task *task, struct node *node, struct request *request) {

@@ -19,6 +19,7 @@ static void feed_applied(void *context, int64_t end_offset) {
     struct node *node = context;
     node->applied_end_offset = end_offset;
     if (node->controller != NULL) controller_on_commit(node->controller, end_offset);
+    txn_coordinator_on_metadata(&node->transactions);
     signal_raise(&node->applied);
 }
 

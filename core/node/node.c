@@ -24,6 +24,7 @@ static struct replica_view replica_view_make(const struct partition *partition) 
 static void node_on_partition_led(void *context, const struct partition *partition) {
     struct node *node = context;
     coordinator_on_led(&node->groups, partition);
+    coordinator_on_led(&node->transactions.runtime, partition);
     if (node->hooks.partition_led == NULL) return;
     struct replica_view view = replica_view_make(partition);
     node->hooks.partition_led(node->hooks.context, &view);
@@ -134,9 +135,11 @@ static void node_close_broker(struct task *task, struct node *node) {
 
     server_close(task, &node->broker_server);
     replicas_stop(&node->replicas);
+    txn_coordinator_stop(&node->transactions);
     task_group_cancel(&node->request_tasks);
     server_join(task, &node->broker_server);
     task_group_join(task, &node->request_tasks);
+    txn_coordinator_free(task, &node->transactions);
     coordinator_free(task, &node->groups);
     replicas_free(task, &node->replicas);
     if (node->log_dir != NULL) log_dir_close(task, node->log_dir, node->broker_epoch);
@@ -213,6 +216,7 @@ struct node *node_start(struct env *env, const struct config *config,
         .controller = &node->link,
         .observer = {node, node_on_partition_led,
                      hooks->watermark_raised != NULL ? node_on_watermark_raised : NULL}};
+    node_wire_transactions(node);
     replicas_init(&node->replicas);
     group_coordinator_init(&node->groups, &node->replicas);
     task_spawn(env, &node->main_task, node_main, node);

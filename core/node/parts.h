@@ -4,6 +4,7 @@
 #include "controller/controller.h"
 #include "coordinator/call.h"
 #include "coordinator/group/group_coordinator.h"
+#include "coordinator/txn/txn_coordinator.h"
 #include "net/server.h"
 #include "node/node.h"
 #include "node/storage.h"
@@ -40,6 +41,7 @@ struct node {
     struct log_dir *log_dir;           /* NULL until the logs are loaded. */
     struct replicas replicas;
     struct coordinator groups;
+    struct txn_coordinator transactions;
     struct controller_link link;
     struct task_group lifecycle_task, request_tasks;
     struct uuid incarnation_id;
@@ -106,5 +108,10 @@ const void *node_forward_instead(struct task *task, struct node *node, struct re
 const void *node_fail_describe_quorum(struct request *request, enum kafka_error error);
 void node_handle_envelope(struct node *node, struct request *request);
 
+/* transactions.c: ties the two coordinators to the replicas. Before replicas_init. */
+void node_wire_transactions(struct node *node);
+
 /* producer_ids.c */
+/* NO_PRODUCER_ID if none is at hand, in which case it sends for more. */
+int64_t node_take_producer_id(void *context);
 void node_handle_init_producer_id(struct node *node, struct request *request);

@@ -4,9 +4,9 @@
 #include "base/sort.h"
 #include "coordinator/coordinator.h"
 #include "coordinator/group/assignor.h"
-#include "coordinator/group/pattern.h"
 #include "coordinator/group/records.h"
 #include "coordinator/java_string.h"
+#include "coordinator/pattern.h"
 #include "io_sim/rng.h"
 
 #define TEXT(literal)                                                                              \

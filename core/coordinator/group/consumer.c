@@ -1,6 +1,6 @@
 /* The state of a consumer group, and its records. */
 #include "coordinator/group/group.h"
-#include "coordinator/group/names.h"
+#include "coordinator/names.h"
 #include "metadata/features.h"
 
 #include <stdio.h>

@@ -3,9 +3,9 @@
 #include "coordinator/group/group.h"
 #include "coordinator/group/group_coordinator.h"
 #include "coordinator/group/migration.h"
-#include "coordinator/group/names.h"
-#include "coordinator/group/pattern.h"
 #include "coordinator/java_string.h"
+#include "coordinator/names.h"
+#include "coordinator/pattern.h"
 #include "protocol/messages/consumer_group_heartbeat.h"
 
 enum { OWN_ID_VERSION = 1 }; /* From here on a member makes its own id (KIP-1082). */

@@ -31,6 +31,7 @@ static void group_sweep(struct group *group, bool expire) {
     int64_t now_ms = env_wall_ms(group->env);
     size_t count = map_count(&group->offsets);
     MAP_FOR_EACH (const struct committed, committed, &group->offsets) {
+        if (pending_find(group, committed->topic, committed->partition) != NULL) continue;
         bool is_due = offset_topic(image, committed) == NULL ||
                       (expire && tally_count(&subscribed, committed->topic) == 0 &&
                        offset_has_expired(group, committed, now_ms));
@@ -44,7 +45,7 @@ static void group_sweep(struct group *group, bool expire) {
                  ID_ARG(group->id), count - map_count(&group->offsets));
     }
 
-    if (expire && group_is_empty(group) && map_count(&group->offsets) == 0 &&
+    if (expire && group_is_empty(group) && !group_has_offsets(group) &&
         map_count(&group->classic.pending) == 0) {
         log_info(group->env, "Group %.*s is removed: it has neither members nor offsets",
                  ID_ARG(group->id));

@@ -79,8 +79,10 @@ void group_add_tombstones(const struct group *group) {
 }
 
 enum kafka_error group_delete(struct group *group) {
+    enum kafka_error error = pending_delete(group);
+    if (error != KAFKA_NONE) return error;
     MAP_FOR_EACH (const struct committed, committed, &group->offsets) {
-        enum kafka_error error = offset_remove(group, committed);
+        error = offset_remove(group, committed);
         if (error != KAFKA_NONE) return error;
     }
     group_add_tombstones(group);
@@ -93,7 +95,7 @@ enum kafka_error group_delete(struct group *group) {
 static struct group *group_create(struct groups *groups, struct bytes id) {
     struct group *group = MEMORY_NEW(groups->env, struct group);
     group->groups = groups;
-    group->env = group->offsets.env = groups->env;
+    group->env = group->offsets.env = group->pending.env = groups->env;
     group->changed_ms = -1;
     bytes_keep(groups->env, &group->id, id);
     classic_clear(group);
@@ -113,6 +115,7 @@ static void group_free(struct group *group) {
     group_reset(group, GROUP_CLASSIC);
     MAP_FOR_EACH (struct committed, committed, &group->offsets) memory_free(group->env, committed);
     map_free(&group->offsets);
+    pending_free(group);
     map_remove(&group->groups->by_id, group->id);
     bytes_keep(group->env, &group->id, NULL_BYTES);
     memory_free(group->env, group);
@@ -121,7 +124,7 @@ static void group_free(struct group *group) {
 static void group_replay(struct group *group, const struct group_key *key,
                          const union group_value *value, const struct record *record) {
     if (key->type == RECORD_OFFSET || key->type == RECORD_LEGACY_OFFSET) {
-        offsets_replay(group, key, value != NULL ? &value->offset : NULL);
+        offsets_replay(group, key, value != NULL ? &value->offset : NULL, record->offset);
         return;
     }
     enum group_type type = key->type == RECORD_CLASSIC_GROUP ? GROUP_CLASSIC : GROUP_CONSUMER;
@@ -130,7 +133,7 @@ static void group_replay(struct group *group, const struct group_key *key,
 
     if (value == NULL && (key->type == RECORD_CLASSIC_GROUP || key->type == RECORD_GROUP_EPOCH)) {
         group_reset(group, GROUP_CLASSIC);
-        if (map_count(&group->offsets) == 0) group_free(group);
+        if (!group_has_offsets(group)) group_free(group);
     } else if (type == GROUP_CLASSIC) {
         group->changed_ms = value->classic_group.current_state_timestamp;
         classic_replay(group, &value->classic_group);
@@ -162,12 +165,31 @@ static enum status groups_replay(void *state, const struct record *record) {
     return status;
 }
 
+/* A transaction holds nothing but offsets, and removes none. */
+static enum status groups_replay_pending(void *state, int64_t producer_id,
+                                         const struct record *record) {
+    struct groups *groups = state;
+    struct group_key key;
+    if (group_key_decode(record->key, &key) != STATUS_OK || record->value.data == NULL ||
+        (key.type != RECORD_OFFSET && key.type != RECORD_LEGACY_OFFSET))
+        return groups_replay(state, record);
+
+    struct offset_commit_value value;
+    enum status status = group_value_decode(key.type, record->value, NULL, &value);
+    if (status != STATUS_OK) return status;
+    struct group *group = groups_find(groups, key.group_id);
+    pending_replay(group != NULL ? group : group_create(groups, key.group_id), producer_id,
+                   committed_create(groups->env, &key, &value, record->offset));
+    return STATUS_OK;
+}
+
 /* The machine */
 
 static void *groups_create(struct shard *shard) {
     struct env *env = shard->coordinator->env;
     struct groups *groups = MEMORY_NEW(env, struct groups);
-    groups->env = groups->by_id.env = groups->offset_key.env = env;
+    groups->env = groups->by_id.env = groups->pending_by_producer.env = groups->offset_key.env =
+        env;
     groups->config = shard->coordinator->replicas->config;
     groups->shard = shard;
     groups->topics_version = 1;
@@ -187,14 +209,20 @@ static void groups_destroy(void *state) {
     struct groups *groups = state;
     MAP_FOR_EACH (struct group, group, &groups->by_id) group_free(group);
     map_free(&groups->by_id);
+    map_free(&groups->pending_by_producer);
     timer_stop(&groups->expiry_timer);
     writer_free(&groups->offset_key);
     memory_free(groups->env, groups);
 }
 
 void group_coordinator_init(struct coordinator *coordinator, const struct replicas *replicas) {
-    static const struct machine machine = {OFFSETS_TOPIC_NAME, groups_create, groups_replay,
-                                           groups_start, groups_destroy};
+    static const struct machine machine = {OFFSETS_TOPIC_NAME,
+                                           groups_create,
+                                           groups_replay,
+                                           groups_start,
+                                           groups_destroy,
+                                           .replay_pending = groups_replay_pending,
+                                           .replay_marker = pending_replay_marker};
     const struct config *config = replicas->config;
     *coordinator =
         (struct coordinator){.env = replicas->env,

@@ -18,21 +18,16 @@ enum {
     MEMBER_PROTOCOLS_MAX = 64,
     MEMBER_TOPICS_MAX = 100000,
     MEMBER_PARTITIONS_MAX = 1000000,
-    LOGGED_ID_SIZE_MAX = 200,
 };
-
-#define NULL_BYTES ((struct bytes){0})
-
-/* printf("%.*s", ID_ARG(id)): a client's string, cut so that the rest of the line survives. */
-#define ID_ARG(id) BYTES_ARG(bytes_make((id).data, MIN((id).size, LOGGED_ID_SIZE_MAX)))
 
 struct groups {
     struct env *env;
     const struct config *config;
     struct shard *shard;
     struct map by_id;
-    uint64_t topics_version;  /* From 1. Rises when a topic or a partition comes or goes. */
-    struct writer offset_key; /* Scratch. */
+    struct map pending_by_producer; /* See pending.c. */
+    uint64_t topics_version;        /* From 1. Rises when a topic or a partition comes or goes. */
+    struct writer offset_key;       /* Scratch. */
 
     struct timer expiry_timer;
     bool is_sweeping, sweep_is_due, expiry_is_due;
@@ -47,6 +42,7 @@ struct group {
     struct env *env;
     struct bytes id;
     struct map offsets; /* struct committed */
+    struct map pending; /* Offsets that wait for a transaction to end, under the same keys. */
     int64_t changed_ms; /* When its membership was last stored, on the wall clock; or -1. */
 
     /* The other kind is empty. A group that only has offsets counts as classic. */
@@ -59,6 +55,7 @@ struct committed {
     struct bytes topic;
     int32_t partition;
     struct offset_commit_value value;
+    int64_t record_offset;
 };
 
 static inline const struct image *groups_image(const struct groups *groups) {
@@ -67,6 +64,10 @@ static inline const struct image *groups_image(const struct groups *groups) {
 
 static inline struct group *groups_find(const struct groups *groups, struct bytes id) {
     return map_get(&groups->by_id, id);
+}
+
+static inline bool group_has_offsets(const struct group *group) {
+    return map_count(&group->offsets) + map_count(&group->pending) > 0;
 }
 
 static inline enum kafka_error group_id_check(struct bytes id) {
@@ -112,8 +113,18 @@ struct bytes call_client_host(struct call *call);
 struct bytes call_random_id(struct call *call);
 
 /* offsets.c */
+/* Lasts until the next call. */
+struct bytes offset_key(const struct group *group, struct bytes topic, int32_t partition);
+/* One allocation, for memory_free. */
+struct committed *committed_create(struct env *env, const struct group_key *key,
+                                   const struct offset_commit_value *value, int64_t record_offset);
+/* Takes `committed` over. The later record wins, as it does in compaction. */
+void offsets_put(struct group *group, struct committed *committed);
 void offsets_replay(struct group *group, const struct group_key *key,
-                    const struct offset_commit_value *value);
+                    const struct offset_commit_value *value, int64_t record_offset);
+/* Adds the record of a commit, unless `*error` is set or this sets it. */
+void offset_add(struct groups *groups, struct bytes group_id, const struct image_topic *topic,
+                int32_t partition, struct offset_commit_value value, int16_t *error);
 /* Adds a tombstone, and writes the batch if it has grown large. */
 enum kafka_error offset_remove(const struct group *group, const struct committed *committed);
 const struct committed *offset_find(const struct group *group, struct bytes topic,
@@ -121,6 +132,18 @@ const struct committed *offset_find(const struct group *group, struct bytes topi
 /* The topic that it was committed for, or NULL if that has been deleted. */
 const struct image_topic *offset_topic(const struct image *image,
                                        const struct committed *committed);
+
+/* pending.c: offsets in open transactions. */
+void pending_replay(struct group *group, int64_t producer_id, struct committed *committed);
+void pending_replay_marker(void *state, struct txn_marker marker);
+/* One of those that wait for this partition, or NULL. */
+const struct committed *pending_find(const struct group *group, struct bytes topic,
+                                     int32_t partition);
+/* Drops those of one partition, or of the whole group, from memory. */
+void pending_forget(struct group *group, struct bytes topic, int32_t partition);
+void pending_free(struct group *group);
+/* Writes a tombstone for each. */
+enum kafka_error pending_delete(struct group *group);
 
 /* expiry.c: removes offsets that have expired or lost their topic, and groups left with nothing. */
 void expiry_start(struct groups *groups);

@@ -16,6 +16,7 @@ void group_handle_leave_group(struct coordinator *coordinator, struct request *r
 void group_handle_consumer_heartbeat(struct coordinator *coordinator, struct request *request);
 
 void group_handle_offset_commit(struct coordinator *coordinator, struct request *request);
+void group_handle_txn_offset_commit(struct coordinator *coordinator, struct request *request);
 void group_handle_offset_fetch(struct coordinator *coordinator, struct request *request);
 void group_handle_offset_delete(struct coordinator *coordinator, struct request *request);
 

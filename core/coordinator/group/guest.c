@@ -2,7 +2,7 @@
 
 #include "base/probe.h"
 #include "coordinator/group/migration.h"
-#include "coordinator/group/names.h"
+#include "coordinator/names.h"
 #include "protocol/messages/heartbeat.h"
 #include "protocol/messages/sync_group.h"
 

@@ -4,7 +4,7 @@
 #include "coordinator/group/group.h"
 #include "coordinator/group/group_coordinator.h"
 #include "coordinator/group/guest.h"
-#include "coordinator/group/names.h"
+#include "coordinator/names.h"
 
 enum { SKIP_ASSIGNMENT_VERSION = 9, ID_PREFIX_SIZE_MAX = 1024 };
 

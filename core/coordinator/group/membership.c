@@ -2,7 +2,7 @@
 #include "base/probe.h"
 #include "coordinator/group/group.h"
 #include "coordinator/group/migration.h"
-#include "coordinator/group/names.h"
+#include "coordinator/names.h"
 
 /* Going */
 

@@ -1,6 +1,7 @@
 /* OffsetFetch. Before version 8 a request has one group, which is answered in the same way and then
  * moved to the older fields. */
 #include "protocol/messages/offset_fetch.h"
+#include "base/probe.h"
 #include "coordinator/group/group.h"
 #include "coordinator/group/group_coordinator.h"
 
@@ -15,6 +16,21 @@ partition_answer(struct call *call, int32_t index, const struct committed *commi
                                                           call_copy(call, value->metadata)};
 }
 
+/* A consumer that started from an offset which a transaction is about to move would repeat that
+ * transaction's work (KIP-447). */
+static struct offset_fetch_response_group_partition
+stable_answer(struct call *call, const struct group *group, struct bytes topic, int32_t index,
+              const struct committed *committed) {
+    const struct offset_fetch_request *body = call->request->body;
+    if (!body->require_stable || group == NULL || pending_find(group, topic, index) == NULL ||
+        BUG(group->env, "unstable-offset-fetch"))
+        return partition_answer(call, index, committed);
+    PROBE(group->env, "offset-fetch-unstable");
+    struct offset_fetch_response_group_partition answer = partition_answer(call, index, NULL);
+    answer.error_code = KAFKA_UNSTABLE_OFFSET_COMMIT;
+    return answer;
+}
+
 /* An offset whose topic is gone counts as absent, even before the sweep has reached it. */
 static void fetch_named(const struct image *image, const struct group *group, struct call *call,
                         const struct offset_fetch_request_group_topic *asked,
@@ -22,17 +38,16 @@ static void fetch_named(const struct image *image, const struct group *group, st
     bool by_id = call->request->version >= TOPIC_ID_VERSION;
     const struct image_topic *topic =
         by_id ? image_topic_by_id(image, asked->topic_id) : image_topic_by_name(image, asked->name);
+    struct bytes name = topic != NULL ? bytes_of_string(topic->name) : asked->name;
     answers->name = asked->name;
     answers->topic_id = asked->topic_id;
     FOR_EACH (index, asked->partition_indexes) {
         if (reply_is_too_large(call->reply)) return;
         const struct committed *committed =
-            group != NULL && topic != NULL
-                ? offset_find(group, bytes_of_string(topic->name), *index)
-                : NULL;
+            group != NULL && topic != NULL ? offset_find(group, name, *index) : NULL;
         if (committed != NULL && offset_topic(image, committed) != topic) committed = NULL;
         struct offset_fetch_response_group_partition answer =
-            partition_answer(call, *index, committed);
+            stable_answer(call, group, name, *index, committed);
         if (by_id && topic == NULL) answer.error_code = KAFKA_UNKNOWN_TOPIC_ID;
         *ARENA_PUSH(&call->request->arena, answers->partitions) = answer;
     }
@@ -53,7 +68,7 @@ static void fetch_all(const struct image *image, const struct group *group, stru
             map_put(&topics, BYTES_OF(topic->id), answers);
         }
         struct offset_fetch_response_group_partition partition =
-            partition_answer(call, committed->partition, committed);
+            stable_answer(call, group, committed->topic, committed->partition, committed);
         *ARENA_PUSH(arena, answers->partitions) = partition;
     }
     MAP_FOR_EACH (const struct offset_fetch_response_group_topic, answers, &topics)

@@ -9,8 +9,7 @@
 
 enum { MEMBER_EPOCH_VERSION = 9, TOPIC_ID_VERSION = 10, BROKERS_RETENTION = -1 };
 
-/* Lasts until the next call. */
-static struct bytes offset_key(const struct group *group, struct bytes topic, int32_t partition) {
+struct bytes offset_key(const struct group *group, struct bytes topic, int32_t partition) {
     struct writer *key = &group->groups->offset_key;
     key->size = 0;
     write_int32(key, partition);
@@ -30,21 +29,46 @@ const struct image_topic *offset_topic(const struct image *image,
                : image_topic_by_id(image, committed->value.topic_id);
 }
 
-void offsets_replay(struct group *group, const struct group_key *key,
-                    const struct offset_commit_value *value) {
-    struct bytes map_key = offset_key(group, key->name, key->partition);
-    if (value == NULL) {
-        memory_free(group->env, map_remove(&group->offsets, map_key));
-        return;
-    }
+struct committed *committed_create(struct env *env, const struct group_key *key,
+                                   const struct offset_commit_value *value, int64_t record_offset) {
     struct bytes topic = key->name, metadata = value->metadata;
     struct committed *committed =
-        memory_resize(group->env, NULL, sizeof *committed + topic.size + metadata.size);
+        memory_resize(env, NULL, sizeof *committed + topic.size + metadata.size);
     uint8_t *text = (uint8_t *)(committed + 1);
-    *committed = (struct committed){topic, key->partition, *value};
+    *committed = (struct committed){topic, key->partition, *value, record_offset};
     committed->topic.data = memcpy(text, topic.data, topic.size);
     committed->value.metadata.data = memcpy(text + topic.size, metadata.data, metadata.size);
-    memory_free(group->env, map_put(&group->offsets, map_key, committed));
+    return committed;
+}
+
+void offsets_put(struct group *group, struct committed *committed) {
+    struct bytes key = offset_key(group, committed->topic, committed->partition);
+    const struct committed *before = map_get(&group->offsets, key);
+    bool is_later = before == NULL || before->record_offset <= committed->record_offset;
+    memory_free(group->env, is_later ? map_put(&group->offsets, key, committed) : committed);
+}
+
+void offsets_replay(struct group *group, const struct group_key *key,
+                    const struct offset_commit_value *value, int64_t record_offset) {
+    if (value != NULL) {
+        offsets_put(group, committed_create(group->env, key, value, record_offset));
+        return;
+    }
+    memory_free(group->env,
+                map_remove(&group->offsets, offset_key(group, key->name, key->partition)));
+    pending_forget(group, key->name, key->partition);
+}
+
+void offset_add(struct groups *groups, struct bytes group_id, const struct image_topic *topic,
+                int32_t partition, struct offset_commit_value value, int16_t *error) {
+    if (*error == KAFKA_NONE && topic == NULL) *error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (*error == KAFKA_NONE &&
+        (int64_t)java_string_length(value.metadata) > groups->config->offset_metadata_max_bytes)
+        *error = KAFKA_OFFSET_METADATA_TOO_LARGE;
+    if (*error != KAFKA_NONE || shard_batch_is_too_large(groups->shard)) return;
+    value.topic_id = topic->id;
+    struct group_key key = {RECORD_OFFSET, group_id, bytes_of_string(topic->name), partition};
+    groups_add_record(groups, key, &value);
 }
 
 enum kafka_error offset_remove(const struct group *group, const struct committed *committed) {
@@ -98,12 +122,6 @@ static void commit_add_topic(struct groups *groups, const struct offset_commit_r
     int64_t now_ms = env_wall_ms(groups->env);
     for (size_t i = 0; i < asked->partitions.count; i++) {
         const struct offset_commit_request_partition *partition = &asked->partitions.items[i];
-        int16_t *error = &answers->partitions.items[i].error_code;
-        if (*error == KAFKA_NONE && (int64_t)java_string_length(partition->committed_metadata) >
-                                        groups->config->offset_metadata_max_bytes)
-            *error = KAFKA_OFFSET_METADATA_TOO_LARGE;
-        if (*error != KAFKA_NONE || shard_batch_is_too_large(groups->shard)) continue;
-
         struct offset_commit_value value = {
             .offset = partition->committed_offset,
             .leader_epoch = partition->committed_leader_epoch,
@@ -111,13 +129,9 @@ static void commit_add_topic(struct groups *groups, const struct offset_commit_r
             .commit_timestamp = now_ms,
             .expire_timestamp = body->retention_time_ms == BROKERS_RETENTION
                                     ? -1
-                                    : saturating_add(now_ms, body->retention_time_ms),
-            .topic_id = topic->id};
-        groups_add_record(groups,
-                          (struct group_key){RECORD_OFFSET, body->group_id,
-                                             bytes_of_string(topic->name),
-                                             partition->partition_index},
-                          &value);
+                                    : saturating_add(now_ms, body->retention_time_ms)};
+        offset_add(groups, body->group_id, topic, partition->partition_index, value,
+                   &answers->partitions.items[i].error_code);
     }
 }
 
@@ -194,6 +208,8 @@ static enum kafka_error delete_from_topic(struct group *group, struct call *call
         answer->partition_index = partition->partition_index;
         const struct committed *committed =
             offset_find(group, asked->name, answer->partition_index);
+        if (committed == NULL)
+            committed = pending_find(group, asked->name, answer->partition_index);
         if (image_partition(topic, answer->partition_index) == NULL) {
             answer->error_code = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         } else if (is_subscribed) {

@@ -1,7 +1,7 @@
 /* One member's next step towards its target. No partition is ever held by two members. */
 #include "base/probe.h"
 #include "coordinator/group/group.h"
-#include "coordinator/group/names.h"
+#include "coordinator/names.h"
 
 /* A member that has not said what it owns may own anything. */
 static bool may_own_any(const struct partition_set *owned, const struct partition_set *set) {

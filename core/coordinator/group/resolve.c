@@ -1,8 +1,8 @@
 /* Matches the patterns of consumer groups against the topics, in a task that yields often. */
 #include "base/probe.h"
 #include "coordinator/group/group.h"
-#include "coordinator/group/names.h"
-#include "coordinator/group/pattern.h"
+#include "coordinator/names.h"
+#include "coordinator/pattern.h"
 
 enum { NAMES_PER_SLICE = 16 };
 

@@ -2,7 +2,7 @@
 #include "base/sort.h"
 #include "coordinator/group/assignor.h"
 #include "coordinator/group/group.h"
-#include "coordinator/group/names.h"
+#include "coordinator/names.h"
 
 #include <xxhash.h>
 

@@ -1,4 +1,4 @@
-#include "coordinator/group/pattern.h"
+#include "coordinator/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

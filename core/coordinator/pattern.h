@@ -1,4 +1,4 @@
-/* pattern.h: a regular expression from a client, to be matched against whole topic names.
+/* pattern.h: a regular expression from a client, to be matched against whole names.
  *
  * Clients write RE2's syntax, which PCRE2's includes. RE2 runs in linear time and PCRE2 does not,
  * so each match has limits, and a name that exceeds them does not match. */

@@ -1,4 +1,4 @@
-#include "coordinator/group/names.h"
+#include "coordinator/names.h"
 
 #include "base/sort.h"
 
