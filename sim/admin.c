@@ -98,7 +98,7 @@ static void admin_run(struct task *task, void *argument) {
     struct client *client = &admin->client;
     const struct scenario *scenario = client->run->scenario;
     for (int i = 0; i < (int)scenario->topics.count; i++)
-        if (i != scenario_offsets_topic(scenario)) admin_create_declared(task, client, i);
+        if (!scenario_is_internal(scenario, i)) admin_create_declared(task, client, i);
 
     task_sleep(task, scenario->duration_ms - env_now_ms(task->env));
     admin->unfinished = "does not see every broker in DescribeCluster";

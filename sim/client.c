@@ -1,16 +1,18 @@
 #include "sim/client.h"
 
+#include "protocol/messages/find_coordinator.h"
 #include "protocol/messages/list_offsets.h"
 #include "protocol/messages/metadata.h"
 
-enum { METADATA_AGE_MAX_MS = 30 * 1000, METADATA_BACKOFF_MAX_MS = 800 };
+enum { METADATA_AGE_MAX_MS = 30 * 1000, METADATA_BACKOFF_MAX_MS = 800, FIND_BATCH_VERSION = 4 };
 
 void clients_start(struct run *run) {
     static void (*const starts[])(struct run *, const struct workload *) = {
-        [CLIENT_PRODUCER] = producer_start, [CLIENT_CONSUMER] = consumer_start,
-        [CLIENT_WATCHER] = watcher_start,   [CLIENT_CHURN] = churn_start,
-        [CLIENT_OPERATOR] = operator_start, [CLIENT_GROWER] = grower_start,
-        [CLIENT_DELETER] = deleter_start,   [CLIENT_MEMBER] = participant_start,
+        [CLIENT_PRODUCER] = producer_start,     [CLIENT_CONSUMER] = consumer_start,
+        [CLIENT_WATCHER] = watcher_start,       [CLIENT_CHURN] = churn_start,
+        [CLIENT_OPERATOR] = operator_start,     [CLIENT_GROWER] = grower_start,
+        [CLIENT_DELETER] = deleter_start,       [CLIENT_MEMBER] = participant_start,
+        [CLIENT_TRANSACTOR] = transactor_start, [CLIENT_PIPELINE] = pipeline_start,
     };
     for (size_t i = 0; i < run->scenario->workloads.count; i++) {
         const struct workload *workload = &run->scenario->workloads.items[i];
@@ -135,6 +137,39 @@ int64_t client_list_offset(struct task *task, struct client *client, int32_t par
     if (offset == NO_OFFSET) client_on_refusal(client, route.leader, partition, NO_ROUTE);
     arena_free(&arena);
     return offset;
+}
+
+static int32_t client_read_coordinator(struct client *client, int16_t version,
+                                       const struct find_coordinator_response *response) {
+    struct find_coordinator_response_coordinator found = {
+        .node_id = response->node_id, .host = response->host, .error_code = response->error_code};
+    if (version >= FIND_BATCH_VERSION && response->coordinators.count == 1)
+        found = response->coordinators.items[0];
+    client_check_error(client, &find_coordinator_api, found.error_code);
+    if (found.error_code != KAFKA_NONE) return NO_BROKER;
+    if (found.node_id < 1 || found.node_id > client->run->node_count ||
+        !bytes_equal_string(found.host, node_host_name(found.node_id).text)) {
+        CLIENT_FAIL(client, "bad-answer", "FindCoordinator puts node %d at %.*s", found.node_id,
+                    BYTES_ARG(found.host));
+        return NO_BROKER;
+    }
+    return found.node_id;
+}
+
+int32_t client_find_coordinator(struct task *task, struct client *client,
+                                enum coordinator_type type, struct bytes key, int16_t version) {
+    struct arena arena = {.env = task->env};
+    struct find_coordinator_request request = find_coordinator_request_default();
+    request.key = *ARENA_PUSH(&arena, request.coordinator_keys) = key;
+    request.key_type = (int8_t)type;
+    const struct find_coordinator_response *response = wire_call(
+        task, client, client_pick_broker(client), &find_coordinator_api, version, &request, &arena);
+    int32_t found =
+        response != NULL ? client_read_coordinator(client, version, response) : NO_BROKER;
+    if (found != NO_BROKER)
+        CLIENT_TRACE(client, "the coordinator of %.*s is node %d", BYTES_ARG(key), found);
+    arena_free(&arena);
+    return found;
 }
 
 static void client_read_metadata(struct client *client, const struct metadata_response *response) {

@@ -9,7 +9,8 @@
 #include "sim/run.h"
 #include "sim/wire.h"
 
-enum { NO_BROKER = 0, CLIENT_BACKOFF_MS = 100 };
+enum { NO_BROKER = 0, CLIENT_BACKOFF_MS = 100, RELEASE_NEWEST = 100 };
+enum coordinator_type { COORDINATOR_OF_GROUP, COORDINATOR_OF_TRANSACTION };
 
 struct route {
     int32_t leader; /* Or NO_BROKER. */
@@ -52,6 +53,8 @@ void consumer_start(struct run *run, const struct workload *workload);
 void watcher_start(struct run *run, const struct workload *workload);
 void deleter_start(struct run *run, const struct workload *workload);
 void participant_start(struct run *run, const struct workload *workload);
+void transactor_start(struct run *run, const struct workload *workload);
+void pipeline_start(struct run *run, const struct workload *workload);
 void admin_start(struct run *run);
 void churn_start(struct run *run, const struct workload *workload);
 void operator_start(struct run *run, const struct workload *workload);
@@ -59,6 +62,12 @@ void grower_start(struct run *run, const struct workload *workload);
 
 /* The newest half of the time, and otherwise any. */
 int16_t client_pick_version(struct client *client, int16_t oldest, int16_t newest);
+
+/* What a client library speaks, whose age is `release`: from 0 to RELEASE_NEWEST. */
+static inline int16_t release_version(uint32_t release, int16_t oldest, int16_t newest) {
+    return (int16_t)(oldest + (newest - oldest + 1) * (int)release / (RELEASE_NEWEST + 1));
+}
+
 int32_t client_pick_broker(struct client *client);
 void client_back_off(struct task *task, struct client *client);
 /* Backs off and asks, again and again. Each try has an arena of its own. */
@@ -79,6 +88,10 @@ static inline bool client_knows_topic_ids(const struct client *client) {
 /* Asks the partition's leader, once. NO_OFFSET if that fails. */
 int64_t client_list_offset(struct task *task, struct client *client, int32_t partition,
                            int64_t timestamp);
+
+/* Asks any broker, once. NO_BROKER if that fails. */
+int32_t client_find_coordinator(struct task *task, struct client *client,
+                                enum coordinator_type type, struct bytes key, int16_t version);
 
 /* False, and a violation, if an answer names a partition that the topic does not have. */
 bool client_check_partition(struct client *client, int32_t partition);

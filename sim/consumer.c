@@ -1,7 +1,7 @@
 /* A consumer that is assigned every partition of its topic, with one task for each broker. */
 #include "protocol/messages/fetch.h"
 #include "protocol/messages/offset_for_leader_epoch.h"
-#include "sim/client.h"
+#include "sim/isolation.h"
 #include "sim/removals.h"
 
 enum {
@@ -9,6 +9,8 @@ enum {
     EPOCH_VERSION_MIN = 9,
     EARLIEST_TIMESTAMP = -2,
     REWIND_CHANCE = PERCENT,
+    /* What is dropped depends on where a fetch starts, and on what the cleaner has done since. */
+    COMMITTED_REWIND_CHANCE = 15 * PERCENT,
     REWIND_MAX = 1000,
     LEAVE_CHANCE = PERCENT / 2,
 };
@@ -157,6 +159,7 @@ static bool fetcher_build(struct fetcher *fetcher, struct arena *arena,
     }
     request->max_wait_ms = 500;
     request->min_bytes = 1;
+    if (client->workload->reads_committed) request->isolation_level = READ_COMMITTED;
     request->max_bytes = consumer->bytes_max;
     request->session_id = fetcher->session_id;
     request->session_epoch = fetcher->session_epoch;
@@ -168,6 +171,13 @@ static void consumer_read(struct consumer *consumer,
     struct client *client = &consumer->client;
     struct cursor *cursor = &consumer->cursors[answer->partition_index];
     struct model_partition *partition = client->replica_sets[answer->partition_index].partition;
+    if (client->workload->reads_committed) {
+        struct isolated_read read = {cursor->position, cursor->last_epoch};
+        isolation_read(client, answer, &read);
+        cursor->position = read.position;
+        cursor->last_epoch = read.last_epoch;
+        return;
+    }
     struct bytes rest = answer->records.bytes;
     for (struct batch batch; batch_next(&rest, &batch) == STATUS_OK;) {
         if (partition->is_compacted)
@@ -248,7 +258,9 @@ static bool fetcher_fetch(struct task *task, struct fetcher *fetcher) {
 static void consumer_misbehave(struct consumer *consumer) {
     struct client *client = &consumer->client;
     if (rng_chance(&client->rng, LEAVE_CHANCE)) wire_close(client, client_pick_broker(client));
-    if (!rng_chance(&client->rng, REWIND_CHANCE)) return;
+    bool reads_committed = client->workload->reads_committed;
+    if (!rng_chance(&client->rng, reads_committed ? COMMITTED_REWIND_CHANCE : REWIND_CHANCE))
+        return;
     int32_t partition = (int32_t)rng_below(&client->rng, (uint64_t)client->partition_count);
     int64_t position = consumer->cursors[partition].position;
     consumer_seek(consumer, partition,
@@ -282,6 +294,8 @@ static void fetcher_run(struct task *task, void *argument) {
 
 static const char *consumer_unfinished(const struct client *client) {
     const struct consumer *consumer = (const struct consumer *)client;
+    if (client->workload->reads_committed && txn_model_is_excused(&client->run->transactions))
+        return NULL;
     for (int32_t i = 0; i < client->partition_count; i++)
         if (consumer->cursors[i].position != client->replica_sets[i].settled_end)
             return "has not read to the end of every partition";

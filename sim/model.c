@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "sim/markers.h"
 #include "sim/removals.h"
 
 enum {
@@ -66,7 +67,7 @@ struct model_key model_key_of(const struct model_batch *batch, uint32_t number, 
 
 struct contents {
     struct bytes key, value;
-    uint8_t key_room[sizeof(uint16_t)], value_room[VALUE_SIZE_MAX];
+    uint8_t key_room[sizeof(uint32_t)], value_room[VALUE_SIZE_MAX];
 };
 
 static void contents_fill(struct contents *contents, const struct model_batch *batch,
@@ -75,8 +76,10 @@ static void contents_fill(struct contents *contents, const struct model_batch *b
     contents->value = record_value(number, record, batch->value_size, contents->value_room);
     if (batch->key_count == 0) return;
     struct model_key key = model_key_of(batch, number, record);
-    store_u16(contents->key_room, key.number);
-    contents->key = BYTES_OF(contents->key_room);
+    /* In four bytes, keys 0 and 1 are also those of the two kinds of marker (KAFKA-14055). */
+    store_u32(contents->key_room, key.number);
+    contents->key = bytes_skip(BYTES_OF(contents->key_room),
+                               batch->partition->has_transactions ? 0 : sizeof(uint16_t));
     if (key.is_tombstone) contents->value = (struct bytes){0};
 }
 
@@ -105,6 +108,7 @@ void model_send_batch(struct model *model, uint32_t number, struct batch_fields 
     struct model_batch *batch = model_batch_of(model, number);
     if (!batch->sent && batch->acks_all) batch->partition->writes_in_flight++;
     batch->sent = true;
+    batch->producer_id = fields.producer_id;
 
     struct batch_builder builder;
     batch_builder_begin(&builder, writer, fields);
@@ -146,6 +150,7 @@ static void model_fill_slot(struct model *model, struct model_partition *partiti
     }
     seen.committed_ms = slot->committed_ms;
     seen.missed_ms = slot->missed_ms;
+    seen.stable_with = slot->stable_with;
     *slot = seen;
 }
 
@@ -180,6 +185,11 @@ void model_on_ack(struct model *model, uint32_t number, int64_t offset) {
     batch->partition->writes_in_flight--;
 }
 
+void model_on_expiry(struct model *model, uint32_t number) {
+    const struct model_batch *batch = model_batch_of(model, number);
+    batch->partition->writes_in_flight -= batch->sent;
+}
+
 /* The number that the batch goes by, or 0. */
 static uint32_t model_number_of(const struct model *model, const struct model_partition *partition,
                                 const struct batch *batch, struct bytes records) {
@@ -201,6 +211,8 @@ static bool field_equals(struct bytes a, struct bytes b) {
  * compacted away; or 0. */
 static uint32_t model_identify(struct model *model, struct model_partition *partition,
                                const struct batch *batch) {
+    if (batch_is_control(batch) && partition->has_transactions)
+        return markers_identify(model, partition, batch);
     struct bytes records;
     if (!batch_crc_matches(batch) ||
         batch_decompress(batch, &model->codecs.scratch, &records) != STATUS_OK)
@@ -209,6 +221,7 @@ static uint32_t model_identify(struct model *model, struct model_partition *part
     if (number == 0) return 0;
     const struct model_batch *sent = model_batch_of(model, number);
     if (batch->last_offset - batch->base_offset + 1 != sent->record_count ||
+        batch_is_transactional(batch) != (sent->transaction != 0) || sent->is_marker ||
         (batch->record_count != sent->record_count && !partition->is_compacted))
         return 0;
 
@@ -282,12 +295,12 @@ static int64_t audit_batches(struct model *model, struct model_partition *partit
         uint32_t number = model_on_read(model, partition, &batch, "the log on disk");
         if (number == 0) break;
         struct model_batch *sent = model_batch_of(model, number);
-        if (sent->idempotent && number < latest[sent->producer] && !partition->excused &&
-            !partition->may_shrink)
+        if (sent->idempotent && sent->transaction == 0 && number < latest[sent->producer] &&
+            !partition->excused && !partition->may_shrink)
             verdict_fail(model->verdict, "reordered",
                          "%s offset %" PRId64 " holds batch %u, after its producer's batch %u",
                          partition->name, batch.base_offset, number, latest[sent->producer]);
-        latest[sent->producer] = number;
+        if (!sent->is_marker) latest[sent->producer] = number;
         sent->audited = true;
     }
     return MAX(end, partition->highest_start);
@@ -321,6 +334,7 @@ static void audit_lookup(struct model *model, const struct model_partition *part
 
 void model_audit(struct model *model, struct model_partition *partition, struct bytes log) {
     int64_t end = audit_batches(model, partition, log);
+    markers_resolve(model, partition, end);
     for (size_t number = MAX(partition->trusted_from, 1); number <= model->batches.count;
          number++) {
         const struct model_batch *batch = model_batch_of(model, (uint32_t)number);

@@ -24,14 +24,21 @@ struct model_batch {
     uint8_t producer; /* Below CLIENTS_MAX. */
     enum codec codec;
     bool acks_all, idempotent;
+    uint32_t transaction; /* Or 0. */
 
     /* Kept by the model. */
     bool sent, acked, audited;
     int64_t offset, size;
+    int64_t producer_id;
+
+    /* For markers.h and txn_model.h. */
+    bool is_marker, commits;
+    uint32_t marker;                 /* The batch that decides this one, or 0. */
+    bool was_delivered, was_skipped; /* By a read_committed consumer. */
 };
 
 struct model_key {
-    uint16_t number; /* The key is its two bytes. */
+    uint16_t number; /* The key is its two bytes, or four among transactions. */
     bool is_tombstone;
 };
 
@@ -40,6 +47,7 @@ struct model_slot {
     int32_t record;
     int32_t leader_epoch;
     int64_t committed_ms, missed_ms; /* If compacted: when first seen so, or 0. */
+    int64_t stable_with;             /* The committed end when it was first called stable, or 0. */
 };
 
 /* A broker said that the first record at or after `timestamp` is at `offset`; or, with `found`
@@ -71,6 +79,10 @@ struct model_partition {
     int64_t deletion_asked, deleted_end; /* The highest that were sent and acknowledged. */
     int64_t highest_start;               /* That any replica was seen to have. */
     int64_t size_max;                    /* No replica has more bytes from there on. */
+
+    bool has_transactions;
+    bool serves_transactions; /* It has some, or their state, or a pipeline's input or offsets. */
+    int64_t stable_end;       /* The highest last stable offset that a client was given. */
 };
 
 static inline bool model_keeps_all(const struct model_partition *partition) {
@@ -108,6 +120,8 @@ void model_send_batch(struct model *model, uint32_t number, struct batch_fields 
                       struct writer *writer);
 /* `offset` is NO_OFFSET if the broker only said that it had the batch already. */
 void model_on_ack(struct model *model, uint32_t number, int64_t offset);
+/* The producer has given up on the batch, which may yet be stored. */
+void model_on_expiry(struct model *model, uint32_t number);
 /* `witness` read this batch below a high watermark. Returns its number, or 0 if it is damaged. */
 uint32_t model_on_read(struct model *model, struct model_partition *partition,
                        const struct batch *batch, const char *witness);

@@ -1,9 +1,5 @@
 #include "sim/participant.h"
 
-#include "protocol/messages/find_coordinator.h"
-
-enum { RELEASE_NEWEST = 100, FIND_BATCH_VERSION = 4 };
-
 partition_mask participant_mask(struct participant *self, const struct int32_array *indexes) {
     partition_mask partitions = 0;
     FOR_EACH (index, *indexes)
@@ -19,8 +15,7 @@ struct int32_array participant_indexes(struct participant *self, partition_mask 
 }
 
 int16_t participant_version(const struct participant *self, int16_t oldest, int16_t newest) {
-    return (int16_t)(oldest +
-                     (newest - oldest + 1) * (int)self->life.release / (RELEASE_NEWEST + 1));
+    return release_version(self->life.release, oldest, newest);
 }
 
 void *participant_call(struct task *task, struct participant *self, const struct api_schema *api,
@@ -104,28 +99,9 @@ bool participant_check(struct participant *self, const struct api_schema *api, i
 }
 
 static void participant_find_coordinator(struct task *task, struct participant *self) {
-    struct client *client = &self->client;
-    struct find_coordinator_request request = find_coordinator_request_default();
-    request.key = *ARENA_PUSH(&self->life.arena, request.coordinator_keys) = self->group_id;
-    int16_t version = participant_version(self, 0, 6);
-    const struct find_coordinator_response *response =
-        wire_call(task, client, client_pick_broker(client), &find_coordinator_api, version,
-                  &request, &self->life.arena);
-    if (response == NULL) return;
-
-    struct find_coordinator_response_coordinator found = {
-        .node_id = response->node_id, .host = response->host, .error_code = response->error_code};
-    if (version >= FIND_BATCH_VERSION && response->coordinators.count == 1)
-        found = response->coordinators.items[0];
-    if (!participant_check(self, &find_coordinator_api, found.error_code)) return;
-    if (found.node_id < 1 || found.node_id > client->run->node_count ||
-        !bytes_equal_string(found.host, node_host_name(found.node_id).text)) {
-        CLIENT_FAIL(client, "bad-answer", "FindCoordinator puts node %d at %.*s", found.node_id,
-                    BYTES_ARG(found.host));
-        return;
-    }
-    CLIENT_TRACE(client, "its coordinator is node %d", found.node_id);
-    self->life.coordinator = found.node_id;
+    self->life.coordinator = client_find_coordinator(
+        task, &self->client, COORDINATOR_OF_GROUP, self->group_id, participant_version(self, 0, 6));
+    if (self->life.coordinator == NO_BROKER) return;
     /* Before a new commit can hide the loss of an old one. */
     participant_read_offsets(task, self);
 }
@@ -158,10 +134,12 @@ static void participant_begin_life(struct participant *self) {
     CLIENT_TRACE(client, "starts in %s as a %s %s member", self->model->name.text,
                  self->instance_id.data != NULL ? "static" : "dynamic",
                  group_protocol_names[life->protocol]);
+    if (self->duty->on_birth != NULL) self->duty->on_birth(self);
 }
 
 static void participant_hang_up(struct participant *self) {
     self->life.state = LIFE_OVER;
+    if (self->duty->on_death != NULL) self->duty->on_death(self);
     for (int32_t id = 1; id <= self->client.run->node_count; id++) wire_close(&self->client, id);
 }
 
@@ -172,7 +150,7 @@ static void participant_live(struct task *task, struct participant *self) {
     while (life->state == LIFE_RUNNING) {
         if (life->coordinator == NO_BROKER) participant_find_coordinator(task, self);
         membership->keep(task, self);
-        if (life->state == LIFE_RUNNING) participant_poll(task, self);
+        if (life->state == LIFE_RUNNING) self->duty->poll(task, self);
         arena_free(&life->arena);
 
         bool is_busy = life->coordinator == NO_BROKER || !life->is_in_step;
@@ -237,7 +215,7 @@ static const char *participant_check_shares(const struct participant *self) {
     partition_mask covered = 0;
     for (size_t i = 0; i < run->client_count; i++) {
         const struct workload *workload = run->clients[i]->workload;
-        if (workload == NULL || workload->kind != CLIENT_MEMBER ||
+        if (workload == NULL || workload->kind != self->client.workload->kind ||
             workload->group != self->client.workload->group)
             continue;
         partition_mask share = ((const struct participant *)run->clients[i])->life.owned;
@@ -254,6 +232,8 @@ static const char *participant_check_shares(const struct participant *self) {
 static const char *participant_unfinished(const struct client *client) {
     const struct participant *self = (const struct participant *)client;
     const struct life *life = &self->life;
+    if (self->duty->is_transactional && txn_model_is_excused(&client->run->transactions))
+        return NULL;
     if (life->state != LIFE_RUNNING || !life->is_in_step) return "has not settled in its group";
     for (int32_t i = 0; i < client->partition_count; i++)
         if ((life->owned & partition_bit(i)) &&
@@ -270,9 +250,11 @@ static int32_t offsets_partition_of(const char *group_id, int32_t partition_coun
     return (int32_t)hash % partition_count;
 }
 
-void participant_start(struct run *run, const struct workload *workload) {
-    struct participant *self = client_create(run, workload, "member", sizeof *self);
+void *participant_create(struct run *run, const struct workload *workload, const struct duty *duty,
+                         size_t size) {
+    struct participant *self = client_create(run, workload, "member", size);
     struct client *client = &self->client;
+    self->duty = duty;
     struct group_model *model = self->model = &run->groups[workload->group];
     snprintf(model->name.text, sizeof model->name.text, "group%d", workload->group + 1);
     int topic = scenario_offsets_topic(run->scenario);
@@ -292,4 +274,5 @@ void participant_start(struct run *run, const struct workload *workload) {
     client_follow_topic(client, client_pick_version(client, 10, 13));
     task_spawn(&client->env, &client->tasks, participant_run, self);
     task_spawn(&client->env, &client->tasks, participant_meet_fates, self);
+    return self;
 }

@@ -2,6 +2,7 @@
  * joins, reads its partitions and commits, until it leaves, is killed or meets a fatal error. */
 #pragma once
 
+#include "protocol/messages/fetch.h"
 #include "sim/client.h"
 
 enum { NO_GENERATION = -1 };
@@ -16,6 +17,21 @@ struct membership {
 };
 
 extern const struct membership classic_membership, consumer_membership;
+
+/* What a member does with its partitions. */
+struct duty {
+    /* It reads only what is committed and stable, and sends no OffsetCommit. */
+    bool is_transactional;
+    /* Of each process. These two may be NULL. */
+    void (*on_birth)(struct participant *self);
+    void (*on_death)(struct participant *self);
+    /* OffsetFetch gave this offset, with this number as its metadata. */
+    void (*on_offset)(struct participant *self, int32_t partition, int64_t number, int64_t offset);
+    /* Moves the partition's position. */
+    void (*on_records)(struct participant *self, const struct fetch_response_partition *answer);
+    /* One round of work. */
+    void (*poll)(struct task *task, struct participant *self);
+};
 
 struct holding {
     int64_t since;              /* On the model's clock. */
@@ -48,6 +64,7 @@ struct life {
 
 struct participant {
     struct client client;
+    const struct duty *duty;
     struct group_model *model;
     struct replica_set *offsets; /* The partition that holds the group. */
     int seat;
@@ -55,6 +72,10 @@ struct participant {
     struct life life;
     struct span span; /* Of its latest call. */
 };
+
+/* Starts a member, which is the first thing in `size` zeroed bytes. */
+void *participant_create(struct run *run, const struct workload *workload, const struct duty *duty,
+                         size_t size);
 
 static inline partition_mask partition_bit(int32_t partition) {
     return (partition_mask)1 << partition;
@@ -80,5 +101,8 @@ void participant_own(struct participant *self, partition_mask partitions);
 /* Reads the group's offsets, as a check and for partitions that have no position yet. */
 void participant_read_offsets(struct task *task, struct participant *self);
 void participant_commit(struct task *task, struct participant *self, partition_mask partitions);
-/* One round of work: finds positions, fetches from one broker, and commits. */
-void participant_poll(struct task *task, struct participant *self);
+/* Reads the group's offsets if there is need, or `anyway`. Returns what it owns and can fetch. */
+partition_mask participant_find_positions(struct task *task, struct participant *self, bool anyway);
+/* From the leader of one of these partitions. */
+void participant_fetch(struct task *task, struct participant *self, partition_mask partitions);
+partition_mask participant_uncommitted(const struct participant *self);

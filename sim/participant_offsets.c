@@ -1,10 +1,10 @@
 /* A group member's work: reading its partitions from the group's offsets on, and committing. */
-#include "protocol/messages/fetch.h"
 #include "protocol/messages/offset_commit.h"
 #include "protocol/messages/offset_fetch.h"
+#include "sim/isolation.h"
 #include "sim/participant.h"
 
-enum { STATIC_COMMIT_VERSION = 7, MEMBER_EPOCH_VERSION = 9 };
+enum { STATIC_COMMIT_VERSION = 7, STABLE_VERSION = 7, MEMBER_EPOCH_VERSION = 9 };
 
 /* OffsetFetch */
 
@@ -14,7 +14,7 @@ static void participant_on_offset(struct participant *self, int32_t partition, i
     if (metadata.size > 0 && !bytes_parse_int64(metadata, &number)) number = -1;
     if (!client_check_partition(&self->client, partition)) return;
     CLIENT_TRACE(&self->client, "partition %d commit %" PRId64 ": read back", partition, number);
-    group_model_on_read(self->model, partition, number, offset, self->span);
+    self->duty->on_offset(self, partition, number, offset);
     struct holding *holding = &self->life.holdings[partition];
     if (holding->position == NO_OFFSET) holding->position = MAX(offset, 0);
     /* Its own commit was overtaken by one that was on its way, or has been lost with a disk. */
@@ -60,7 +60,8 @@ void participant_read_offsets(struct task *task, struct participant *self) {
         group->member_id = bytes_of_string(life->member_id);
         group->member_epoch = life->generation;
     }
-    int16_t version = participant_version(self, has_epochs ? MEMBER_EPOCH_VERSION : 1, 10);
+    int16_t oldest = self->duty->is_transactional ? STABLE_VERSION : 1;
+    int16_t version = participant_version(self, has_epochs ? MEMBER_EPOCH_VERSION : oldest, 10);
     const struct offset_fetch_response *response =
         participant_call(task, self, &offset_fetch_api, version, &request);
     if (response != NULL) participant_on_offsets(self, response);
@@ -100,7 +101,8 @@ static uint32_t participant_add_commit(struct participant *self, int32_t partiti
 
 void participant_commit(struct task *task, struct participant *self, partition_mask partitions) {
     struct life *life = &self->life;
-    if (life->state == LIFE_OVER || life->coordinator == NO_BROKER) return;
+    if (life->state == LIFE_OVER || life->coordinator == NO_BROKER || self->duty->is_transactional)
+        return;
     struct offset_commit_request request = offset_commit_request_default();
     request.group_id = self->group_id;
     request.generation_id_or_member_epoch = life->generation;
@@ -133,26 +135,23 @@ void participant_commit(struct task *task, struct participant *self, partition_m
 
 /* Fetch. The consumer that is in no group tests sessions and epochs, so this one is plain. */
 
-static void participant_on_records(struct participant *self, int32_t broker,
-                                   const struct fetch_response_partition *answer) {
+static void participant_on_answer(struct participant *self, int32_t broker,
+                                  const struct fetch_response_partition *answer) {
     struct client *client = &self->client;
-    struct holding *holding = &self->life.holdings[answer->partition_index];
-    if (answer->error_code == KAFKA_OFFSET_OUT_OF_RANGE) {
-        holding->position = 0;
-    } else if (answer->error_code != KAFKA_NONE) {
+    if (answer->error_code == KAFKA_NONE) {
+        self->duty->on_records(self, answer);
+    } else if (answer->error_code != KAFKA_OFFSET_OUT_OF_RANGE) {
         client_check_error(client, &fetch_api, answer->error_code);
         client_on_refusal(client, broker, answer->partition_index, NO_ROUTE);
-    }
-    struct bytes rest = answer->records.bytes;
-    for (struct batch batch; batch_next(&rest, &batch) == STATUS_OK;) {
-        model_on_read(&client->run->model, client->replica_sets[answer->partition_index].partition,
-                      &batch, client->name.text);
-        holding->position = batch.last_offset + 1;
+    } else if (self->duty->is_transactional) {
+        /* The broker is a deposed leader. To start again would be to process twice. */
+        client_on_refusal(client, broker, answer->partition_index, NO_ROUTE);
+    } else {
+        self->life.holdings[answer->partition_index].position = 0;
     }
 }
 
-static void participant_fetch(struct task *task, struct participant *self,
-                              partition_mask partitions) {
+void participant_fetch(struct task *task, struct participant *self, partition_mask partitions) {
     struct client *client = &self->client;
     struct life *life = &self->life;
     if (partitions == 0 || life->state == LIFE_OVER) return;
@@ -161,6 +160,7 @@ static void participant_fetch(struct task *task, struct participant *self,
     if (broker == NO_BROKER) return;
 
     struct fetch_request request = fetch_request_default();
+    if (self->duty->is_transactional) request.isolation_level = READ_COMMITTED;
     struct fetch_request_topic *topic = fetch_request_topic_add(&life->arena, &request.topics);
     topic->topic = client->topic;
     topic->topic_id = client->topic_id;
@@ -178,12 +178,13 @@ static void participant_fetch(struct task *task, struct participant *self,
     FOR_EACH (answers, response->responses)
         FOR_EACH (answer, answers->partitions)
             if (client_check_partition(client, answer->partition_index))
-                participant_on_records(self, broker, answer);
+                participant_on_answer(self, broker, answer);
 }
 
-void participant_poll(struct task *task, struct participant *self) {
+partition_mask participant_find_positions(struct task *task, struct participant *self,
+                                          bool anyway) {
     struct life *life = &self->life;
-    bool must_read = false;
+    bool must_read = anyway;
     for (int32_t i = 0; i < self->client.partition_count; i++) {
         const struct holding *holding = &life->holdings[i];
         bool is_unchecked = self->client.run->healed && holding->checked != holding->committed;
@@ -192,11 +193,45 @@ void participant_poll(struct task *task, struct participant *self) {
     }
     if (must_read) participant_read_offsets(task, self);
 
-    partition_mask placed = 0, moved = 0;
+    partition_mask placed = 0;
     for (int32_t i = 0; i < self->client.partition_count; i++)
         if (life->holdings[i].position != NO_OFFSET) placed |= partition_bit(i);
-    participant_fetch(task, self, placed & life->owned);
+    return placed & life->owned;
+}
+
+partition_mask participant_uncommitted(const struct participant *self) {
+    const struct holding *holdings = self->life.holdings;
+    partition_mask moved = 0;
     for (int32_t i = 0; i < self->client.partition_count; i++)
-        if (life->holdings[i].position != life->holdings[i].committed) moved |= partition_bit(i);
-    if (life->is_in_step) participant_commit(task, self, moved);
+        if (holdings[i].position != holdings[i].committed) moved |= partition_bit(i);
+    return moved;
+}
+
+/* The plain duty: to read, and commit. */
+
+static void plain_on_offset(struct participant *self, int32_t partition, int64_t number,
+                            int64_t offset) {
+    group_model_on_read(self->model, partition, number, offset, self->span);
+}
+
+static void plain_on_records(struct participant *self,
+                             const struct fetch_response_partition *answer) {
+    struct client *client = &self->client;
+    struct bytes rest = answer->records.bytes;
+    for (struct batch batch; batch_next(&rest, &batch) == STATUS_OK;) {
+        model_on_read(&client->run->model, client->replica_sets[answer->partition_index].partition,
+                      &batch, client->name.text);
+        self->life.holdings[answer->partition_index].position = batch.last_offset + 1;
+    }
+}
+
+static void plain_poll(struct task *task, struct participant *self) {
+    participant_fetch(task, self, participant_find_positions(task, self, false));
+    if (self->life.is_in_step) participant_commit(task, self, participant_uncommitted(self));
+}
+
+void participant_start(struct run *run, const struct workload *workload) {
+    static const struct duty duty = {
+        .on_offset = plain_on_offset, .on_records = plain_on_records, .poll = plain_poll};
+    participant_create(run, workload, &duty, sizeof(struct participant));
 }

@@ -97,6 +97,13 @@ static void write_identity(const struct scenario *scenario, int32_t id, struct w
         write_text(writer, "offsets.topic.num.partitions=%d\noffsets.topic.replication.factor=%d\n",
                    scenario->topics.items[offsets].partition_count,
                    scenario->topics.items[offsets].replica_count);
+    int states = scenario_transactions_topic(scenario);
+    if (states >= 0)
+        write_text(writer,
+                   "transaction.state.log.num.partitions=%d\n"
+                   "transaction.state.log.replication.factor=%d\n",
+                   scenario->topics.items[states].partition_count,
+                   scenario->topics.items[states].replica_count);
 }
 
 /* Each setting goes on the line that it has in the scenario, which a complaint then names. */

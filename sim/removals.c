@@ -1,5 +1,8 @@
 #include "sim/removals.h"
 
+#include "base/arena.h"
+#include "sim/markers.h"
+
 /* A replica is looked at only now and then, and may have been behind for this much longer. */
 enum { LAG_MARGIN_MS = 2000 };
 
@@ -18,7 +21,9 @@ static bool may_delete(struct model *model, struct model_partition *partition,
     if (config->retention_ms >= 0 &&
         env_wall_ms(model->env) + model->clock_spread_ms - batch->timestamp > config->retention_ms)
         return true;
-    return config->retention_bytes >= 0 && partition->size_max >= config->retention_bytes;
+    /* Markers take room too, and may go before anybody has seen them. */
+    return config->retention_bytes >= 0 &&
+           (partition->size_max >= config->retention_bytes || partition->has_transactions);
 }
 
 void removals_on_start(struct model *model, struct model_partition *partition, int64_t offset,
@@ -60,12 +65,25 @@ static struct model_key slot_key(const struct model *model, const struct model_s
     return model_key_of(model_batch_of(model, slot->batch), slot->batch, slot->record);
 }
 
+/* Whether the slot has a record that sets its key: no marker, and in no transaction that is aborted
+ * or open. */
+static bool slot_counts(const struct model *model, const struct model_slot *slot) {
+    return slot->batch != 0 && markers_let_through(model, model_batch_of(model, slot->batch));
+}
+
+/* When the record was committed, and the marker of its transaction too. */
+static int64_t slot_decided_ms(const struct model *model, const struct model_slot *slot) {
+    const struct model_batch *marker = markers_find(model, model_batch_of(model, slot->batch));
+    return (marker != NULL ? &marker->partition->history.items[marker->offset] : slot)
+        ->committed_ms;
+}
+
 /* `last` has the offset of each key's last record on the replica. */
 static void check_last_values(struct model *model, const struct model_partition *partition,
                               const int64_t *last, int64_t start_offset, const char *witness) {
     for (int64_t offset = start_offset; offset < partition->committed_end; offset++) {
         const struct model_slot *slot = &partition->history.items[offset];
-        if (slot->batch == 0) continue;
+        if (!slot_counts(model, slot)) continue;
         struct model_key key = slot_key(model, slot);
         if (last[key.number] == NO_OFFSET || last[key.number] >= offset) continue;
         verdict_fail(model->verdict, "stale-value",
@@ -77,68 +95,123 @@ static void check_last_values(struct model *model, const struct model_partition 
     }
 }
 
-static void note_keys(struct model *model, const struct batch *batch, int64_t *last) {
+/* `is_present` is by offset. */
+static void note_records(struct model *model, const struct batch *batch, bool *is_present) {
     struct bytes records;
     if (batch_decompress(batch, &model->codecs.scratch, &records) != STATUS_OK) return;
     struct record_cursor cursor = record_cursor_make(batch, records);
-    for (struct record record; record_next(&cursor, &record);)
-        last[load_u16(record.key.data)] = record.offset;
+    for (struct record record; record_next(&cursor, &record);) is_present[record.offset] = true;
+}
+
+/* A replica that has a transaction's record and not its marker would give it the next one's. */
+static void check_marker(struct model *model, const struct model_partition *partition,
+                         const bool *is_present, int64_t offset, int64_t end_offset,
+                         const char *witness) {
+    const struct model_batch *marker =
+        markers_find(model, model_batch_of(model, partition->history.items[offset].batch));
+    if (marker != NULL && marker->offset < end_offset && !is_present[marker->offset])
+        verdict_fail(model->verdict, "removed-early",
+                     "%s: %s has the record at offset %" PRId64 ", but not its marker at %" PRId64,
+                     partition->name, witness, offset, marker->offset);
+}
+
+static void check_present(struct model *model, const struct model_partition *partition,
+                          const bool *is_present, struct range offsets, const char *witness) {
+    int64_t last[KEYS_MAX], end_offset = offsets.high + 1;
+    for (size_t i = 0; i < KEYS_MAX; i++) last[i] = NO_OFFSET;
+    for (int64_t offset = offsets.low; offset < end_offset; offset++) {
+        if (!is_present[offset]) continue;
+        const struct model_slot *slot = &partition->history.items[offset];
+        check_marker(model, partition, is_present, offset, end_offset, witness);
+        if (slot_counts(model, slot)) last[slot_key(model, slot).number] = offset;
+    }
+    if (end_offset >= partition->committed_end)
+        check_last_values(model, partition, last, offsets.low, witness);
+}
+
+bool removals_are_overdue(struct model *model, struct bytes log, int64_t start_offset) {
+    int64_t due_ms = env_wall_ms(model->env) - model->clock_spread_ms;
+    for (struct batch batch; batch_next(&log, &batch) == STATUS_OK;) {
+        struct bytes records;
+        if (!batch_has_delete_horizon(&batch) || batch.base_timestamp >= due_ms ||
+            batch.base_offset < start_offset ||
+            batch_decompress(&batch, &model->codecs.scratch, &records) != STATUS_OK)
+            continue;
+        struct record_cursor cursor = record_cursor_make(&batch, records);
+        for (struct record record; record_next(&cursor, &record);)
+            if (record.value.data == NULL) return true;
+    }
+    return false;
 }
 
 void removals_read_replica(struct model *model, struct model_partition *partition, struct bytes log,
                            int64_t start_offset, int64_t end_offset, const char *witness) {
-    int64_t last[KEYS_MAX], offset = start_offset;
-    for (size_t i = 0; i < KEYS_MAX; i++) last[i] = NO_OFFSET;
+    struct arena arena = {.env = model->env};
+    bool *is_present = arena_allocate(&arena, (size_t)end_offset + 1), is_whole = true;
+    int64_t offset = start_offset;
     for (struct batch batch; offset < end_offset && batch_next(&log, &batch) == STATUS_OK;) {
         if (batch.last_offset < start_offset) continue;
-        if (batch.last_offset >= end_offset ||
-            model_on_read(model, partition, &batch, witness) == 0)
-            return;
+        is_whole =
+            batch.last_offset < end_offset && model_on_read(model, partition, &batch, witness) != 0;
+        if (!is_whole) break;
         removals_on_gap(model, partition, offset, batch.base_offset);
-        note_keys(model, &batch, last);
+        note_records(model, &batch, is_present);
         offset = batch.last_offset + 1;
     }
-    for (size_t i = 0; i < KEYS_MAX; i++)
-        if (last[i] < start_offset) last[i] = NO_OFFSET;
-    if (end_offset >= partition->committed_end && !partition->excused && !partition->is_outrun)
-        check_last_values(model, partition, last, start_offset, witness);
+    markers_resolve(model, partition, offset);
+    if (is_whole && !partition->excused && !partition->is_outrun && !verdict_is_bad(model->verdict))
+        check_present(model, partition, is_present, (struct range){start_offset, end_offset - 1},
+                      witness);
+    arena_free(&arena);
 }
 
 /* What is wrong with its having been missed, or NULL. `next` is the key's next record, if any. */
 static const char *removal_problem(const struct model *model, const struct topic_config *config,
                                    const struct model_slot *slot, const struct model_slot *next) {
+    const struct model_batch *batch = model_batch_of(model, slot->batch);
     int64_t missed_ms = slot->missed_ms + model->clock_spread_ms;
-    if (missed_ms - model_batch_of(model, slot->batch)->timestamp < config->min_compaction_lag_ms)
+    bool is_old = missed_ms - slot->committed_ms >= config->delete_retention_ms;
+    if (missed_ms - batch->timestamp < config->min_compaction_lag_ms)
         return "it was younger than min.compaction.lag.ms";
-    if (next != NULL && next->committed_ms <= slot->missed_ms) return NULL;
+    if (batch->is_marker) return is_old ? NULL : "it was a marker younger than delete.retention.ms";
+    if (batch->transaction != 0 &&
+        (batch->marker == 0 || slot_decided_ms(model, slot) > slot->missed_ms))
+        return "its transaction was open";
+    if (!slot_counts(model, slot)) return NULL;
+    if (next != NULL && slot_decided_ms(model, next) <= slot->missed_ms) return NULL;
     if (!slot_key(model, slot).is_tombstone) return "no later record of its key was committed";
-    if (missed_ms - slot->committed_ms >= config->delete_retention_ms) return NULL;
-    return "it was a tombstone younger than delete.retention.ms";
+    return is_old ? NULL : "it was a tombstone younger than delete.retention.ms";
 }
 
 void removals_audit(struct model *model, const struct model_partition *partition) {
     if (!partition->is_compacted || partition->excused) return;
+    /* A replica that has missed a marker may go on to clean by the wrong one. */
+    if (partition->has_transactions && partition->is_outrun) return;
     const struct model_slot *next[KEYS_MAX] = {0};
     for (int64_t offset = partition->committed_end; offset-- > 0;) {
         const struct model_slot *slot = &partition->history.items[offset];
         /* Only a duplicate can go unseen, and it could have displaced any record before it. */
         if (slot->batch == 0 && partition->may_shrink) return;
+        if (partition->has_transactions && offset < partition->highest_start) return;
+        /* A batch that its producer gave up on is aborted, and may go at once. */
+        if (slot->batch == 0 && partition->has_transactions) continue;
         if (slot->batch == 0) {
             verdict_fail(model->verdict, "offset-gap",
                          "%s: no producer was told of offset %" PRId64 ", and no log has it",
                          partition->name, offset);
             return;
         }
-        uint16_t key = slot_key(model, slot).number;
+        uint16_t key =
+            model_batch_of(model, slot->batch)->is_marker ? 0 : slot_key(model, slot).number;
         const char *problem = slot->missed_ms != 0
                                   ? removal_problem(model, partition->config, slot, next[key])
                                   : NULL;
         if (problem != NULL)
             verdict_fail(model->verdict, "removed-early",
-                         "%s offset %" PRId64 " (batch %u, key %d) was gone %" PRId64
+                         "%s offset %" PRId64 " (batch %u) was gone %" PRId64
                          " ms after its commit, when %s",
-                         partition->name, offset, slot->batch, key,
-                         slot->missed_ms - slot->committed_ms, problem);
-        next[key] = slot;
+                         partition->name, offset, slot->batch, slot->missed_ms - slot->committed_ms,
+                         problem);
+        if (slot_counts(model, slot)) next[key] = slot;
     }
 }

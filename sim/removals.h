@@ -19,6 +19,8 @@ void removals_on_gap(struct model *model, struct model_partition *partition, int
  * that is committed, the replica must give every key's last value. */
 void removals_read_replica(struct model *model, struct model_partition *partition, struct bytes log,
                            int64_t start_offset, int64_t end_offset, const char *witness);
+/* Whether the log holds a tombstone past the time that its batch gives for it (KIP-534). */
+bool removals_are_overdue(struct model *model, struct bytes log, int64_t start_offset);
 /* Notes a replica that has lacked a committed record for longer than a tombstone is sure to last.
  */
 void removals_on_end(struct model *model, struct model_partition *partition, int64_t end_offset);

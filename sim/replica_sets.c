@@ -33,9 +33,14 @@ void replica_sets_init(struct run *run) {
             set->partition->config = config;
             set->partition->is_compacted = (config->cleanup_policy & CLEANUP_COMPACT) != 0;
             set->partition->may_shrink = topic_may_shrink(run, (int)i);
-            set->holds_groups = (int)i == scenario_offsets_topic(run->scenario);
+            set->is_internal = scenario_is_internal(run->scenario, (int)i);
+            set->partition->has_transactions =
+                scenario_count_transactional(run->scenario, (int)i) > 0;
+            set->partition->serves_transactions =
+                set->is_internal || set->partition->has_transactions ||
+                scenario_count_clients(run->scenario, CLIENT_PIPELINE, (int)i) > 0;
             bool is_written =
-                set->holds_groups || scenario_count_producers(run->scenario, (int)i) > 0;
+                set->is_internal || scenario_count_producers(run->scenario, (int)i) > 0;
             set->budget.unlimited = config->flush_messages == 1 || !is_written;
             set->budget.min_insync_replicas = config->min_insync_replicas;
             set->allows_loss = config->unclean_leader_election_enable;
@@ -184,6 +189,7 @@ void replica_sets_on_wipe(struct run *run, const struct member *member) {
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean) {
     if (!clean) replica_sets_spend(run, (struct damage){.unclean = host_bit(member->id)});
     replica_sets_note_losses(run, member);
+    txn_model_on_broker_end(&run->transactions, member->id);
 }
 
 /* A node that is ready has seen its own registration, and so any removal that came with it. */
@@ -232,6 +238,14 @@ static void replica_set_settle(struct run *run, struct replica_set *set, struct 
             verdict_fail(verdict, "no-progress",
                          "%s on node %d does not end at its leader's watermark, %" PRId64, name, id,
                          leader.high_watermark);
+        else if (follower.last_stable_offset != follower.high_watermark &&
+                 !txn_model_is_excused(&run->transactions))
+            verdict_fail(verdict, "hanging-transaction",
+                         "%s on node %d is stable only below offset %" PRId64 ", of %" PRId64, name,
+                         id, follower.last_stable_offset, follower.high_watermark);
+        if ((set->overdue & host_bit(id)) && !set->partition->excused)
+            verdict_fail(verdict, "removed-late",
+                         "%s on node %d has a tombstone that is past its delete horizon", name, id);
     }
     set->settled_end = leader.high_watermark;
 }
@@ -324,5 +338,5 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
 
 void replica_sets_audit(struct run *run) {
     for (size_t i = 0; i < run->model.partition_count; i++)
-        if (!run->replica_sets[i].holds_groups) replica_set_audit(run, &run->replica_sets[i]);
+        if (!run->replica_sets[i].is_internal) replica_set_audit(run, &run->replica_sets[i]);
 }

@@ -13,10 +13,11 @@ struct replica_set {
     struct model_partition *partition;
     struct budget budget;
     bool allows_loss;                 /* Unclean elections are on. */
-    bool holds_groups;                /* The groups' members check what is in it. */
+    bool is_internal;                 /* The coordinators' clients check what is in it. */
     int32_t leader, leader_epoch;     /* The latest; node 0 before the first. */
     int64_t settled_end;              /* Where all replicas were last seen to end, or NO_OFFSET. */
     int64_t seen_ends[NODES_MAX + 1]; /* Where the inspector last saw each one end. */
+    host_set overdue; /* Those that it last saw with a tombstone that should have gone. */
 };
 
 void replica_sets_init(struct run *run);

@@ -64,6 +64,7 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
     struct env *env = heap_init(&run->heap);
     run->heap.world = run->world;
     model_init(&run->model, env, run->verdict);
+    run->transactions.base = &run->model;
     invariants_init(&run->invariants, env, run->verdict);
     plan_make(&run->plan, scenario, options.seed);
     for (size_t i = 0; i < scenario->settings.count; i++) {
@@ -115,6 +116,10 @@ static void run_find_unsettled(struct run *run, struct verdict *verdict) {
     for (size_t i = 0; i < run->client_count; i++) {
         const struct client *client = run->clients[i];
         const char *work = client->unfinished(client);
+        if (work != NULL && client->workload != NULL && client->workload->reads_committed)
+            for (int32_t n = 0; n < client->partition_count; n++)
+                txn_model_find_unseen(&run->transactions, client->replica_sets[n].partition,
+                                      verdict);
         if (work != NULL) verdict_fail(verdict, "no-progress", "%s %s", client->name.text, work);
     }
 }
@@ -165,6 +170,8 @@ void run_stop(struct run *run) {
 static void run_count(struct run *run) {
     uint64_t *metrics = run->outcome->metrics;
     metrics[METRIC_ACKED_BATCHES] = run->model.acked_count;
+    metrics[METRIC_COMMITTED_TRANSACTIONS] = run->transactions.committed_count;
+    metrics[METRIC_BROKEN_TRANSACTIONS] = run->transactions.broken_count;
     metrics[METRIC_PARTITIONS_OVER_BUDGET] = 0;
     for (size_t i = 0; i < run->model.partition_count; i++)
         metrics[METRIC_PARTITIONS_OVER_BUDGET] += run->model.partitions[i].excused;
@@ -184,10 +191,13 @@ static void run_check_expectation(struct run *run, size_t index) {
 
 void run_audit(struct run *run) {
     if (verdict_is_bad(run->verdict)) return;
-    run_count(run);
     /* A clean stop leaves nothing for this to take. */
     for (int32_t id = 1; id <= run->node_count; id++) host_lose_power(run->members[id].host);
     replica_sets_audit(run);
+    txn_model_audit(&run->transactions);
+    for (size_t i = 0; i < run->scenario->group_count; i++)
+        pipeline_model_audit(&run->pipelines[i]);
+    run_count(run);
     for (size_t i = 0; i < run->scenario->expectations.count; i++) run_check_expectation(run, i);
 }
 
@@ -203,6 +213,8 @@ void run_free(struct run *run) {
 
     world_free(run->world);
     invariants_free(&run->invariants);
+    txn_model_free(&run->transactions);
+    for (size_t i = 0; i < run->scenario->group_count; i++) pipeline_model_free(&run->pipelines[i]);
     model_free(&run->model);
     for (size_t i = 0; i < run->scenario->group_count; i++) group_model_free(&run->groups[i]);
     free(run);

@@ -15,6 +15,7 @@
 #include "sim/member.h"
 #include "sim/model.h"
 #include "sim/outcome.h"
+#include "sim/pipeline_model.h"
 #include "sim/plan.h"
 #include "sim/replica_sets.h"
 
@@ -44,6 +45,8 @@ struct run {
     struct faults faults;
     struct model model;
     struct group_model groups[GROUPS_MAX];
+    struct txn_model transactions;
+    struct pipeline_model pipelines[GROUPS_MAX]; /* By group. */
     struct invariants invariants;
     struct topic_config topic_configs[TOPICS_MAX];
     struct replica_set replica_sets[TOPICS_MAX * PARTITIONS_MAX]; /* Of model.partitions. */

@@ -20,6 +20,10 @@ int scenario_offsets_topic(const struct scenario *scenario) {
     return topic_index(scenario, bytes_of_string("__consumer_offsets"));
 }
 
+int scenario_transactions_topic(const struct scenario *scenario) {
+    return topic_index(scenario, bytes_of_string("__transaction_state"));
+}
+
 int word_topic(struct words *words, const struct scenario *scenario, struct bytes name) {
     int topic = topic_index(scenario, name);
     if (topic < 0) words_fail(words, "no topic \"%.*s\" is declared above", BYTES_ARG(name));
@@ -119,7 +123,8 @@ static void parse_topic(struct words *words, struct scenario *scenario) {
         } else if (bytes_equal_string(key, "replicas")) {
             struct range allowed = {1, NODES_MAX};
             topic.replica_count = (int32_t)word_number(words, value, UNIT_NONE, allowed);
-        } else if (bytes_equal_string(name, "__consumer_offsets")) {
+        } else if (bytes_equal_string(name, "__consumer_offsets") ||
+                   bytes_equal_string(name, "__transaction_state")) {
             words_fail(words, "the brokers make this topic, so give its settings with \"set\"");
         } else {
             add_setting(words, scenario, (int)scenario->topics.count, key, value);
@@ -180,11 +185,14 @@ static void check_whole(struct words *words, const struct scenario *scenario) {
     if (scenario_offsets_topic(scenario) >= 0 && scenario->group_count == 0)
         words_fail(words, "nobody would have __consumer_offsets made: add a group");
 
-    bool writes = false;
+    bool writes = false, transacts = false;
     for (size_t i = 0; i < scenario->workloads.count; i++) {
         const struct workload *workload = &scenario->workloads.items[i];
         writes |= workload->kind == CLIENT_CHURN || workload->acks != 0;
+        transacts |= workload->outputs != 0;
     }
+    if (scenario_transactions_topic(scenario) >= 0 && !transacts)
+        words_fail(words, "nobody would have __transaction_state made: add a transactor");
     if (!writes) words_fail(words, "nothing would be acknowledged: add a topic and a producer");
 
     int64_t fault_count = (int64_t)scenario->script.count;
@@ -221,6 +229,13 @@ bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenari
     error->line = 0;
     check_whole(&words, scenario);
     return !words.failed;
+}
+
+size_t scenario_count_transactional(const struct scenario *scenario, int topic) {
+    size_t count = 0;
+    for (size_t i = 0; i < scenario->workloads.count; i++)
+        count += workload_has_output(&scenario->workloads.items[i], topic);
+    return count;
 }
 
 size_t scenario_count_clients(const struct scenario *scenario, enum client_kind kind, int topic) {

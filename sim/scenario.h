@@ -69,7 +69,9 @@ enum client_kind {
     CLIENT_OPERATOR,
     CLIENT_GROWER,
     CLIENT_DELETER,
-    CLIENT_MEMBER
+    CLIENT_MEMBER,
+    CLIENT_TRANSACTOR,
+    CLIENT_PIPELINE,
 };
 
 enum group_protocol {
@@ -81,6 +83,8 @@ enum group_protocol {
 };
 
 extern const char *const group_protocol_names[GROUP_PROTOCOL_COUNT];
+
+enum txn_flow { FLOW_OLD, FLOW_V2, FLOW_MIXED };
 
 struct workload {
     enum client_kind kind;
@@ -96,7 +100,19 @@ struct workload {
     enum group_protocol protocol;
     uint32_t static_chance;
     struct range session_ms, life_ms;
+
+    bool reads_committed;
+    /* Of a transactional producer. */
+    uint32_t outputs; /* Bit n stands for topic n. */
+    enum txn_flow flow;
+    struct range timeout_ms;
+    uint32_t abort_chance;              /* Of a transaction. */
+    uint32_t late_chance, pause_chance; /* Of a request. */
 };
+
+static inline bool workload_has_output(const struct workload *workload, int topic) {
+    return (workload->outputs >> topic & 1) != 0;
+}
 
 struct fault_rate {
     struct fault model; /* Without the times. */
@@ -110,6 +126,8 @@ enum metric {
     METRIC_ELECTIONS,
     METRIC_LEADER_CHANGES_IN_FLIGHT,
     METRIC_PARTITIONS_OVER_BUDGET,
+    METRIC_COMMITTED_TRANSACTIONS,
+    METRIC_BROKEN_TRANSACTIONS,
     METRIC_WORD_COUNT,
     METRIC_PROBE = METRIC_WORD_COUNT,
 };
@@ -158,12 +176,23 @@ bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenari
 
 size_t scenario_count_clients(const struct scenario *scenario, enum client_kind kind, int topic);
 
+/* The clients that write to the topic in transactions. */
+size_t scenario_count_transactional(const struct scenario *scenario, int topic);
+
 static inline size_t scenario_count_producers(const struct scenario *scenario, int topic) {
-    return scenario_count_clients(scenario, CLIENT_PRODUCER, topic);
+    return scenario_count_clients(scenario, CLIENT_PRODUCER, topic) +
+           scenario_count_transactional(scenario, topic);
 }
 
 /* The index of __consumer_offsets, or -1. Its line gives its shape, but the brokers make it. */
 int scenario_offsets_topic(const struct scenario *scenario);
+/* The same for __transaction_state. */
+int scenario_transactions_topic(const struct scenario *scenario);
+
+static inline bool scenario_is_internal(const struct scenario *scenario, int topic) {
+    return topic == scenario_offsets_topic(scenario) ||
+           topic == scenario_transactions_topic(scenario);
+}
 
 /* The files of scenarios/, by their paths in it. The last entry has no name. */
 struct builtin_scenario {

@@ -1,8 +1,12 @@
 /* The lines of a scenario that say how a run must go. */
 #include "sim/directives.h"
 
-const char *const metric_names[METRIC_WORD_COUNT] = {
-    "acked_batches", "elections", "leader_changes_in_flight", "partitions_over_budget"};
+const char *const metric_names[METRIC_WORD_COUNT] = {"acked_batches",
+                                                     "elections",
+                                                     "leader_changes_in_flight",
+                                                     "partitions_over_budget",
+                                                     "committed_transactions",
+                                                     "broken_transactions"};
 
 static void parse_expect(struct words *words, struct scenario *scenario) {
     static const char *const comparisons[] = {">=", "<=", "="};

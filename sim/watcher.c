@@ -1,6 +1,7 @@
 /* A client that keeps asking ListOffsets for the latest offsets, and for offsets by time. */
 #include "protocol/messages/list_offsets.h"
-#include "sim/client.h"
+#include "sim/isolation.h"
+#include "sim/markers.h"
 
 enum { LATEST_TIMESTAMP = -1, EPOCH_VERSION_MIN = 4, LOOKUP_CHANCE = 20 * PERCENT };
 
@@ -20,6 +21,8 @@ static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool f
     if (timestamp == LATEST_TIMESTAMP) {
         model_on_latest(&client->run->model, partition, *latest, answer->offset);
         *latest = answer->offset;
+        if (client->workload->reads_committed)
+            markers_on_stable(&client->run->model, partition, answer->offset);
     } else if (answer->offset >= 0) {
         model_on_lookup(&client->run->model, partition,
                         (struct model_lookup){timestamp, true, answer->offset, answer->timestamp});
@@ -35,6 +38,7 @@ static void watcher_ask(struct task *task, struct watcher *watcher, int32_t brok
     struct client *client = &watcher->client;
     struct list_offsets_request request = list_offsets_request_default();
     request.replica_id = -1;
+    if (client->workload->reads_committed) request.isolation_level = READ_COMMITTED;
     request.timeout_ms = (int32_t)client->timeout_ms;
     struct list_offsets_request_topic *topic =
         list_offsets_request_topic_add(arena, &request.topics);
@@ -81,6 +85,8 @@ static void watcher_run(struct task *task, void *argument) {
 
 static const char *watcher_unfinished(const struct client *client) {
     const struct watcher *watcher = (const struct watcher *)client;
+    if (client->workload->reads_committed && txn_model_is_excused(&client->run->transactions))
+        return NULL;
     for (int32_t i = 0; i < client->partition_count; i++)
         if (watcher->latest[i] != client->replica_sets[i].settled_end)
             return "has not been told the end of every partition";
