@@ -42,7 +42,8 @@ void isolation_read(struct client *client, const struct fetch_response_partition
         read->last_epoch = batch.leader_epoch;
         if (delivers) read->record_count += (size_t)batch.record_count;
     }
-    txn_model_on_bounds(&client->run->transactions, &poll, answer->last_stable_offset, answer->high_watermark);
+    txn_model_on_bounds(&client->run->transactions, &poll, answer->last_stable_offset,
+                        answer->high_watermark);
     read->position = poll.position;
     arena_free(&arena);
 }

@@ -195,13 +195,15 @@ void txn_model_on_poll(struct txn_model *model, struct poll *poll, uint32_t batc
                           (struct sighting){poll->witness, poll->partition->name, met->offset});
 }
 
-void txn_model_on_bounds(struct txn_model *model, const struct poll *poll, int64_t stable_offset, int64_t high_watermark) {
+void txn_model_on_bounds(struct txn_model *model, const struct poll *poll, int64_t stable_offset,
+                         int64_t high_watermark) {
     markers_on_stable(model->base, poll->partition, stable_offset);
     if (stable_offset > high_watermark || (poll->has_moved && poll->position > stable_offset))
         verdict_fail(model->base->verdict, "uncommitted-read",
                      "%s: %s has read up to offset %" PRId64 ", with the last stable offset at "
                      "%" PRId64 " and the high watermark at %" PRId64,
-                     poll->partition->name, poll->witness, poll->position, stable_offset, high_watermark);
+                     poll->partition->name, poll->witness, poll->position, stable_offset,
+                     high_watermark);
 }
 
 void txn_model_find_unseen(const struct txn_model *model, const struct model_partition *partition,
@@ -209,8 +211,9 @@ void txn_model_find_unseen(const struct txn_model *model, const struct model_par
     if (!model_keeps_all(partition) || txn_model_is_excused(model)) return;
     for (uint32_t number = 1; number <= model->base->batches.count; number++) {
         const struct model_batch *batch = model_batch_of(model->base, number);
-        if (batch->partition == partition && batch->transaction != 0 && !batch->was_delivered &&
-            !batch->was_skipped && txn_model_get(model, batch->transaction)->stage == TXN_COMMITTED)
+        if (batch->partition == partition && batch->transaction != 0 && batch->sent &&
+            !batch->was_delivered && !batch->was_skipped &&
+            txn_model_get(model, batch->transaction)->stage == TXN_COMMITTED)
             verdict_fail(verdict, "unseen", "%s: nobody has read batch %u of transaction %u",
                          partition->name, number, batch->transaction);
     }

@@ -114,7 +114,8 @@ struct poll {
 void txn_model_on_poll(struct txn_model *model, struct poll *poll, uint32_t batch, bool delivers);
 
 /* The poll is over, and its answer gave these two offsets. */
-void txn_model_on_bounds(struct txn_model *model, const struct poll *poll, int64_t stable_offset, int64_t high_watermark);
+void txn_model_on_bounds(struct txn_model *model, const struct poll *poll, int64_t stable_offset,
+                         int64_t high_watermark);
 
 /* Names a committed batch of the partition that no read_committed consumer has been given. */
 void txn_model_find_unseen(const struct txn_model *model, const struct model_partition *partition,

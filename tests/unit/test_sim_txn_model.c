@@ -132,14 +132,17 @@ static void play(const char *history) {
         case 'a': txn_model_on_end(&transactions, number, word[0] == 'c'); break;
         case 'f': txn_model_on_failure(&transactions, number); break;
         case 'g':
-            txn_model_on_identity(&transactions, (struct txn_identity){PRODUCER_ID, (int16_t)number});
+            txn_model_on_identity(&transactions,
+                                  (struct txn_identity){PRODUCER_ID, (int16_t)number});
             break;
         case 'k': txn_model_on_broker_end(&transactions, BROKER); break;
         case 'C':
         case 'A': stray = txn_model_on_stray(&transactions, number, word[0] == 'C', BROKER); break;
         case 'y': txn_model_on_stray_answer(&transactions, stray, KAFKA_NONE); break;
         case 'n': txn_model_on_stray_answer(&transactions, stray, KAFKA_PRODUCER_FENCED); break;
-        case 'l': txn_model_on_bounds(&transactions, &poll, number, poll.partition->committed_end); break;
+        case 'l':
+            txn_model_on_bounds(&transactions, &poll, number, poll.partition->committed_end);
+            break;
         case 'w': poll.partition->committed_end = number; break;
         case 'u': txn_model_find_unseen(&transactions, poll.partition, &verdict); break;
         default: play_poll(word[0], number, &poll);
@@ -271,7 +274,8 @@ static void test_overdue_tombstones(void **state) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct writer log = {.env = model.env};
         struct batch_builder builder;
-        batch_builder_begin(&builder, &log, (struct batch_fields){.attributes = rows[i].attributes});
+        batch_builder_begin(&builder, &log,
+                            (struct batch_fields){.attributes = rows[i].attributes});
         batch_builder_add(&builder, rows[i].horizon_ms, bytes_of_string("key"),
                           bytes_of_string(rows[i].value));
         batch_builder_finish(&builder);
@@ -296,8 +300,8 @@ static void play_pipeline(struct pipeline_model *pipeline, const char *history) 
             begin_transaction();
             uint32_t transaction = (uint32_t)transactions.transactions.count;
             pipeline_model_add_step(pipeline, 0,
-                                    (struct step){transaction, 0, 1, transaction == 1 ? 2 : 5, clock,
-                                                  clock + 1, word[0] == 'P'});
+                                    (struct step){transaction, 0, 1, transaction == 1 ? 2 : 5,
+                                                  clock, clock + 1, word[0] == 'P'});
         } else if (strchr("rRX", word[0]) != NULL) {
             int64_t offset = (number == NO_COMMIT ? NO_OFFSET : 1) + (word[0] == 'X');
             pipeline_model_on_read(pipeline, 0, number, offset,
