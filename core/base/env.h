@@ -10,6 +10,8 @@ struct env {
     struct io *io;
     struct timer_wheel timers;
     struct rpc_guard *rpc_guard; /* Secures calls to other nodes (net/rpc.h), or is NULL. */
+    bool is_stopping;            /* Nothing waits for disk space any more. */
+    int64_t space_warning_ms;    /* When fs_warn_of_wait may next speak. */
 };
 
 void env_init(struct env *env, struct io *io);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+enum { SPACE_WARNING_INTERVAL_MS = 60 * 1000 };
+
 struct path path_format(const char *format, ...) {
     struct path path;
     va_list arguments;
@@ -126,5 +128,30 @@ enum status fs_replace_file(struct task *task, const char *directory, const char
     if (status == STATUS_OK) status = fs_sync(task, file);
     fs_close(task->env, &file);
     if (status == STATUS_OK) status = fs_rename(task, temporary.text, target.text);
+    if (status == STATUS_NO_SPACE) fs_unlink(task, temporary.text);
     return status == STATUS_OK ? fs_sync_directory(task, directory) : status;
+}
+
+void fs_warn_of_wait(struct env *env, const char *path) {
+    if (env_now_ms(env) < env->space_warning_ms) return;
+    env->space_warning_ms = env_now_ms(env) + SPACE_WARNING_INTERVAL_MS;
+    log_warn(env, "No space for %s. Free some; this node waits, and then goes on by itself.", path);
+}
+
+struct pause {
+    struct timer timer;
+    struct signal over;
+};
+
+static void pause_on_timer(struct timer *timer) {
+    signal_raise(&CONTAINER_OF(timer, struct pause, timer)->over);
+}
+
+bool fs_await_space(struct task *task, enum status status, const char *path) {
+    if (status != STATUS_NO_SPACE || task->env->is_stopping) return false;
+    fs_warn_of_wait(task->env, path);
+    struct pause pause = {0};
+    timer_start(task->env, &pause.timer, FS_SPACE_RETRY_MS, pause_on_timer);
+    signal_wait_surely(task, &pause.over);
+    return true;
 }

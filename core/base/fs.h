@@ -41,3 +41,12 @@ enum status fs_read_file(struct task *task, const char *path, size_t size_max,
  * perhaps a stray "name.tmp". Two calls on one file must not overlap. */
 enum status fs_replace_file(struct task *task, const char *directory, const char *name,
                             struct bytes contents);
+
+enum { FS_SPACE_RETRY_MS = 250 };
+
+/* For a write that cannot be put off: do status = ...; while (fs_await_space(task, status, path));
+ * After STATUS_NO_SPACE it waits a moment, even if the task is cancelled, and gives true. Once the
+ * node is stopping it gives false. */
+bool fs_await_space(struct task *task, enum status status, const char *path);
+/* Says in the log, now and then, that the node is waiting to write there. */
+void fs_warn_of_wait(struct env *env, const char *path);

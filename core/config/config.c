@@ -185,16 +185,31 @@ static bool read_directory(struct loader *loader, const char *key, struct bytes 
     return true;
 }
 
+static bool add_log_dir(struct loader *loader, struct bytes path) {
+    struct config *config = loader->config;
+    const char *directory = NULL;
+    if (config->log_dirs.count == CONFIG_LOG_DIRS_MAX)
+        return loader_fail(loader, "log.dirs", "it may name at most %d directories",
+                           CONFIG_LOG_DIRS_MAX);
+    if (!read_directory(loader, "log.dirs", path, &directory)) return false;
+    FOR_EACH (earlier, config->log_dirs)
+        if (strcmp(*earlier, directory) == 0)
+            return loader_fail(loader, "log.dirs", "it names %s twice", directory);
+    *ARENA_PUSH(&config->arena, config->log_dirs) = directory;
+    return true;
+}
+
 static bool read_directories(struct loader *loader) {
     struct config *config = loader->config;
-    struct bytes rest = loader_text(loader, "log.dirs"), first = {0}, second;
-    if (text_next_item(&rest, &first) && text_next_item(&rest, &second))
-        return loader_fail(loader, "log.dirs",
-                           "klamm keeps its logs in one directory, so it must name only one");
+    struct bytes rest = loader_text(loader, "log.dirs"), path = {0};
+    text_next_item(&rest, &path);
+    do {
+        if (!add_log_dir(loader, path)) return false;
+    } while (text_next_item(&rest, &path));
+    config->log_dir = config->metadata_log_dir = config->log_dirs.items[0];
     struct bytes metadata = loader_text(loader, "metadata.log.dir");
-    return read_directory(loader, "log.dirs", first, &config->log_dir) &&
-           read_directory(loader, "metadata.log.dir", metadata.size > 0 ? metadata : first,
-                          &config->metadata_log_dir);
+    return metadata.size == 0 ||
+           read_directory(loader, "metadata.log.dir", metadata, &config->metadata_log_dir);
 }
 
 static bool read_rack(struct loader *loader) {

@@ -44,11 +44,15 @@ enum assignor { ASSIGNOR_UNIFORM, ASSIGNOR_RANGE, ASSIGNOR_COUNT };
 enum { PROTOCOL_CLASSIC = 1, PROTOCOL_CONSUMER = 2 };
 enum { MIGRATION_UPGRADE = 1, MIGRATION_DOWNGRADE = 2 };
 
+enum { CONFIG_LOG_DIRS_MAX = 64 };
+
 struct config {
     int32_t node_id;
     bool is_broker, is_controller;
-    const char *broker_rack; /* Or NULL. */
-    const char *log_dir, *metadata_log_dir;
+    const char *broker_rack;                /* Or NULL. */
+    ARRAY(const char *) log_dirs;           /* Never empty, and no two are the same. */
+    const char *log_dir, *metadata_log_dir; /* `log_dir` is the first of them. */
+    int64_t klamm_disk_reserve_bytes, replica_alter_log_dirs_io_max_bytes_per_second;
 
     struct endpoint_array listeners;
     /* One for each listener that is not a controller's, always with a host. */

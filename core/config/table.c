@@ -81,6 +81,7 @@ const struct setting settings[] = {
     /* klamm's own. The first comes before any segment size of the node's. */
     {"klamm.allow.small.segments", NULL, "false", BOOLEAN, NODE(klamm_allow_small_segments)},
     {"klamm.log.level", NULL, "info", ONE_OF("debug, info, warn, error"), NODE(klamm_log_level)},
+    {"klamm.disk.reserve.bytes", NULL, "67108864", LONG_FROM(0), NODE(klamm_disk_reserve_bytes)},
     {"klamm.open.files.max", NULL, "4096", RANGE(1, MIB), NODE(klamm_open_files_max)},
 
     /* The node's place in the cluster. */
@@ -157,7 +158,7 @@ const struct setting settings[] = {
     {"follower.replication.throttled.rate", NULL, LONG_LARGEST, QUOTA,
      NODE(follower_replication_throttled_rate)},
     {"replica.alter.log.dirs.io.max.bytes.per.second", NULL, LONG_LARGEST, QUOTA,
-     .idle = "klamm keeps its logs in one directory"},
+     NODE(replica_alter_log_dirs_io_max_bytes_per_second)},
     {"replica.selector.class", NULL, NULL, SETTING_TEXT},
 
     /* Requests. */

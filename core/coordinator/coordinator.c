@@ -40,7 +40,8 @@ enum kafka_error shard_check(const struct shard *shard) {
 }
 
 bool shard_can_commit(const struct shard *shard) {
-    return shard->partition->isr_size >= shard->partition->isr_size_min;
+    const struct partition *partition = shard->partition;
+    return partition->isr_size >= partition->isr_size_min && !log_is_full(partition->log);
 }
 
 /* Writing */
@@ -225,9 +226,13 @@ static void shard_run(struct task *task, void *argument) {
     memory_free(task->env, shard);
 }
 
-/* The watch lasts as long as the shard, and only wakes its task. */
+/* The watch lasts as long as the shard, and wakes its task. */
 static bool shard_on_partition_changed(struct watch *watch) {
-    signal_raise(&CONTAINER_OF(watch, struct shard, watch)->changed);
+    struct shard *shard = CONTAINER_OF(watch, struct shard, watch);
+    /* A full disk has taken back records that were replayed. */
+    if (shard->phase == SHARD_SERVING && shard->replayed_end > shard->partition->log->assigned_end)
+        shard->phase = SHARD_LOADING;
+    signal_raise(&shard->changed);
     return false;
 }
 

@@ -76,11 +76,8 @@ static enum status load_read(struct task *task, struct load *load, int64_t end_o
     status = fs_read(task, read.range->file, read.range->position, data, read.range->size);
     if (read.range->revoked) {
         status = STATUS_CANCELLED;
-    } else if (status != STATUS_OK) {
-        env_fail(task->env,
-                 PARTITION_FORMAT ": cannot read the log from offset %" PRId64
-                                  ": %s. Check the disk; another replica can lead meanwhile.",
-                 PARTITION_ARG(shard->partition), read.offset, status_text(status));
+    } else if (!log_check(log, status, "read")) {
+        status = STATUS_IO_ERROR;
     }
     file_range_release(read.range);
     return status;
@@ -108,6 +105,7 @@ bool shard_load(struct task *task, struct shard *shard) {
     struct load load = {.shard = shard, .buffer.env = env, .scratch = env_scratch_make(env)};
     shard->replayed_end = 0;
     log_drain(task, log);
+    end_offset = MIN(end_offset, log->assigned_end); /* The disk may have been full. */
     enum status status =
         log->written_end >= end_offset ? load_until(task, &load, end_offset) : STATUS_IO_ERROR;
     env_scratch_free(&load.scratch);

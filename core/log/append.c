@@ -49,6 +49,11 @@ static void store_append(struct store *store, struct buffer *buffer, const struc
     outcomes_note(store->env, &store->outcomes, producers_apply(store->producers, batch, false),
                   log->high_watermark);
     queue_push(store, buffer, batch->bytes);
+    if (store->volume != NULL) volume_spend(store->volume, batch->size);
+}
+
+static bool store_refuses_appends(const struct store *store) {
+    return store->volume != NULL && log_is_full(&store->log);
 }
 
 static bool epoch_would_fall(const struct log *log, int32_t epoch) {
@@ -74,6 +79,7 @@ enum kafka_error log_append_transactional(struct log *log, struct buffer *buffer
         return KAFKA_RECORD_LIST_TOO_LARGE;
     enum kafka_error error =
         producers_check(store->producers, batch, permit, log->assigned_end, appended);
+    if (store_refuses_appends(store) && !appended->duplicate) return KAFKA_KAFKA_STORAGE_ERROR;
     if (error != KAFKA_NONE || appended->duplicate) return error;
 
     struct batch stamped = *batch;
@@ -101,6 +107,7 @@ enum status log_append_as_follower(struct log *log, struct buffer *buffer, struc
                                    int32_t leader_epoch) {
     struct store *store = store_of(log);
     if (store->failed) return STATUS_IO_ERROR;
+    if (store_refuses_appends(store) && batches.size > 0) return STATUS_NO_SPACE;
     struct batch batch;
     enum status status;
     while ((status = batch_next(&batches, &batch)) == STATUS_OK) {

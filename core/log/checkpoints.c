@@ -46,12 +46,13 @@ bool checkpoint_read(struct bytes text, enum checkpoint_kind kind, struct map *h
 
 bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct map *hints) {
     for (enum checkpoint_kind kind = 0; kind < CHECKPOINT_KINDS; kind++) {
-        struct path path = path_format("%s/%s", checkpoints->directory, file_names[kind]);
+        struct path path = path_format("%s/%s", checkpoints->volume->path, file_names[kind]);
         struct writer *text = &checkpoints->saved[kind];
         text->env = checkpoints->env;
         enum status status = fs_read_file(task, path.text, CHECKPOINT_SIZE_MAX, text);
         if (status == STATUS_NOT_FOUND) continue;
-        if (status != STATUS_TOO_LARGE && !disk_check(checkpoints->env, status, "read", path.text))
+        if (status != STATUS_TOO_LARGE &&
+            !volume_check(checkpoints->volume, status, "read", path.text))
             return false;
         if (!checkpoint_read(writer_bytes(text), kind, hints))
             log_warn(checkpoints->env, "%s is damaged; rebuilding it from the logs.", path.text);
@@ -100,15 +101,17 @@ static bool checkpoint_save(struct task *task, struct checkpoints *checkpoints,
     *saved = text;
     if (!changed) return true;
     enum status status =
-        fs_replace_file(task, checkpoints->directory, file_names[kind], writer_bytes(saved));
-    return disk_check(checkpoints->env, status, "write",
-                      path_format("%s/%s", checkpoints->directory, file_names[kind]).text);
+        fs_replace_file(task, checkpoints->volume->path, file_names[kind], writer_bytes(saved));
+    if (status != STATUS_OK) write_int8(saved, '?'); /* So that the next text differs. */
+    return volume_check_write(
+        checkpoints->volume, status,
+        path_format("%s/%s", checkpoints->volume->path, file_names[kind]).text);
 }
 
 bool checkpoints_await(struct task *task, struct checkpoints *checkpoints, uint64_t ticket) {
     if (checkpoints->completed >= ticket) return true;
     task_lock(task, &checkpoints->lock);
-    bool saved = true;
+    bool saved = !checkpoints->volume->is_offline;
     if (checkpoints->completed < ticket) {
         uint64_t covered = checkpoints->requested;
         for (enum checkpoint_kind kind = 0; saved && kind < CHECKPOINT_KINDS; kind++)

@@ -15,7 +15,7 @@ enum checkpoint_kind {
 
 struct checkpoints {
     struct env *env;
-    const char *directory;
+    struct volume *volume;
     const struct list *logs;
 
     /* Private, and zero at first. */
@@ -29,7 +29,7 @@ const char *checkpoint_file_name(enum checkpoint_kind kind);
 bool checkpoint_read(struct bytes text, enum checkpoint_kind kind, struct map *hints);
 
 /* Fills `hints`, from "topic-partition" to a struct recovery_hints that the caller frees. A file
- * that is missing or damaged tells nothing. False if a disk error has stopped the node. */
+ * that is missing or damaged tells nothing. False after a disk error. */
 bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct map *hints);
 void checkpoints_free(struct checkpoints *checkpoints);
 
@@ -38,7 +38,8 @@ static inline uint64_t checkpoints_request(struct checkpoints *checkpoints) {
     return ++checkpoints->requested;
 }
 
-/* Returns once the files durably show that change. Callers that wait together share one save. */
+/* Returns once the files durably show that change. Callers that wait together share one save.
+ * False if the volume is full or offline. */
 bool checkpoints_await(struct task *task, struct checkpoints *checkpoints, uint64_t ticket);
 
 static inline bool checkpoints_save(struct task *task, struct checkpoints *checkpoints) {

@@ -29,7 +29,7 @@ struct cleaning {
 static bool cleaning_may_go_on(const struct cleaning *cleaning) {
     const struct store *store = cleaning->store;
     return upkeep_may_go_on(cleaning->task, store) && store->truncations == cleaning->truncations &&
-           (store->log.config.cleanup_policy & CLEANUP_COMPACT) != 0;
+           !store->log.is_moving && (store->log.config.cleanup_policy & CLEANUP_COMPACT) != 0;
 }
 
 static void job_note(void *sieve, struct io_scratch *scratch) {

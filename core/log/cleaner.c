@@ -12,7 +12,8 @@ struct need {
 };
 
 static bool store_is_compacted(const struct store *store) {
-    return (store->log.config.cleanup_policy & CLEANUP_COMPACT) != 0 && !store->is_uncleanable;
+    return (store->log.config.cleanup_policy & CLEANUP_COMPACT) != 0 && !store->is_uncleanable &&
+           !store->log.is_moving;
 }
 
 static int64_t store_dirty_offset(const struct store *store) {

@@ -7,27 +7,29 @@
 
 enum { TOPIC_ID_FILE_SIZE_MAX = KIB };
 
-static const char *disk_advice(enum status status) {
-    switch (status) {
-    case STATUS_NO_SPACE: return "Free some space";
-    case STATUS_TOO_MANY_FILES: return "Raise the limit on open files (ulimit -n)";
-    case STATUS_DENIED: return "Check the owner and permissions of the directory";
-    default: return "Check the disk";
-    }
-}
-
-bool disk_check(struct env *env, enum status status, const char *action, const char *path) {
-    if (status == STATUS_OK) return true;
-    env_fail(env,
-             "Cannot %s %s: %s. This node is stopping. %s and start it again; it will recover "
-             "its logs.",
-             action, path, status_text(status), disk_advice(status));
-    return false;
+void store_fail(struct store *store) {
+    if (store->failed) return;
+    store->failed = true;
+    signal_raise(&store->progressed);
+    /* A failed sync may have left holes in what was written. */
+    FOR_EACH (segment, store->segments) segment_revoke_ranges(*segment, 0);
 }
 
 bool store_check(struct store *store, enum status status, const char *action, const char *path) {
-    if (!store->failed && !disk_check(store->env, status, action, path)) store->failed = true;
+    if (store->failed) return false;
+    if (!(store->volume != NULL ? volume_check(store->volume, status, action, path)
+                                : disk_check(store->env, status, action, path)))
+        store_fail(store);
     return !store->failed;
+}
+
+/* For a write that can be put off. */
+static bool store_check_write(struct store *store, enum status status, const char *path) {
+    if (status != STATUS_NO_SPACE) return store_check(store, status, "write", path);
+    PROBE(store->env, "log-file-put-off");
+    store->is_starved = true;
+    if (store->volume != NULL) volume_starve(store->volume, 0);
+    return false;
 }
 
 void store_report_damage(struct store *store, const char *path, uint64_t position, int64_t offset) {
@@ -37,7 +39,7 @@ void store_report_damage(struct store *store, const char *path, uint64_t positio
               "directory and restart to copy it back. To give up every record from there on "
               "instead, delete " RECOVERY_POINTS_FILE " and restart."
             : "Restore the directory from a node that has a sound copy.";
-    store->failed = true;
+    store_fail(store);
     env_fail(store->env,
              "%s: damaged or missing data at byte %" PRIu64 " (offset %" PRId64 "), inside synced "
              "data. This node is stopping and the file is untouched. Check the disk. %s",
@@ -65,7 +67,8 @@ bool store_write_file(struct task *task, struct store *store, const char *path,
     if (status == STATUS_OK && contents.size > 0) status = fs_sync(task, file);
     fs_close(store->env, &file);
     if (status == STATUS_OK) status = fs_rename(task, temporary.text, path);
-    return store_check(store, status, "write", path);
+    if (status == STATUS_NO_SPACE) store_unlink(task, store, temporary.text);
+    return store_check_write(store, status, path);
 }
 
 bool store_unlink(struct task *task, struct store *store, const char *path) {
@@ -107,11 +110,13 @@ bool store_load_topic_id(struct task *task, struct store *store) {
 bool store_save_topic_id(struct task *task, struct store *store, struct uuid topic_id) {
     struct writer text = {.env = store->env};
     write_text(&text, "version: 0\ntopic_id: %s", uuid_format(topic_id).text);
-    enum status status =
-        fs_replace_file(task, store->directory, TOPIC_ID_FILE, writer_bytes(&text));
+    enum status status;
+    do status = fs_replace_file(task, store->directory, TOPIC_ID_FILE, writer_bytes(&text));
+    while (store->volume == NULL && fs_await_space(task, status, store->directory));
     writer_free(&text);
     store->log.topic_id = topic_id;
-    return store_check(store, status, "write " TOPIC_ID_FILE " in", store->directory);
+    return store_check_write(store, status,
+                             path_format("%s/" TOPIC_ID_FILE, store->directory).text);
 }
 
 bool store_save_index(struct task *task, struct store *store, struct segment *segment) {
@@ -129,6 +134,7 @@ bool store_save_index(struct task *task, struct store *store, struct segment *se
                                   writer_bytes(&offsets));
     writer_free(&offsets);
     writer_free(&times);
+    segment->index_is_dirty |= !saved && segment->index_is_loaded;
     return saved;
 }
 
@@ -146,11 +152,14 @@ bool store_save_epochs(struct task *task, struct store *store) {
     bool saved = store_write_file(
         task, store, path_format("%s/" EPOCHS_FILE, store->directory).text, writer_bytes(&text));
     writer_free(&text);
+    store->epochs.dirty |= !saved;
     return saved;
 }
 
 bool store_save_snapshot(struct task *task, struct store *store, int64_t offset,
                          struct bytes snapshot) {
+    /* A seal that ran out of space got further than this. */
+    if (store->snapshots.count > 0 && ARRAY_LAST(store->snapshots) > offset) return true;
     if (!store_write_file(task, store, store_path(store, offset, ".snapshot").text, snapshot))
         return false;
     int64_t previous = store->snapshots.count > 0 ? ARRAY_LAST(store->snapshots) : -1;
@@ -201,8 +210,10 @@ bool store_prune_snapshots(struct task *task, struct store *store, int64_t first
 bool store_create_active_file(struct task *task, struct store *store) {
     struct segment *segment = store_active(store);
     io_handle file;
-    enum status status = fs_open(task, segment->path,
-                                 IO_OPEN_WRITE | IO_OPEN_CREATE | IO_OPEN_TRUNCATE, &file, NULL);
+    unsigned flags = IO_OPEN_WRITE | IO_OPEN_CREATE | IO_OPEN_TRUNCATE;
+    enum status status;
+    do status = fs_open(task, segment->path, flags, &file, NULL);
+    while (fs_await_space(task, status, segment->path));
     fs_close(store->env, &file);
     segment->exists = segment->name_is_durable = true;
     return store_check(store, status, "create", segment->path) && store_sync_directory(task, store);
@@ -223,6 +234,7 @@ bool store_remove_segments(struct task *task, struct store *store, struct segmen
 
 static bool store_trim_active_file(struct task *task, struct store *store) {
     const struct segment *segment = store_active(store);
+    if (!segment->exists) return true;
     io_handle file;
     uint64_t size = 0;
     enum status status = fs_open(task, segment->path, IO_OPEN_WRITE, &file, &size);

@@ -4,8 +4,11 @@
  *     | survives power loss | survives a crash, readable | queued in memory | <- next append
  *
  * Offsets rise, with gaps where batches have been compacted away, and leader epochs never fall.
- * A disk error or damage inside synced data
- * goes to env_fail; from then on nothing is written, and every wait returns at once. */
+ * A disk error takes the log's directory offline, or stops the node (volume.h), as damage inside
+ * synced data does; from then on nothing is written or read, and every wait returns at once.
+ *
+ * When a write finds the disk full, all that was queued is taken back, and assigned_end falls to
+ * written_end. A log on its own keeps its queue instead, and waits for space. */
 #pragma once
 
 #include "base/buffer.h"
@@ -30,10 +33,13 @@ struct log {
     int64_t high_watermark;
 
     /* The owner sets these. Called from the event loop or one of the log's own tasks, never inside
-     * a call to the log, when written_end, synced_end or synced_start has risen. It may append and
-     * read. */
+     * a call to the log, when written_end, synced_end or synced_start has risen, or assigned_end
+     * has fallen for lack of space. It may append and read. */
     void (*on_progress)(void *owner);
     void *owner;
+
+    bool is_future; /* A copy in the making, for a move to its directory. */
+    bool is_moving; /* It has such a copy, and is not compacted meanwhile. The owner sets it. */
 
     struct list_link link; /* In log_dir.logs. */
 };
@@ -42,6 +48,13 @@ struct log {
 static inline int64_t log_durable_end(const struct log *log) {
     return log->config.flush_messages == 1 ? log->synced_end : log->written_end;
 }
+
+/* Its disk has no room. Appends are refused with KAFKA_STORAGE_ERROR or STATUS_NO_SPACE, except by
+ * a log on its own. */
+bool log_is_full(const struct log *log);
+bool log_has_failed(const struct log *log);
+/* For whoever has read a range: true for STATUS_OK, and anything else is a disk error. */
+bool log_check(struct log *log, enum status status, const char *action);
 
 /* The bytes of all its batches, queued ones too. */
 uint64_t log_size(const struct log *log);

@@ -1,5 +1,6 @@
 #include "log/log_dir.h"
 
+#include "base/probe.h"
 #include "log/checkpoints.h"
 #include "log/marker.h"
 #include "log/upkeep.h"
@@ -9,6 +10,7 @@
 enum {
     WORKERS = 8, /* Logs opened or closed at once. */
     FILE_NAME_MAX = 255,
+    FUTURE_TAG_SIZE = 1 + 32 + sizeof "-future" - 1,
 };
 
 struct directory {
@@ -27,6 +29,10 @@ struct directory {
 
 static struct directory *directory_of(struct log_dir *dir) {
     return CONTAINER_OF(dir, struct directory, public);
+}
+
+struct log_dir *log_dir_of(const struct log *log) {
+    return CONTAINER_OF(store_of(log)->volume, struct log_dir, volume);
 }
 
 static struct path partition_name(const char *topic, int32_t partition) {
@@ -51,14 +57,54 @@ static bool has_suffix(const char *name, const char *suffix) {
     return size >= suffix_size && strcmp(name + size - suffix_size, suffix) == 0;
 }
 
+/* As in "topic-N.<32 hex digits>-future". Gives "topic-N". */
+static bool future_name_parse(const char *name, struct path *plain) {
+    const char *dot = strrchr(name, '.');
+    if (dot == NULL || !has_suffix(name, "-future")) return false;
+    *plain = path_format("%.*s", (int)(dot - name), name);
+    return true;
+}
+
+/* Health */
+
+static bool directory_on_failure(struct volume *volume) {
+    struct log_dir *dir = CONTAINER_OF(volume, struct log_dir, volume);
+    LIST_FOR_EACH (struct log, log, &dir->logs, link) store_fail(store_of(log));
+    return dir->on_change != NULL && dir->on_change(dir);
+}
+
+static void directory_resume_work(struct log_dir *dir) {
+    dir->volume.is_starved = false;
+    LIST_FOR_EACH (struct log, log, &dir->logs, link) {
+        struct store *store = store_of(log);
+        if (store->is_starved || log->synced_start < log->start_offset) store_trim_soon(store);
+        store->is_starved = false;
+        seal_soon(store);
+    }
+}
+
+static void directory_watch_space(struct task *task, void *argument) {
+    struct directory *own = argument;
+    struct log_dir *dir = &own->public;
+    while (volume_await_look(task, &dir->volume)) {
+        bool has_room = volume_look(task, &dir->volume, own->config->klamm_disk_reserve_bytes);
+        if (dir->volume.is_starved) directory_resume_work(dir);
+        /* The checkpoints first: opening may have had to leave them ahead of a log. */
+        if (!has_room || !dir->volume.is_full || !checkpoints_save(task, &own->checkpoints))
+            continue;
+        volume_reopen(&dir->volume);
+        if (dir->on_change != NULL) dir->on_change(dir);
+    }
+}
+
 /* Chores */
 
 static void directory_sweep(struct task *task, void *argument) {
     struct directory *dir = argument;
-    while (dir->doomed.count > 0 && !task_is_cancelled(task)) {
+    while (dir->doomed.count > 0 && !task_is_cancelled(task) && !dir->public.volume.is_offline) {
         char *path = dir->doomed.items[--dir->doomed.count];
         enum status status = fs_remove_directory(task, path);
-        if (status != STATUS_NOT_FOUND) disk_check(dir->env, status, "remove", path);
+        if (status != STATUS_NOT_FOUND) volume_check(&dir->public.volume, status, "remove", path);
         memory_free(dir->env, path);
     }
     dir->sweeping = false;
@@ -75,8 +121,7 @@ static void directory_checkpoint(struct task *task, void *argument) {
     struct directory *dir = argument;
     int64_t interval_ms = MIN(dir->config->replica_high_watermark_checkpoint_interval_ms,
                               dir->config->log_flush_offset_checkpoint_interval_ms);
-    while (task_sleep(task, interval_ms) == STATUS_OK)
-        if (!checkpoints_save(task, &dir->checkpoints)) return;
+    while (task_sleep(task, interval_ms) == STATUS_OK) checkpoints_save(task, &dir->checkpoints);
 }
 
 static void directory_expire_producers(struct task *task, void *argument) {
@@ -103,14 +148,27 @@ static struct store *directory_new_store(struct task *task, struct directory *di
                                          struct bytes topic, int32_t partition,
                                          const struct topic_config *config) {
     struct store *store =
-        store_create(task, &dir->cache, dir->config->log_dir, topic, partition, config);
+        store_create(task, &dir->cache, dir->public.volume.path, topic, partition, config);
     store->checkpoints = &dir->checkpoints;
+    store->volume = &dir->public.volume;
     return store;
+}
+
+/* No operation that names one of its files may be in flight. */
+static void store_rename_in_memory(struct store *store, const char *path) {
+    memory_free(store->env, store->directory);
+    store->directory = string_copy(store->env, bytes_of_string(path));
+    FOR_EACH (slot, store->segments) {
+        memory_free(store->env, (*slot)->path);
+        (*slot)->path = string_copy(
+            store->env, bytes_of_string(store_path(store, (*slot)->base_offset, ".log").text));
+    }
 }
 
 static void directory_add(struct directory *dir, struct log *log) {
     map_put(&dir->by_name, bytes_of_string(partition_name(log->topic, log->partition).text), log);
     list_push(&dir->public.logs, &log->link);
+    if (dir->public.volume.is_offline) store_fail(store_of(log));
 }
 
 struct log *log_dir_find(struct log_dir *dir, const char *topic, int32_t partition) {
@@ -119,41 +177,89 @@ struct log *log_dir_find(struct log_dir *dir, const char *topic, int32_t partiti
 }
 
 static bool directory_sync(struct task *task, struct directory *dir) {
-    const char *path = dir->config->log_dir;
-    return disk_check(dir->env, fs_sync_directory(task, path), "sync", path);
+    const char *path = dir->public.volume.path;
+    return volume_check(&dir->public.volume, fs_sync_directory(task, path), "sync", path);
 }
 
 static bool store_make_directory(struct task *task, struct store *store) {
     struct io_op op = {.kind = IO_MAKE_DIRECTORY, .path.name = store->directory};
-    return store_check(store, task_await(task, op).status, "create", store->directory);
+    return volume_check_write(store->volume, task_await(task, op).status, store->directory);
+}
+
+/* Frees the store if it gives NULL. */
+static struct log *directory_create(struct task *task, struct directory *dir, struct store *store,
+                                    struct uuid topic_id) {
+    assert(log_dir_find(&dir->public, store->log.topic, store->log.partition) == NULL);
+    /* The checkpoints go by name, and must not lend this log the offsets of a namesake. */
+    bool has_directory = !store->volume->is_offline &&
+                         checkpoints_await(task, &dir->checkpoints, dir->departure_ticket) &&
+                         store_make_directory(task, store);
+    if (has_directory && store_save_topic_id(task, store, topic_id) &&
+        store_recover(task, store, (struct recovery_hints){0}) && directory_sync(task, dir)) {
+        directory_add(dir, &store->log);
+        return &store->log;
+    }
+    if (has_directory && !store->volume->is_offline)
+        store_check(store, fs_remove_directory(task, store->directory), "remove", store->directory);
+    store_free(task, store);
+    return NULL;
 }
 
 struct log *log_dir_create(struct task *task, struct log_dir *dir, const char *topic,
                            int32_t partition, struct uuid topic_id,
                            const struct topic_config *config) {
     struct directory *own = directory_of(dir);
-    assert(log_dir_find(dir, topic, partition) == NULL);
-    struct store *store = directory_new_store(task, own, bytes_of_string(topic), partition, config);
-
-    /* The checkpoints go by name, and must not lend this log the offsets of a namesake. */
-    if (checkpoints_await(task, &own->checkpoints, own->departure_ticket) &&
-        store_make_directory(task, store) && store_save_topic_id(task, store, topic_id) &&
-        store_recover(task, store, (struct recovery_hints){0}) && directory_sync(task, own)) {
-        directory_add(own, &store->log);
-        return &store->log;
-    }
-    store_free(task, store);
-    return NULL;
+    return directory_create(
+        task, own, directory_new_store(task, own, bytes_of_string(topic), partition, config),
+        topic_id);
 }
 
 /* As Kafka names them: "topic-N.<32 hex digits>-delete", with the topic cut to fit. */
-static struct path directory_retired_path(struct directory *dir, const struct log *log,
-                                          const char *suffix) {
+static struct path directory_tagged_path(struct directory *dir, const struct log *log,
+                                         const char *suffix) {
     struct uuid id = uuid_random(dir->env);
     struct path tail = path_format("-%" PRId32 ".%016" PRIx64 "%016" PRIx64 "%s", log->partition,
                                    load_u64(id.bytes), load_u64(id.bytes + 8), suffix);
     int room = FILE_NAME_MAX - (int)strlen(tail.text);
-    return path_format("%s/%.*s%s", dir->config->log_dir, room, log->topic, tail.text);
+    return path_format("%s/%.*s%s", dir->public.volume.path, room, log->topic, tail.text);
+}
+
+bool log_dir_can_name_future(struct bytes topic, int32_t partition) {
+    return topic.size + strlen(partition_name("", partition).text) + FUTURE_TAG_SIZE <=
+           FILE_NAME_MAX;
+}
+
+struct log *log_dir_create_future(struct task *task, struct log_dir *dir,
+                                  const struct log *source) {
+    struct directory *own = directory_of(dir);
+    struct store *store = directory_new_store(task, own, bytes_of_string(source->topic),
+                                              source->partition, &source->config);
+    store->log.is_future = true;
+    store_rename_in_memory(store, directory_tagged_path(own, source, "-future").text);
+    return directory_create(task, own, store, source->topic_id);
+}
+
+static bool directory_rename(struct task *task, struct directory *dir, const char *source,
+                             const char *target) {
+    if (dir->public.volume.is_offline) return false;
+    enum status status;
+    do status = fs_rename(task, source, target);
+    while (fs_await_space(task, status, target));
+    return volume_check(&dir->public.volume, status, "rename", source) && directory_sync(task, dir);
+}
+
+bool log_dir_promote(struct task *task, struct log *future) {
+    struct directory *dir = directory_of(log_dir_of(future));
+    struct store *store = store_of(future);
+    struct path target = path_format("%s/%s", dir->public.volume.path,
+                                     partition_name(future->topic, future->partition).text);
+    log_flush(task, future);
+    if (store->failed || !checkpoints_save(task, &dir->checkpoints)) return false;
+    task_lock(task, &store->files_lock);
+    future->is_future = !directory_rename(task, dir, store->directory, target.text);
+    if (!future->is_future) store_rename_in_memory(store, target.text);
+    task_unlock(&store->files_lock);
+    return !future->is_future;
 }
 
 static bool directory_retire(struct task *task, struct directory *dir, struct log *log,
@@ -164,19 +270,18 @@ static bool directory_retire(struct task *task, struct directory *dir, struct lo
     list_remove(&log->link);
     dir->departure_ticket = checkpoints_request(&dir->checkpoints);
     store_free(task, store_of(log));
-    return disk_check(dir->env, fs_rename(task, source.text, target), "rename", source.text) &&
-           directory_sync(task, dir);
+    return directory_rename(task, dir, source.text, target);
 }
 
 void log_dir_delete(struct task *task, struct log_dir *dir, struct log *log) {
     struct directory *own = directory_of(dir);
-    struct path target = directory_retired_path(own, log, "-delete");
+    struct path target = directory_tagged_path(own, log, "-delete");
     if (directory_retire(task, own, log, target.text)) directory_doom(own, target.text);
 }
 
 void log_dir_set_aside(struct task *task, struct log_dir *dir, struct log *log) {
     struct directory *own = directory_of(dir);
-    struct path target = directory_retired_path(own, log, "-stray");
+    struct path target = directory_tagged_path(own, log, "-stray");
     log_warn(own->env,
              "%s is no replica of this broker's; keeping it as %s. Delete that once you are sure "
              "that its records are not needed.",
@@ -199,7 +304,7 @@ struct opening {
     struct directory *dir;
     const struct task *owner;
     struct marker marker;
-    struct map hints;
+    struct map hints, names;
     struct io_listing *listing;
     size_t next;
     bool abandoned;
@@ -212,6 +317,8 @@ static void opening_load_log(struct task *task, struct opening *opening, const c
     struct recovery_hints hints = known != NULL ? *known : (struct recovery_hints){0};
     memory_free(dir->env, known);
     hints.clean = opening->marker.present;
+    store->checkpointed_max = MAX(MAX(hints.recovery_point, hints.high_watermark),
+                                  MAX(hints.start_offset, hints.clean_end));
     if (!store_load_topic_id(task, store) || !store_recover(task, store, hints)) {
         opening->abandoned = true;
         store_free(task, store);
@@ -219,7 +326,8 @@ static void opening_load_log(struct task *task, struct opening *opening, const c
     }
     struct log *log = &store->log;
     directory_add(dir, log);
-    if (log->assigned_end < hints.high_watermark) dir->public.previous_broker_epoch = -1;
+    if (log->assigned_end < hints.high_watermark && !log->is_future)
+        dir->public.previous_broker_epoch = -1;
     if (!uuid_is_zero(log->topic_id)) return;
     if (log->assigned_end == 0) {
         log_dir_delete(task, &dir->public, log); /* Its creation was cut short. */
@@ -228,11 +336,17 @@ static void opening_load_log(struct task *task, struct opening *opening, const c
     }
 }
 
+/* False if another of the directory's logs has that name. */
+static bool opening_claim(struct opening *opening, const char *name) {
+    return map_put(&opening->names, bytes_of_string(name), opening) == NULL;
+}
+
 static void opening_visit(struct task *task, struct opening *opening, const char *name) {
     struct directory *dir = opening->dir;
-    struct path path = path_format("%s/%s", dir->config->log_dir, name);
+    struct path path = path_format("%s/%s", dir->public.volume.path, name);
     struct bytes topic;
     int32_t partition;
+    struct path plain;
     if (strcmp(name, METADATA_LOG_NAME) == 0 || has_suffix(name, "-stray")) return;
     if (has_suffix(name, "-delete")) {
         directory_doom(dir, path.text);
@@ -240,6 +354,17 @@ static void opening_visit(struct task *task, struct opening *opening, const char
         opening_load_log(
             task, opening, name,
             directory_new_store(task, dir, topic, partition, &dir->config->topic_defaults));
+    } else if (future_name_parse(name, &plain) &&
+               partition_name_parse(plain.text, &topic, &partition)) {
+        if (!opening_claim(opening, plain.text)) {
+            directory_doom(dir, path.text);
+            return;
+        }
+        struct store *store =
+            directory_new_store(task, dir, topic, partition, &dir->config->topic_defaults);
+        store->log.is_future = true;
+        store_rename_in_memory(store, path.text);
+        opening_load_log(task, opening, plain.text, store);
     } else {
         log_warn(dir->env, "Ignoring %s, which is not the directory of a partition.", path.text);
     }
@@ -260,12 +385,14 @@ static void opening_work(struct task *task, void *argument) {
 
 static bool opening_run(struct task *task, struct opening *opening) {
     struct directory *dir = opening->dir;
-    const char *path = dir->config->log_dir;
-    if (!marker_take(task, path, &opening->marker) ||
+    const char *path = dir->public.volume.path;
+    if (!marker_take(task, &dir->public.volume, &opening->marker) ||
         !checkpoints_load(task, &dir->checkpoints, &opening->hints) ||
-        !disk_check(dir->env, fs_list(task, path, &opening->listing), "list", path))
+        !volume_check(&dir->public.volume, fs_list(task, path, &opening->listing), "list", path))
         return false;
     dir->public.previous_broker_epoch = opening->marker.broker_epoch;
+    for (size_t i = 0; i < opening->listing->count; i++)
+        opening_claim(opening, opening->listing->entries[i].name);
     run_workers(task, opening->listing->count, opening_work, opening);
     if (opening->abandoned) return false;
 
@@ -278,42 +405,58 @@ static bool opening_run(struct task *task, struct opening *opening) {
     if (dir->public.logs.count > 0)
         log_info(dir->env, "%s %zu logs in %s", opening->marker.present ? "Loaded" : "Recovered",
                  dir->public.logs.count, path);
-    /* Before any append, since a watermark may have outlived the records below it. */
-    return checkpoints_save(task, &dir->checkpoints);
+    /* Before any append, since a watermark may have outlived the records below it. A full disk
+     * takes no appends until this has been made up for. */
+    dir->departure_ticket = checkpoints_request(&dir->checkpoints);
+    checkpoints_await(task, &dir->checkpoints, dir->departure_ticket);
+    volume_look(task, &dir->public.volume, dir->config->klamm_disk_reserve_bytes);
+    return !dir->public.volume.is_offline;
 }
 
-static void directory_free(struct task *task, struct directory *dir) {
+static void directory_unload(struct task *task, struct directory *dir) {
     task_group_stop(task, &dir->chores);
-    LIST_FOR_EACH (struct log, log, &dir->public.logs, link) store_free(task, store_of(log));
-    FOR_EACH (path, dir->doomed) memory_free(dir->env, *path);
-    ARRAY_FREE(dir->env, dir->doomed);
+    while (dir->public.logs.count > 0)
+        store_free(task, store_of(LIST_POP(&dir->public.logs, struct log, link)));
     map_free(&dir->by_name);
-    checkpoints_free(&dir->checkpoints);
-    memory_free(dir->env, dir);
 }
 
-struct log_dir *log_dir_open(struct task *task, const struct config *config) {
-    struct env *env = task->env;
+struct log_dir *log_dir_make(struct env *env, const struct config *config, const char *path) {
     struct directory *dir = MEMORY_NEW(env, struct directory);
     *dir = (struct directory){
+        .public = {.volume = {env, path, directory_on_failure}, .previous_broker_epoch = -1},
         .env = env,
         .config = config,
         .by_name.env = env,
         .cache.count_max = (size_t)config->klamm_open_files_max,
-        .checkpoints = {.env = env, .directory = config->log_dir, .logs = &dir->public.logs},
+        .checkpoints = {.env = env, .volume = &dir->public.volume, .logs = &dir->public.logs},
     };
-    struct opening opening = {.dir = dir, .owner = task, .hints.env = env};
-    bool opened = opening_run(task, &opening);
+    return &dir->public;
+}
+
+void log_dir_load(struct task *task, struct log_dir *dir, const struct task *owner) {
+    struct env *env = task->env;
+    struct directory *own = directory_of(dir);
+    struct opening opening = {.dir = own, .owner = owner, .hints.env = env, .names.env = env};
+    dir->is_loaded = opening_run(task, &opening);
     MAP_FOR_EACH (struct recovery_hints, hints, &opening.hints) memory_free(env, hints);
     map_free(&opening.hints);
+    map_free(&opening.names);
     memory_free(env, opening.listing);
-    if (!opened) {
-        directory_free(task, dir);
-        return NULL;
+    if (!dir->is_loaded) {
+        directory_unload(task, own);
+        return;
     }
-    task_spawn(env, &dir->chores, directory_checkpoint, dir);
-    task_spawn(env, &dir->chores, directory_expire_producers, dir);
-    return &dir->public;
+    task_spawn(env, &own->chores, directory_checkpoint, own);
+    task_spawn(env, &own->chores, directory_expire_producers, own);
+    task_spawn(env, &own->chores, directory_watch_space, own);
+}
+
+struct log_dir *log_dir_open(struct task *task, const struct config *config) {
+    struct log_dir *dir = log_dir_make(task->env, config, config->log_dir);
+    log_dir_load(task, dir, task);
+    if (dir->is_loaded) return dir;
+    log_dir_close(task, dir, -1);
+    return NULL;
 }
 
 struct closing {
@@ -337,8 +480,20 @@ void log_dir_close(struct task *task, struct log_dir *dir, int64_t broker_epoch)
     task_group_stop(task, &own->chores);
     struct closing closing = {.next = dir->logs.first};
     run_workers(task, dir->logs.count, closing_work, &closing);
-    if (!closing.failed && checkpoints_save(task, &own->checkpoints))
-        marker_write(task, own->config->log_dir,
-                     broker_epoch >= 0 ? broker_epoch : dir->previous_broker_epoch);
-    directory_free(task, own);
+    bool is_marked = dir->is_loaded && !closing.failed &&
+                     checkpoints_save(task, &own->checkpoints) &&
+                     marker_write(task, &dir->volume,
+                                  broker_epoch >= 0 ? broker_epoch : dir->previous_broker_epoch);
+    if (!is_marked && dir->is_loaded && !dir->volume.is_offline) {
+        PROBE(own->env, "clean-stop-unmarked");
+        log_warn(own->env,
+                 "%s has no room to note a clean stop. Its records are synced, and the next start "
+                 "will check them.",
+                 dir->volume.path);
+    }
+    directory_unload(task, own);
+    FOR_EACH (path, own->doomed) memory_free(own->env, *path);
+    ARRAY_FREE(own->env, own->doomed);
+    checkpoints_free(&own->checkpoints);
+    memory_free(own->env, own);
 }

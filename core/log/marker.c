@@ -17,7 +17,8 @@ static int64_t marker_decode(struct bytes text) {
     return lines.failed ? -1 : epoch;
 }
 
-bool marker_take(struct task *task, const char *directory, struct marker *marker) {
+bool marker_take(struct task *task, struct volume *volume, struct marker *marker) {
+    const char *directory = volume->path;
     struct path path = path_format("%s/" MARKER_FILE, directory);
     struct writer text = {.env = task->env};
     enum status status = fs_read_file(task, path.text, MARKER_SIZE_MAX, &text);
@@ -29,13 +30,13 @@ bool marker_take(struct task *task, const char *directory, struct marker *marker
     /* Even if there is none: a process that crashed may have left that, or a rename, unsynced. */
     if (status == STATUS_OK || status == STATUS_NOT_FOUND)
         status = fs_sync_directory(task, directory);
-    return disk_check(task->env, status, "read and remove", path.text);
+    return volume_check(volume, status, "read and remove", path.text);
 }
 
-bool marker_write(struct task *task, const char *directory, int64_t broker_epoch) {
+bool marker_write(struct task *task, struct volume *volume, int64_t broker_epoch) {
     struct writer text = {.env = task->env};
     write_text(&text, "{\"version\":0,\"brokerEpoch\":%" PRId64 "}", broker_epoch);
-    enum status status = fs_replace_file(task, directory, MARKER_FILE, writer_bytes(&text));
+    enum status status = fs_replace_file(task, volume->path, MARKER_FILE, writer_bytes(&text));
     writer_free(&text);
-    return disk_check(task->env, status, "write " MARKER_FILE " in", directory);
+    return volume_check_write(volume, status, path_format("%s/" MARKER_FILE, volume->path).text);
 }

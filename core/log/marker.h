@@ -1,8 +1,9 @@
 /* marker.h: the file whose presence says that a log directory was closed cleanly, and under which
- * broker epoch. Both functions are durable on return, and give false if they stopped the node. */
+ * broker epoch. Both functions are durable on return, and give false if the disk has
+ * failed or is full. */
 #pragma once
 
-#include "base/task.h"
+#include "log/volume.h"
 
 struct marker {
     bool present;
@@ -10,5 +11,5 @@ struct marker {
 };
 
 /* Reads and removes it. This comes before any log is touched (KAFKA-10471). */
-bool marker_take(struct task *task, const char *directory, struct marker *marker);
-bool marker_write(struct task *task, const char *directory, int64_t broker_epoch);
+bool marker_take(struct task *task, struct volume *volume, struct marker *marker);
+bool marker_write(struct task *task, struct volume *volume, int64_t broker_epoch);

@@ -24,12 +24,50 @@ static void queue_release(struct store *store, size_t count) {
     ARRAY_REMOVE(store->queue, 0, count);
 }
 
+void queue_discard(struct store *store) {
+    queue_release(store, store->queue.count);
+}
+
+static void queue_on_post(struct io_op *op, struct io_result result) {
+    (void)result;
+    queue_start_write(CONTAINER_OF(op, struct store, write_op));
+}
+
+static void queue_on_space_timer(struct timer *timer) {
+    struct store *store = CONTAINER_OF(timer, struct store, space_timer);
+    env_post(store->env, &store->write_op, queue_on_post);
+}
+
+/* True if the write or the open has worked. Whatever a failed write left in the file lies beyond
+ * written_size, where a rewind cuts it off or the next try covers it. */
+static bool queue_check(struct store *store, enum status status, const char *action) {
+    const char *path = store->queue.items[0].segment->path;
+    bool may_go_on = store->volume != NULL || !store->env->is_stopping;
+    if (status == STATUS_OK && store->volume == NULL)
+        store->lacks_space = store->is_starved = false;
+    if (store->stopping || status != STATUS_OK) signal_raise(&store->progressed);
+    if (status != STATUS_NO_SPACE || !may_go_on) return store_check(store, status, action, path);
+
+    store->writing_count = 0;
+    if (store->stopping || store->failed) return false;
+    store->lacks_space = true;
+    if (store->volume != NULL) {
+        volume_starve(store->volume, store->queue.items[0].bytes.size);
+        task_spawn(store->env, &store->rewinder, store_rewind, store);
+    } else {
+        PROBE(store->env, "metadata-log-waits-for-space");
+        fs_warn_of_wait(store->env, path);
+        timer_start(store->env, &store->space_timer, FS_SPACE_RETRY_MS, queue_on_space_timer);
+    }
+    return false;
+}
+
 static void queue_on_write(struct io_op *op, struct io_result result) {
     struct store *store = CONTAINER_OF(op, struct store, write_op);
     struct segment *segment = store->queue.items[0].segment;
     if (store->gathered != NULL) memory_free(store->env, store->gathered);
     store->gathered = NULL;
-    if (!store_check(store, result.status, "write", segment->path)) return;
+    if (!queue_check(store, result.status, "write")) return;
 
     for (size_t i = 0; i < op->write.count; i++)
         segment->written_size += (uint32_t)op->write.parts[i].size;
@@ -43,14 +81,8 @@ static void queue_on_write(struct io_op *op, struct io_result result) {
 static void queue_on_open(struct io_op *op, struct io_result result) {
     struct store *store = CONTAINER_OF(op, struct store, write_op);
     struct segment *segment = store->queue.items[0].segment;
-    if (!store_check(store, result.status, "open", segment->path)) return;
-    segment_adopt_file(segment, result.handle);
-    queue_start_write(store);
-}
-
-static void queue_on_post(struct io_op *op, struct io_result result) {
-    (void)result;
-    queue_start_write(CONTAINER_OF(op, struct store, write_op));
+    if (result.status == STATUS_OK) segment_adopt_file(segment, result.handle);
+    if (queue_check(store, result.status, "open")) queue_start_write(store);
 }
 
 /* When more small batches wait than one write has parts, copying them beats making more writes. */
@@ -84,7 +116,7 @@ static size_t queue_fill_parts(struct store *store) {
 
 static void queue_start_write(struct store *store) {
     if (store->stopping) signal_raise(&store->progressed);
-    if (store->stopping || store->queue.count == 0) return;
+    if (store->stopping || store->failed || store->queue.count == 0) return;
     struct segment *segment = store->queue.items[0].segment;
     struct io_op *op = &store->write_op;
     segment_hold_for_writing(segment, true);
@@ -129,6 +161,7 @@ static void queue_on_sync(struct io_op *op, struct io_result result) {
     }
     /* The kernel may have dropped the pages, and a second sync would not say so. */
     const char *path = op->kind == IO_SYNC ? segment->path : store->directory;
+    if (store->stopping) signal_raise(&store->progressed);
     if (!store_check(store, result.status, "sync", path)) return;
 
     if (op->kind == IO_SYNC) {
@@ -144,9 +177,10 @@ static void queue_on_sync(struct io_op *op, struct io_result result) {
 static void queue_start_sync(struct store *store) {
     const struct log *log = &store->log;
     struct io_op *op = &store->sync_op;
-    if (store->stopping || op->pending || store->sync_wanted <= log->synced_end) return;
+    int64_t wanted = store->lacks_space ? log->written_end : store->sync_wanted;
+    if (store->stopping || store->failed || op->pending || wanted <= log->synced_end) return;
     const struct segment *segment = store_segment(store, log->synced_end);
-    if (log->written_end < MIN(store->sync_wanted, segment->end_offset)) return;
+    if (log->written_end < MIN(wanted, segment->end_offset)) return;
 
     op->lane = store->lane;
     op->done = queue_on_sync;
@@ -190,7 +224,9 @@ void queue_stop(struct task *task, struct store *store) {
     store->stopping = true;
     store->log.on_progress = NULL;
     timer_stop(&store->flush_timer);
-    while (!store->failed && (store->write_op.pending || store->sync_op.pending))
+    timer_stop(&store->space_timer);
+    signal_raise(&store->progressed);
+    while (store->write_op.pending || store->sync_op.pending)
         signal_wait_surely(task, &store->progressed);
     queue_release(store, store->queue.count);
     ARRAY_FREE(store->env, store->queue);

@@ -46,7 +46,7 @@ bool log_read_recent(struct log *log, struct log_read *read) {
     struct store *store = store_of(log);
     int64_t end = read_begin(log, read);
     if (end == read->offset) return true;
-    if (BUGGIFY(store->env, "log-read-by-index")) return false;
+    if (store->failed || BUGGIFY(store->env, "log-read-by-index")) return false;
     return read_from_recent(store_segment(store, read->offset), read, end);
 }
 
@@ -132,6 +132,10 @@ enum status log_read(struct task *task, struct log *log, struct log_read *read) 
     enum status status = STATUS_OK;
     int64_t offset = read->offset;
     for (bool in_gap = true; in_gap && !log_read_recent(log, read);) {
+        if (store->failed) {
+            task_yield(task); /* A node that has halted runs no further than this. */
+            return STATUS_IO_ERROR;
+        }
         int64_t end = read_begin(log, read);
         struct scan scan =
             scan_begin(task, store, store_segment(store, read->offset), SCAN_WINDOW_SMALL);

@@ -10,7 +10,8 @@ static bool segment_is_ready(const struct store *store, const struct segment *se
 }
 
 static bool seal_is_due(const struct store *store) {
-    return !store->failed && segment_is_ready(store, store_segment(store, store->sealed_end));
+    return !store->failed && !store->is_starved &&
+           segment_is_ready(store, store_segment(store, store->sealed_end));
 }
 
 static void seal_finish(struct store *store, size_t number) {
@@ -60,8 +61,7 @@ void seal_soon(struct store *store) {
 
 bool seal_below(struct task *task, struct store *store, int64_t offset) {
     assert(store->files_lock.held);
-    while (store->sealed_end < offset && seal_is_due(store))
-        if (!seal_round(task, store)) return false;
+    while (store->sealed_end < offset && seal_is_due(store)) seal_round(task, store);
     return !store->failed;
 }
 
@@ -85,7 +85,9 @@ static bool seal_active(struct task *task, struct store *store) {
 bool seal_for_close(struct task *task, struct store *store) {
     log_flush(task, &store->log);
     task_lock(task, &store->files_lock);
-    bool sealed = seal_below(task, store, INT64_MAX) && seal_active(task, store);
+    store->is_starved = false;
+    bool sealed =
+        seal_below(task, store, INT64_MAX) && !store->is_starved && seal_active(task, store);
     task_unlock(&store->files_lock);
     return sealed;
 }

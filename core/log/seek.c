@@ -192,7 +192,9 @@ enum status scan_save_index(struct scan *scan) {
     task_lock(scan->task, &store->files_lock);
     enum status status = STATUS_CANCELLED;
     if (scan->generation == store->generation)
-        status = store_save_index(scan->task, store, scan->segment) ? STATUS_OK : STATUS_IO_ERROR;
+        status = store_save_index(scan->task, store, scan->segment) || !store->failed
+                     ? STATUS_OK
+                     : STATUS_IO_ERROR;
     task_unlock(&store->files_lock);
     return status;
 }

@@ -1,5 +1,6 @@
 /* start.c: raises a log's start offset, and removes the segments that fall below it. The checkpoint
- * is durable before any file goes, and files go oldest first, so that a crash leaves no hole. */
+ * is durable before any file goes, if there is space for it, and files go oldest first, so that a
+ * crash leaves no hole. */
 #include "base/probe.h"
 #include "log/checkpoints.h"
 
@@ -11,6 +12,7 @@ static bool store_ensure_active_file(struct task *task, struct store *store) {
     io_handle file;
     enum status status = fs_open(task, active->path, IO_OPEN_WRITE | IO_OPEN_CREATE, &file, NULL);
     fs_close(store->env, &file);
+    if (status == STATUS_NO_SPACE) return true; /* Then the last sealed segment stays. */
     if (!store_check(store, status, "create", active->path) || !store_sync_directory(task, store))
         return false;
     active->name_is_durable = true;
@@ -37,14 +39,14 @@ static void store_remove_head(struct task *task, struct store *store) {
     store_prune_snapshots(task, store, first, INT64_MAX);
 }
 
+/* A full disk leaves synced_start where it is, and is no failure. */
 static bool store_save_start(struct task *task, struct store *store) {
     struct log *log = &store->log;
     if (log->synced_start == log->start_offset) return true;
-    if (store->checkpoints != NULL && !BUG(store->env, "start-offset-not-saved") &&
-        !checkpoints_save(task, store->checkpoints))
-        return false;
-    log->synced_start = log->start_offset;
-    return true;
+    if (store->checkpoints == NULL || BUG(store->env, "start-offset-not-saved") ||
+        checkpoints_save(task, store->checkpoints))
+        log->synced_start = log->start_offset;
+    return !store->failed;
 }
 
 static void store_trim(struct task *task, struct store *store) {
@@ -57,6 +59,8 @@ static void store_trim(struct task *task, struct store *store) {
     if (seal_below(task, store, log->start_offset) && store_save_start(task, store) &&
         store_ensure_active_file(task, store) && !store->is_being_cleaned)
         store_remove_head(task, store);
+    /* On a full disk the files have gone first, which may have made room for the checkpoint. */
+    if (!store->failed) store_save_start(task, store);
     task_unlock(&store->files_lock);
 }
 

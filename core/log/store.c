@@ -23,6 +23,7 @@ void store_free(struct task *task, struct store *store) {
     struct env *env = store->env;
     task_group_stop(task, &store->trimmer);
     queue_stop(task, store);
+    task_group_stop(task, &store->rewinder);
     task_group_stop(task, &store->sealer);
     FOR_EACH (segment, store->segments) segment_drop(*segment);
     ARRAY_FREE(env, store->segments);
@@ -86,6 +87,19 @@ void store_set_end(struct store *store, int64_t end_offset) {
     store->truncations++;
 }
 
+bool log_is_full(const struct log *log) {
+    const struct store *store = store_of(log);
+    return store->lacks_space || (store->volume != NULL && store->volume->is_full);
+}
+
+bool log_has_failed(const struct log *log) {
+    return store_of(log)->failed;
+}
+
+bool log_check(struct log *log, enum status status, const char *action) {
+    return store_check(store_of(log), status, action, store_of(log)->directory);
+}
+
 uint64_t log_size(const struct log *log) {
     uint64_t size = 0;
     FOR_EACH (segment, store_of(log)->segments) size += (*segment)->size;
@@ -120,7 +134,9 @@ int32_t log_epoch_at(const struct log *log, int64_t offset) {
 }
 
 static bool store_claim_directory(struct task *task, struct store *store, struct uuid topic_id) {
-    enum status status = fs_make_directories(task, store->directory);
+    enum status status;
+    do status = fs_make_directories(task, store->directory);
+    while (fs_await_space(task, status, store->directory));
     if (!store_check(store, status, "create", store->directory)) return false;
     if (!store_load_topic_id(task, store)) return false;
     if (uuid_is_zero(store->log.topic_id)) return store_save_topic_id(task, store, topic_id);

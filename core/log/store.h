@@ -11,13 +11,15 @@
  *    rebuilds the rest from the segments, up to the first bad batch or gap between segments.
  *  - Compaction leaves no such gap: a segment's last batch ends where the next segment starts.
  *
- * A function here that gives false has already stopped the node. */
+ * A function here that gives false has set `failed` and dealt with the error, unless it was writing
+ * a file that can wait and found the disk full. Then it has set `is_starved`. */
 #pragma once
 
 #include "base/fs.h"
 #include "log/epochs.h"
 #include "log/producers.h"
 #include "log/segment.h"
+#include "log/volume.h"
 
 #define EPOCHS_FILE "leader-epoch-checkpoint"
 #define RECOVERY_POINTS_FILE "recovery-point-offset-checkpoint"
@@ -41,7 +43,9 @@ struct store {
     char *directory;
     struct segment_cache *cache;
     struct segment_cache own_cache; /* Of a log on its own. */
+    struct volume *volume;          /* NULL for a log on its own. */
     bool failed, stopping;
+    bool is_starved; /* Sealing waits for space. */
 
     struct segments segments; /* Never empty once open. */
     uint64_t generation;      /* Rises when batches are removed, so that readers can tell. */
@@ -59,8 +63,13 @@ struct store {
     size_t writing_count; /* The head of the queue that the write covers. */
     uint8_t *gathered;
     int64_t sync_wanted, syncing_end;
-    struct timer flush_timer;
+    struct timer flush_timer, space_timer;
     struct signal progressed;
+    bool lacks_space; /* A write has failed, and the queue is being taken back or kept waiting. */
+    struct task_group rewinder;
+
+    /* copy.c. Of the source of a future log, when it was last looked at. */
+    uint64_t source_truncations;
 
     /* seal.c */
     int64_t sealed_end; /* The base offset of the first segment that is not sealed. */
@@ -128,8 +137,9 @@ void store_set_end(struct store *store, int64_t end_offset);
 
 /* files.c */
 
-/* True for STATUS_OK. Anything else stops the node with "cannot `action` `path`". */
-bool disk_check(struct env *env, enum status status, const char *action, const char *path);
+/* Ends every wait and revokes every range. Saying why is left to the caller. */
+void store_fail(struct store *store);
+/* True for STATUS_OK. Anything else goes to volume_check, or without a volume to disk_check. */
 bool store_check(struct store *store, enum status status, const char *action, const char *path);
 /* Stops the node, because the batches of the segment break off at that byte and offset. */
 void store_report_damage(struct store *store, const char *path, uint64_t position, int64_t offset);
@@ -180,11 +190,20 @@ void queue_push(struct store *store, struct buffer *buffer, struct bytes bytes);
 void queue_advance(struct store *store);
 void queue_stop(struct task *task, struct store *store);
 
+/* Drops the queue, none of which has been written. */
+void queue_discard(struct store *store);
+
+/* truncate.c */
+
+/* The task that takes back the appends of a store that lacks space. */
+void store_rewind(struct task *task, void *argument);
+
 /* seal.c */
 
 /* Starts the sealer if a segment is ready for it. */
 void seal_soon(struct store *store);
-/* With files_lock held: seals the rolled and synced segments that start below `offset`. */
+/* With files_lock held: seals the rolled and synced segments that start below `offset`, as far as
+ * there is space. False only if the log has failed. */
 bool seal_below(struct task *task, struct store *store, int64_t offset);
 /* Flushes, and saves all that the next start needs in order to skip recovery. */
 bool seal_for_close(struct task *task, struct store *store);

@@ -59,7 +59,8 @@ bool swap_commit(struct task *task, struct store *store, struct segment *cleaned
     }
     ARRAY_FREE(store->env, old);
     return removed && swap_remove_snapshots(task, store, cleaned) &&
-           store_sync_directory(task, store) && store_save_index(task, store, cleaned) &&
+           store_sync_directory(task, store) &&
+           (store_save_index(task, store, cleaned) || !store->failed) &&
            swap_rename(task, store, cleaned->base_offset, ".log.swap", ".log");
 }
 

@@ -17,7 +17,11 @@ static bool store_settle(struct task *task, struct store *store) {
 static bool store_lower_checkpoints(struct task *task, struct store *store, int64_t offset) {
     if (store->checkpointed_max <= offset) return true;
     PROBE(store->env, "log-checkpoint-lowered");
-    if (!checkpoints_save(task, store->checkpoints)) return false;
+    while (!checkpoints_save(task, store->checkpoints)) {
+        enum status status = store->volume->is_offline ? STATUS_IO_ERROR : STATUS_NO_SPACE;
+        if (!fs_await_space(task, status, store->volume->path))
+            return store_check(store, status, "write the checkpoints in", store->volume->path);
+    }
     store->checkpointed_max = offset;
     return true;
 }
@@ -43,8 +47,8 @@ static void store_reset(struct task *task, struct store *store, int64_t start_of
     store->resetting = true;
     bool ready = store_lower_checkpoints(task, store, 0) &&
                  store_prune_snapshots(task, store, 0, -1) && store_sync_directory(task, store);
-    if (store_remove_segments(task, store, &removed) && ready && store_save_epochs(task, store))
-        store_create_active_file(task, store);
+    if (store_remove_segments(task, store, &removed) && ready) store_save_epochs(task, store);
+    if (!store->failed) store_create_active_file(task, store);
     store->resetting = false;
     store->log.synced_start = start_offset;
 }
@@ -74,6 +78,9 @@ static bool cut_prepare(struct task *task, struct store *store, int64_t end_offs
         index_unload(store->env, &cut->index);
         cut->index = index_make(segment->base_offset);
         replay.end_offset = MIN(end_offset, segment->end_offset);
+        cut->size = 0;
+        cut->end_offset = segment->base_offset;
+        if (!segment->exists) continue;
         struct scan scan = scan_begin(task, store, segment, SCAN_WINDOW_LARGE);
         enum status status = scan_replay(&scan, &replay);
         if (status == STATUS_OK && scan.offset < replay.end_offset &&
@@ -95,12 +102,14 @@ static struct segments cut_apply(struct store *store, const struct cut *cut) {
     active->size = active->written_size = cut->size;
     active->end_offset = cut->end_offset;
     active->sealed = false;
+    writer_free(&active->snapshot);
     memset(active->bookmarks, 0, sizeof active->bookmarks);
     segment_revoke_ranges(active, cut->size);
     segment_unpin(active);
 
     struct segments removed = store_revoke_from(store, cut->number + 1);
-    store->sealed_end = store_active(store)->base_offset;
+    store->sealed_end = MIN(store->sealed_end, store_active(store)->base_offset);
+    queue_discard(store);
     store_set_end(store, cut->end_offset);
     producers_free(store->producers);
     store->producers = cut->producers;
@@ -123,8 +132,26 @@ static void store_cut(struct task *task, struct store *store, int64_t end_offset
     log_info(store->env, "%s: truncating from offset %" PRId64 " to %" PRId64, store->directory,
              store->log.assigned_end, cut.end_offset);
     struct segments removed = cut_apply(store, &cut);
-    if (!store_lower_checkpoints(task, store, cut.end_offset)) store->failed = true;
+    store_lower_checkpoints(task, store, cut.end_offset);
     if (store_cut_files(task, store, cut.snapshot_offset, &removed)) store_save_epochs(task, store);
+}
+
+/* Nobody has seen the offsets that go, so a leader may give them out again in the same epoch. */
+void store_rewind(struct task *task, void *argument) {
+    struct store *store = argument;
+    struct log *log = &store->log;
+    PROBE(store->env, "log-appends-taken-back");
+    queue_advance(store);
+    while (!store->failed && !store->stopping &&
+           (log->synced_end < log->written_end || store->sync_op.pending))
+        signal_wait_surely(task, &store->progressed);
+
+    task_lock(task, &store->files_lock);
+    if (!store->failed && !store->stopping) store_cut(task, store, log->written_end);
+    task_unlock(&store->files_lock);
+    if (log->on_progress != NULL && !store->failed) log->on_progress(log->owner);
+    store->lacks_space = false;
+    signal_raise(&store->progressed);
 }
 
 void log_truncate(struct task *task, struct log *log, int64_t end_offset) {

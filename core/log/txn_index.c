@@ -138,7 +138,7 @@ static bool txn_index_load(struct task *task, struct store *store, struct segmen
     size_t count = store->outcomes.aborted.count;
     if (!txn_index_rebuild(task, store, segment, end_offset)) return false;
     return store->outcomes.aborted.count > count
-               ? txn_index_save(task, store, segment)
+               ? txn_index_save(task, store, segment) || !store->failed
                : txn_index_unlink(task, store, segment->base_offset);
 }
 

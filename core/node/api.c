@@ -64,6 +64,7 @@ const struct api apis[] = {
     {&describe_configs_api,               {.node = node_handle_describe_configs}, {.node = node_handle_describe_configs}},
     {&alter_configs_api,                  {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
                                          .fail = controller_fail_alter_configs},
+    {&alter_replica_log_dirs_api,         {.node = node_handle_alter_replica_log_dirs}},
     {&describe_log_dirs_api,              {.node = node_handle_describe_log_dirs}},
     {&create_partitions_api,              FORWARDED(create_partitions)},
     {&elect_leaders_api,                  FORWARDED(elect_leaders)},

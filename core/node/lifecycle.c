@@ -21,8 +21,9 @@ static struct broker_registration_request registration_make(struct node *node,
     request.incarnation_id = node->incarnation_id;
     request.rack = bytes_of_string(node->config->broker_rack);
     request.previous_broker_epoch =
-        node->broker_epoch >= 0 ? node->broker_epoch : node->log_dir->previous_broker_epoch;
-    *ARENA_PUSH(arena, request.log_dirs) = node->storage.directory_id;
+        node->broker_epoch >= 0 ? node->broker_epoch : log_dirs_previous_epoch(&node->log_dirs);
+    FOR_EACH (dir, node->log_dirs)
+        if (!(*dir)->volume.is_offline) *ARENA_PUSH(arena, request.log_dirs) = (*dir)->id;
     FOR_EACH (endpoint, node->advertised)
         *ARENA_PUSH(arena, request.listeners) = (struct broker_registration_request_listener){
             bytes_of_string(endpoint->name), bytes_of_string(endpoint->host), endpoint->port};
@@ -92,6 +93,11 @@ static struct broker_heartbeat_response heartbeat(struct task *task, struct node
     request.current_metadata_offset = node->applied_end_offset - 1;
     request.want_fence = node->replicas.broker_epoch != node->broker_epoch;
     request.want_shut_down = is_leaving;
+    struct uuid offline[CONFIG_LOG_DIRS_MAX];
+    request.offline_log_dirs.items = offline;
+    FOR_EACH (dir, node->log_dirs)
+        if ((*dir)->volume.is_offline && !uuid_is_zero((*dir)->id))
+            offline[request.offline_log_dirs.count++] = (*dir)->id;
 
     struct broker_heartbeat_response response = {.error_code = KAFKA_NETWORK_EXCEPTION};
     struct rpc rpc = {&broker_heartbeat_api, HEARTBEAT_VERSION, &request, timeout_ms};
@@ -140,12 +146,14 @@ static void lifecycle_keep_session(struct task *task, struct node *node,
                                    struct controller_channel *channel) {
     const struct config *config = node->config;
     int64_t due_ms = env_now_ms(node->env) + config->broker_heartbeat_interval_ms;
+    uint64_t told_changes = 0; /* A failed directory is news that cannot wait. */
     while (!task_is_cancelled(task)) {
         int64_t now_ms = env_now_ms(node->env);
-        if (!lifecycle_advance(node) && now_ms < due_ms) {
+        if (!lifecycle_advance(node) && now_ms < due_ms && told_changes == node->log_dirs.changes) {
             signal_wait(task, &node->applied, due_ms - now_ms);
             continue;
         }
+        told_changes = node->log_dirs.changes;
         struct broker_heartbeat_response response =
             heartbeat(task, node, channel, false, call_timeout_ms(config));
         if (heartbeat_was_disowned(&response)) return;

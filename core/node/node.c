@@ -36,6 +36,10 @@ static void node_on_watermark_raised(void *context, const struct partition *part
     node->hooks.watermark_raised(node->hooks.context, &view);
 }
 
+static void node_on_directories_changed(void *context) {
+    signal_raise(&((struct node *)context)->applied); /* Wakes the heartbeats. */
+}
+
 const struct image *node_image(const struct node *node) {
     return node->image;
 }
@@ -101,8 +105,10 @@ static void node_open(struct task *task, void *argument) {
         node->env->io->halt(node->env->io, 1);
         return;
     }
-    log_info(node->env, "klamm " KLAMM_VERSION " starts as node %d of cluster %s, with data in %s",
-             config->node_id, node->storage.cluster_id, config->log_dir);
+    log_info(node->env,
+             "klamm " KLAMM_VERSION " starts as node %d of cluster %s, with data in %s%s",
+             config->node_id, node->storage.cluster_id, config->log_dir,
+             config->log_dirs.count > 1 ? " and others" : "");
     FOR_EACH (listener, config->listeners)
         if (!node_listen(task, node, listener)) return;
 
@@ -120,9 +126,8 @@ static void node_open(struct task *task, void *argument) {
         if (node->hooks.ready != NULL) node->hooks.ready(node->hooks.context);
         return;
     }
-    node->replicas.log_dir = node->log_dir = log_dir_open(task, config);
-    if (node->log_dir != NULL) node->log_dir->id = node->storage.directory_id;
-    if (node->log_dir != NULL && !node->stopping)
+    if (log_dirs_open(task, config, node->storage.directory_ids, &node->log_dirs) &&
+        !node->stopping)
         task_spawn(node->env, &node->lifecycle_task, lifecycle_run, node);
 }
 
@@ -142,7 +147,7 @@ static void node_close_broker(struct task *task, struct node *node) {
     txn_coordinator_free(task, &node->transactions);
     coordinator_free(task, &node->groups);
     replicas_free(task, &node->replicas);
-    if (node->log_dir != NULL) log_dir_close(task, node->log_dir, node->broker_epoch);
+    log_dirs_close(task, &node->log_dirs, node->broker_epoch);
 }
 
 static void node_close_quorum(struct task *task, struct node *node) {
@@ -180,7 +185,7 @@ static void node_main(struct task *task, void *argument) {
 }
 
 void node_shutdown(struct node *node) {
-    node->stopping = true;
+    node->stopping = node->env->is_stopping = true;
     signal_raise(&node->stop_requested);
 }
 
@@ -213,9 +218,11 @@ struct node *node_start(struct env *env, const struct config *config,
         .env = env,
         .config = config,
         .image = node->image,
+        .log_dirs = &node->log_dirs,
         .controller = &node->link,
         .observer = {node, node_on_partition_led,
-                     hooks->watermark_raised != NULL ? node_on_watermark_raised : NULL}};
+                     hooks->watermark_raised != NULL ? node_on_watermark_raised : NULL,
+                     node_on_directories_changed}};
     node_wire_transactions(node);
     replicas_init(&node->replicas);
     group_coordinator_init(&node->groups, &node->replicas);

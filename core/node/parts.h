@@ -38,7 +38,7 @@ struct node {
     /* The broker role. */
     struct server broker_server;
     ARRAY(struct endpoint) advertised; /* With the ports that were really bound. */
-    struct log_dir *log_dir;           /* NULL until the logs are loaded. */
+    struct log_dirs log_dirs;
     struct replicas replicas;
     struct coordinator groups;
     struct txn_coordinator transactions;
@@ -76,6 +76,7 @@ void node_handle_alter_configs_as_controller(struct node *node, struct request *
 
 /* log_dirs.c */
 void node_handle_describe_log_dirs(struct node *node, struct request *request);
+void node_handle_alter_replica_log_dirs(struct node *node, struct request *request);
 
 /* topic_pages.c */
 void node_handle_describe_topic_partitions(struct node *node, struct request *request);

@@ -10,13 +10,14 @@ static const char meta_name[] = "meta.properties";
 struct directory {
     const char *path;
     bool is_formatted;
+    bool is_unreadable;
     char cluster_id[CLUSTER_ID_MAX + 1];
     struct uuid id; /* Zero in a file from before Kafka 3.7. */
 };
 
 /* The metadata log's comes first. A node that is no broker has no other. */
 struct directories {
-    struct directory items[2];
+    struct directory items[CONFIG_LOG_DIRS_MAX + 1];
     size_t count;
 };
 
@@ -35,14 +36,24 @@ static bool is_cluster_id(struct bytes id) {
     return id.size > 0 && id.size <= CLUSTER_ID_MAX;
 }
 
-static bool lock_directory(struct task *task, const char *path, io_handle *lock) {
-    if (!report(task, path, "make the directory", fs_make_directories(task, path))) return false;
+static bool report_access(struct task *task, struct directory *directory, const char *path,
+                          const char *action, enum status status) {
+    directory->is_unreadable = status != STATUS_OK;
+    return report(task, path, action, status);
+}
+
+static bool lock_directory(struct task *task, struct directory *directory, io_handle *lock) {
+    const char *path = directory->path;
+    if (!report_access(task, directory, path, "make the directory",
+                       fs_make_directories(task, path)))
+        return false;
 
     struct path file = path_format("%s/.lock", path);
     struct io_result result =
         task_await(task, (struct io_op){.kind = IO_LOCK, .path.name = file.text});
     if (result.status == STATUS_OK) *lock = result.handle;
-    if (result.status != STATUS_IN_USE) return report(task, file.text, "lock it", result.status);
+    if (result.status != STATUS_IN_USE)
+        return report_access(task, directory, file.text, "lock it", result.status);
     log_error(task->env,
               "%s is in use: another process holds the lock on %s. Stop that process, or give "
               "this node another directory in log.dirs.",
@@ -102,7 +113,8 @@ static bool read_meta(struct task *task, const struct config *config, struct dir
                   path.text, node_id, config->node_id);
         return false;
     }
-    return status == STATUS_NOT_FOUND || report(task, path.text, "read it", status);
+    return status == STATUS_NOT_FOUND ||
+           report_access(task, directory, path.text, "read it", status);
 }
 
 static bool write_meta(struct task *task, const struct config *config,
@@ -117,16 +129,22 @@ static bool write_meta(struct task *task, const struct config *config,
 }
 
 static bool claim_directories(struct task *task, const struct config *config,
-                              struct storage *storage, struct directories *directories) {
-    bool are_two = config->is_broker && strcmp(config->log_dir, config->metadata_log_dir) != 0;
-    *directories = (struct directories){
-        .items = {{.path = config->metadata_log_dir}, {.path = config->log_dir}},
-        .count = are_two ? 2 : 1,
-    };
-    for (size_t i = 0; i < directories->count; i++)
-        if (!lock_directory(task, directories->items[i].path, &storage->locks[i]) ||
-            !read_meta(task, config, &directories->items[i]))
+                              struct storage *storage, struct directories *directories,
+                              bool may_leave_out) {
+    directories->count = 0;
+    for (size_t i = 0; i <= (config->is_broker ? config->log_dirs.count : 0); i++) {
+        const char *path = i == 0 ? config->metadata_log_dir : config->log_dirs.items[i - 1];
+        if (i > 0 && strcmp(path, config->metadata_log_dir) == 0) continue;
+        struct directory *directory = &directories->items[directories->count];
+        *directory = (struct directory){.path = path};
+        if (lock_directory(task, directory, &storage->locks[i]) &&
+            read_meta(task, config, directory)) {
+            directories->count++;
+        } else if (!may_leave_out || !directory->is_unreadable || i == 0 ||
+                   config->log_dirs.count == 1) {
             return false;
+        }
+    }
     return true;
 }
 
@@ -176,7 +194,7 @@ bool storage_format(struct task *task, const struct config *config, struct bytes
     struct storage storage = {0};
     struct directories directories;
     memcpy(storage.cluster_id, cluster_id.data, cluster_id.size);
-    bool formatted = claim_directories(task, config, &storage, &directories) &&
+    bool formatted = claim_directories(task, config, &storage, &directories, false) &&
                      (ignore_formatted || check_unformatted(task, &directories)) &&
                      join_cluster(task, config, &directories, storage.cluster_id);
     storage_close(task->env, &storage);
@@ -224,6 +242,20 @@ static bool check_may_format(struct task *task, const struct config *config,
     return true;
 }
 
+static bool check_ids_differ(struct task *task, const struct directories *directories) {
+    FOR_EACH (directory, *directories) {
+        for (const struct directory *other = directories->items; other < directory; other++) {
+            if (!uuid_equal(other->id, directory->id)) continue;
+            log_error(task->env,
+                      "%s and %s have the same directory.id. If one is a copy of the other, take "
+                      "that line out of its meta.properties, and it will be given a new one.",
+                      other->path, directory->path);
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool settle_identity(struct task *task, const struct config *config,
                             struct directories *directories, struct storage *storage) {
     FOR_EACH (directory, *directories) {
@@ -239,18 +271,23 @@ static bool settle_identity(struct task *task, const struct config *config,
     if (!join_cluster(task, config, directories, storage->cluster_id)) return false;
 
     /* The process that renamed meta.properties into place may have died before it synced. */
-    FOR_EACH (directory, *directories)
-        if (!report(task, directory->path, "sync it", fs_sync_directory(task, directory->path)))
-            return false;
+    FOR_EACH (directory, *directories) {
+        if (!report(task, directory->path, "sync it", fs_sync_directory(task, directory->path))) {
+            if (directory == directories->items) return false;
+            continue;
+        }
+        for (size_t i = 0; i < config->log_dirs.count; i++)
+            if (strcmp(directory->path, config->log_dirs.items[i]) == 0)
+                storage->directory_ids[i] = directory->id;
+    }
     storage->metadata_directory_id = directories->items[0].id;
-    storage->directory_id = ARRAY_LAST(*directories).id;
-    return true;
+    return check_ids_differ(task, directories);
 }
 
 bool storage_open(struct task *task, const struct config *config, struct storage *storage) {
     *storage = (struct storage){0};
     struct directories directories;
-    if (claim_directories(task, config, storage, &directories) &&
+    if (claim_directories(task, config, storage, &directories, true) &&
         settle_identity(task, config, &directories, storage))
         return true;
     storage_close(task->env, storage);

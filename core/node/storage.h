@@ -11,9 +11,10 @@ enum { CLUSTER_ID_MAX = 255 };
 
 struct storage {
     char cluster_id[CLUSTER_ID_MAX + 1];
-    /* Of config->log_dir and config->metadata_log_dir; the same id if they are one directory. */
-    struct uuid directory_id, metadata_directory_id;
-    io_handle locks[2];
+    /* Of config->log_dirs, with zero for one that cannot be read; and of config->metadata_log_dir.
+     */
+    struct uuid directory_ids[CONFIG_LOG_DIRS_MAX], metadata_directory_id;
+    io_handle locks[CONFIG_LOG_DIRS_MAX + 1];
 };
 
 /* Gives each directory its meta.properties, durably. One that has it already is an error, unless
@@ -21,8 +22,9 @@ struct storage {
 bool storage_format(struct task *task, const struct config *config, struct bytes cluster_id,
                     bool ignore_formatted);
 
-/* Locks the directories and checks whose they are. A lone node formats empty ones itself. After
- * false, the log says why and nothing is held. */
+/* Locks the directories and checks whose they are. A lone node formats empty ones itself. One
+ * that cannot be read is left out, unless it holds the metadata log. After false, the log says why
+ * and nothing is held. */
 bool storage_open(struct task *task, const struct config *config, struct storage *storage);
 /* Harmless on zeroed memory and after a failure. */
 void storage_close(struct env *env, struct storage *storage);

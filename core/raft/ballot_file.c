@@ -65,7 +65,9 @@ bool ballot_file_write(struct task *task, const char *directory, const struct co
                    voter->id);
     write_text(&text, "],\"data_version\":0}");
 
-    enum status status = fs_replace_file(task, directory, BALLOT_FILE_NAME, writer_bytes(&text));
+    enum status status;
+    do status = fs_replace_file(task, directory, BALLOT_FILE_NAME, writer_bytes(&text));
+    while (fs_await_space(task, status, directory));
     writer_free(&text);
     if (status == STATUS_OK) return true;
     env_fail(task->env,

@@ -140,17 +140,25 @@ static bool history_reconcile(struct task *task, struct history *history) {
     return true;
 }
 
-static bool history_write_snapshot(struct task *task, struct history *history, struct log_end id,
-                                   struct bytes contents) {
-    struct path path = snapshot_path(history->directory.text, id);
-    struct path part = path_format("%s.part", path.text);
+static enum status snapshot_write_file(struct task *task, const char *path, struct bytes contents) {
+    struct path part = path_format("%s.part", path);
     io_handle file;
     enum status status =
         fs_open(task, part.text, IO_OPEN_WRITE | IO_OPEN_CREATE | IO_OPEN_TRUNCATE, &file, NULL);
     if (status == STATUS_OK) status = fs_write(task, file, 0, contents);
     if (status == STATUS_OK) status = fs_sync(task, file);
-    fs_close(history->env, &file);
-    if (status == STATUS_OK) status = fs_rename(task, part.text, path.text);
+    fs_close(task->env, &file);
+    if (status == STATUS_OK) status = fs_rename(task, part.text, path);
+    if (status == STATUS_NO_SPACE) fs_unlink(task, part.text);
+    return status;
+}
+
+static bool history_write_snapshot(struct task *task, struct history *history, struct log_end id,
+                                   struct bytes contents) {
+    struct path path = snapshot_path(history->directory.text, id);
+    enum status status;
+    do status = snapshot_write_file(task, path.text, contents);
+    while (fs_await_space(task, status, path.text));
     if (status == STATUS_OK) status = fs_sync_directory(task, history->directory.text);
     if (!history_check(history, status, path.text, "write the snapshot")) return false;
 

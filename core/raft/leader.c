@@ -131,6 +131,8 @@ void leader_on_fetch(struct raft *raft, int32_t id, struct uuid directory_id, in
         leader_expire_observers(raft);
         return;
     }
-    raft_step(raft, (struct election_event){.kind = EVENT_FETCHED_BY, .from = id});
+    /* A leader that cannot write lets its term run out, so that another can lead. */
+    if (!log_is_full(raft->history.log))
+        raft_step(raft, (struct election_event){.kind = EVENT_FETCHED_BY, .from = id});
     leader_advance(raft);
 }

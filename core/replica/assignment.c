@@ -2,6 +2,7 @@
 
 #include "metadata/directories.h"
 #include "protocol/messages/assign_replicas_to_dirs.h"
+#include "replica/homes.h"
 
 enum { ASSIGNMENTS_PER_REQUEST_MAX = 2000 };
 
@@ -10,9 +11,8 @@ static bool assignment_is_due(const struct replicas *replicas, struct partition_
                               struct uuid *directory) {
     const struct image_partition *state =
         image_partition(image_topic_by_id(replicas->image, key.topic_id), key.index);
-    const struct partition *partition = replicas_find(replicas, key);
-    if (state == NULL || partition == NULL) return false;
-    *directory = partition->is_lost ? DIRECTORY_LOST : replicas->log_dir->id;
+    if (state == NULL || !ids_contain(&state->replicas, replicas->config->node_id)) return false;
+    *directory = homes_directory(replicas, key);
     return !uuid_equal(*directory, image_replica_directory(state, replicas->config->node_id));
 }
 

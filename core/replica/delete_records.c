@@ -65,7 +65,8 @@ static void deletion_reply(struct deletion *deletion) {
     request_reply(deletion->request, response);
 }
 
-/* The client's timeout covers waiting for other brokers. Our own disk is always waited for. */
+/* The client's timeout covers waiting for other brokers. Our own disk is waited for unless it is
+ * full. */
 static void deletion_wait(struct delayed *delayed, bool expired) {
     (void)expired;
     struct deletion *deletion = CONTAINER_OF(delayed, struct deletion, delayed);
@@ -74,7 +75,8 @@ static void deletion_wait(struct delayed *delayed, bool expired) {
     FOR_EACH (item, deletion->items) {
         struct partition *partition = item->partition;
         if (partition == NULL || item_settle(item)) continue;
-        if (left_ms > 0 || partition->log->synced_start < item->offset) {
+        if (left_ms > 0 ||
+            (partition->log->synced_start < item->offset && !log_is_full(partition->log))) {
             watch_add(delayed, &item->watch, &partition->waiters);
             continue;
         }

@@ -210,7 +210,7 @@ static void follower_on_records(struct partition *partition, struct buffer *buff
         throttle_charge(&replicas->follower_throttle, env_now_ms(replicas->env),
                         replicas->config->follower_replication_throttled_rate,
                         answer->records.bytes.size);
-    if (status != STATUS_OK)
+    if (status != STATUS_OK && status != STATUS_NO_SPACE && !log_has_failed(log))
         log_warn(partition->replicas->env,
                  PARTITION_FORMAT ": the batch that leader %d sent for offset %" PRId64
                                   " is damaged or out of place, and will be fetched again. If "

@@ -3,6 +3,7 @@
 #include "base/probe.h"
 #include "replica/fetcher.h"
 #include "replica/isr.h"
+#include "replica/syncing.h"
 
 static bool partition_raise_watermark(struct partition *partition) {
     struct log *log = partition->log;
@@ -23,8 +24,21 @@ void partition_advance_watermark(struct partition *partition) {
     if (partition_raise_watermark(partition)) purgatory_check(&partition->waiters);
 }
 
+/* A full disk has taken back the log's tail. That may have held the start of our epoch, and the
+ * last records of the one before, which followers have from its leader. */
+static void partition_on_log_rewound(struct partition *partition) {
+    struct log *log = partition->log;
+    partition->leader_watermark = MIN(partition->leader_watermark, log->assigned_end);
+    if (partition->role != ROLE_LEADER) return;
+    partition->epoch_start_offset = MIN(partition->epoch_start_offset, log->assigned_end);
+    log_start_epoch(log, partition->leader_epoch);
+    FOR_EACH (member, partition->members)
+        member->end_offset = MIN(member->end_offset, log->assigned_end);
+}
+
 static void partition_on_log_progress(void *owner) {
     struct partition *partition = owner;
+    if (log_is_full(partition->log)) partition_on_log_rewound(partition);
     partition_raise_watermark(partition);
     if (partition->role == ROLE_FOLLOWER) fetcher_on_log_progress(partition);
     purgatory_check(&partition->waiters);
@@ -96,6 +110,7 @@ void partition_apply_metadata(struct partition *partition) {
     const struct image_partition *state = image_partition(topic, partition->key.index);
 
     struct topic_config config = image_topic_config(replicas->image, topic, replicas->config);
+    syncing_apply(replicas, topic, &config);
     log_set_config(partition->log, &config);
     partition->isr_size_min = MIN((size_t)config.min_insync_replicas, state->replicas.count);
     partition->is_throttled = partition_is_throttled(partition, topic, state);

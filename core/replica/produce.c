@@ -10,7 +10,8 @@
 
 enum {
     ACKS_ALL = -1,
-    ABORTABLE_VERSION = 11, /* KIP-890 */
+    STORAGE_ERROR_VERSION = 4, /* Older clients do not know that they may retry after it. */
+    ABORTABLE_VERSION = 11,    /* KIP-890 */
     ADDS_PARTITIONS_VERSION = 12,
     RECOMPRESSION_COST_FACTOR = 16,
     RECOMPRESSED_SIZE_MAX = 256 * MIB, /* Of all the batches of one request. */
@@ -80,6 +81,9 @@ static void produce_reply(struct produce *produce) {
     int16_t first_error = KAFKA_NONE;
     FOR_EACH (item, produce->items) {
         if (!item_failed(item)) continue;
+        if (item->answer->error_code == KAFKA_KAFKA_STORAGE_ERROR &&
+            produce->request->version < STORAGE_ERROR_VERSION)
+            item->answer->error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
         if (first_error == KAFKA_NONE) first_error = item->answer->error_code;
         produce_add_hint(produce, item);
     }
@@ -103,6 +107,11 @@ static bool item_is_settled(const struct produce *produce, struct produce_item *
         return true;
     }
     const struct log *log = partition->log;
+    if (item->required_offset > log->assigned_end) {
+        PROBE(produce->replicas->env, "write-taken-back");
+        item_fail(item, KAFKA_KAFKA_STORAGE_ERROR);
+        return true;
+    }
     return (produce->acks == ACKS_ALL ? log->high_watermark : log_durable_end(log)) >=
            item->required_offset;
 }

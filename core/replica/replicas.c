@@ -1,13 +1,18 @@
 #include "replica/replicas.h"
 
 #include "base/probe.h"
+#include "metadata/topic_name.h"
 #include "replica/assignment.h"
 #include "replica/fetcher.h"
+#include "replica/homes.h"
 #include "replica/isr.h"
+#include "replica/moves.h"
+#include "replica/syncing.h"
 
 void replicas_init(struct replicas *replicas) {
     replicas->broker_epoch = -1;
     replicas->partitions.env = replicas->fetchers.env = replicas->misassigned.env = replicas->env;
+    replicas->stranded.env = replicas->moves.env = replicas->synced_topics.env = replicas->env;
     fetch_sessions_init(&replicas->sessions, replicas->env,
                         (size_t)replicas->config->max_incremental_fetch_session_cache_slots);
 }
@@ -24,7 +29,7 @@ static const struct image_topic *replicas_assigned(const struct replicas *replic
     return state != NULL && ids_contain(&state->replicas, replicas->config->node_id) ? topic : NULL;
 }
 
-static void replicas_request_housekeeping(struct replicas *replicas) {
+void replicas_request_housekeeping(struct replicas *replicas) {
     replicas->housekeeping = true;
     signal_raise(&replicas->housekeeping_due);
 }
@@ -33,7 +38,28 @@ static void replicas_retire(struct replicas *replicas, struct partition *partiti
     map_remove(&replicas->partitions, BYTES_OF(partition->key));
     partition_retire(partition);
     list_push(&replicas->retired, &partition->retired_link);
+    replicas->moves_have_changed |= moves_target(replicas, partition->key) != NULL;
     replicas_request_housekeeping(replicas);
+}
+
+/* NULL if the replica has no log that it can use, yet or at all. */
+static struct partition *replicas_adopt(struct replicas *replicas, const struct image_topic *topic,
+                                        struct partition_key key) {
+    if (map_get(&replicas->stranded, BYTES_OF(key)) != NULL) return NULL;
+    struct log *log = log_dirs_find(replicas->log_dirs, topic->name, key.index, key.topic_id);
+    if (log == NULL || log->owner != NULL) {
+        if (log == NULL && !homes_may_create(replicas, key)) return NULL;
+        *ARRAY_PUSH(replicas->env, replicas->missing) = key;
+        replicas_request_housekeeping(replicas);
+        return NULL;
+    }
+    if (log_dir_of(log)->volume.is_offline) {
+        homes_strand(replicas, key, log_dir_of(log)->id);
+        return NULL;
+    }
+    struct partition *partition = partition_create(replicas, log);
+    map_put(&replicas->partitions, BYTES_OF(key), partition);
+    return partition;
 }
 
 /* Changes of role happen here and now. Only what needs the disk is left to housekeeping. */
@@ -42,19 +68,11 @@ static void replicas_reconcile(struct replicas *replicas, struct partition_key k
     struct partition *partition = replicas_find(replicas, key);
     if (topic == NULL) {
         if (partition != NULL) replicas_retire(replicas, partition);
+        homes_forget(replicas, key);
         return;
     }
-    if (partition == NULL) {
-        struct log *log = log_dir_find(replicas->log_dir, topic->name, key.index);
-        if (log == NULL || log->owner != NULL || !uuid_equal(log->topic_id, key.topic_id)) {
-            *ARRAY_PUSH(replicas->env, replicas->missing) = key;
-            replicas_request_housekeeping(replicas);
-            return;
-        }
-        partition = partition_create(replicas, log);
-        map_put(&replicas->partitions, BYTES_OF(key), partition);
-    }
-    partition_apply_metadata(partition);
+    if (partition == NULL) partition = replicas_adopt(replicas, topic, key);
+    if (partition != NULL) partition_apply_metadata(partition);
     assignment_check(replicas, key);
 }
 
@@ -63,7 +81,15 @@ static void replicas_reconcile_topic(struct replicas *replicas, const struct ima
         replicas_reconcile(replicas, (struct partition_key){topic->id, (int32_t)i});
 }
 
+static void replicas_note_topic(struct replicas *replicas, struct uuid topic_id) {
+    if (!syncing_note_topic(replicas, topic_id)) return;
+    MAP_FOR_EACH (const struct image_topic, topic, &replicas->image->topics)
+        if (topic_is_internal(bytes_of_string(topic->name)))
+            replicas_reconcile_topic(replicas, topic);
+}
+
 static void replicas_reconcile_all(struct replicas *replicas) {
+    syncing_note_all_topics(replicas);
     MAP_FOR_EACH (struct partition, partition, &replicas->partitions)
         if (replicas_assigned(replicas, partition->key) == NULL)
             replicas_retire(replicas, partition);
@@ -79,12 +105,14 @@ void replicas_on_change(struct replicas *replicas, const struct image_change *ch
         replicas_reconcile(replicas, (struct partition_key){change->topic_id, change->partition});
         break;
     case IMAGE_TOPIC_CONFIG:
+        replicas_note_topic(replicas, change->topic_id);
         replicas_reconcile_topic(replicas, image_topic_by_id(replicas->image, change->topic_id));
         break;
     case IMAGE_TOPIC_REMOVED:
         MAP_FOR_EACH (struct partition, partition, &replicas->partitions)
             if (uuid_equal(partition->key.topic_id, change->topic_id))
                 replicas_retire(replicas, partition);
+        replicas_note_topic(replicas, change->topic_id);
         break;
     case IMAGE_BROKER_CONFIG:
         if (change->broker_id == replicas->config->node_id) replicas_reconcile_all(replicas);
@@ -93,20 +121,62 @@ void replicas_on_change(struct replicas *replicas, const struct image_change *ch
     }
 }
 
+/* Gives up the replicas in a directory that has failed, and makes those that waited for room. */
+static void replicas_watch_directories(struct task *task, void *argument) {
+    struct replicas *replicas = argument;
+    replicas->log_dirs->changed = &replicas->directories_changed;
+    for (uint64_t seen = 0; !task_is_cancelled(task);) {
+        if (seen == replicas->log_dirs->changes) {
+            signal_wait(task, &replicas->directories_changed, FOREVER);
+            continue;
+        }
+        seen = replicas->log_dirs->changes;
+        MAP_FOR_EACH (struct partition, partition, &replicas->partitions) {
+            const struct log_dir *dir = log_dir_of(partition->log);
+            if (!dir->volume.is_offline) continue;
+            if (partition->role == ROLE_LEADER) PROBE(task->env, "leader-lost-its-directory");
+            if (!BUG(task->env, "recreate-offline-replica"))
+                homes_strand(replicas, partition->key, dir->id);
+            replicas_retire(replicas, partition);
+        }
+        replicas_reconcile_all(replicas);
+        if (replicas->observer.directories_changed != NULL)
+            replicas->observer.directories_changed(replicas->observer.context);
+    }
+}
+
 /* Housekeeping: one task, so that two operations on one directory name never overlap. */
 
+/* A log of one of our replicas that the replica does not use: the trace of a move. */
+static void replicas_settle_spare(struct task *task, struct replicas *replicas, struct log *log) {
+    struct partition_key key = {log->topic_id, log->partition};
+    bool has_other = replicas_find(replicas, key) != NULL;
+    if (log->is_future ? moves_resume(replicas, log) : !has_other) return;
+    PROBE(task->env, "spare-log");
+    if (log->is_future && has_other) {
+        log_dir_delete(task, log_dir_of(log), log);
+    } else {
+        log_dir_set_aside(task, log_dir_of(log), log);
+    }
+}
+
 /* A log that the metadata does not know is kept: it could be the last copy of something. */
-static void replicas_set_strays_aside(struct task *task, struct replicas *replicas) {
-    LIST_FOR_EACH (struct log, log, &replicas->log_dir->logs, link) {
+static void replicas_set_strays_aside(struct task *task, struct replicas *replicas,
+                                      struct log_dir *dir) {
+    LIST_FOR_EACH (struct log, log, &dir->logs, link) {
+        if (log->owner != NULL || dir->volume.is_offline || replicas->stopped) continue;
         struct partition_key key = {log->topic_id, log->partition};
         const struct image_topic *topic = replicas_assigned(replicas, key);
-        if (log->owner != NULL || (topic != NULL && strcmp(topic->name, log->topic) == 0)) continue;
+        if (topic != NULL && strcmp(topic->name, log->topic) == 0) {
+            replicas_settle_spare(task, replicas, log);
+            continue;
+        }
         if (image_partition(image_topic_by_id(replicas->image, key.topic_id), key.index) != NULL &&
             topic == NULL) {
             PROBE(task->env, "replica-moved-while-away");
             log_info(task->env, "%s-%d: deleting this replica, which has moved to other brokers",
                      log->topic, log->partition);
-            log_dir_delete(task, replicas->log_dir, log);
+            log_dir_delete(task, dir, log);
             continue;
         }
         PROBE(task->env, "stray-log");
@@ -115,16 +185,26 @@ static void replicas_set_strays_aside(struct task *task, struct replicas *replic
                  "deleted while the broker was away. Its directory gets the suffix -stray, and "
                  "you may remove it.",
                  log->topic, log->partition, uuid_format(log->topic_id).text);
-        log_dir_set_aside(task, replicas->log_dir, log);
+        log_dir_set_aside(task, dir, log);
     }
 }
 
-static void replicas_delete_log(struct task *task, struct replicas *replicas,
-                                struct partition *partition) {
+static void replicas_delete_log(struct task *task, struct partition *partition) {
     struct log *log = partition->log;
     partition_free(task, partition);
-    log_info(task->env, "%s-%d: deleting this replica", log->topic, log->partition);
-    log_dir_delete(task, replicas->log_dir, log);
+    if (!log_dir_of(log)->volume.is_offline)
+        log_info(task->env, "%s-%d: deleting this replica", log->topic, log->partition);
+    log_dir_delete(task, log_dir_of(log), log);
+}
+
+void replicas_take_back(struct task *task, struct replicas *replicas, struct log *log) {
+    struct partition_key key = {log->topic_id, log->partition};
+    if (replicas_assigned(replicas, key) == NULL) {
+        log_dir_delete(task, log_dir_of(log), log);
+        return;
+    }
+    log->owner = NULL;
+    if (!replicas->stopped) replicas_reconcile(replicas, key);
 }
 
 static void replicas_create_log(struct task *task, struct replicas *replicas,
@@ -132,21 +212,25 @@ static void replicas_create_log(struct task *task, struct replicas *replicas,
     const struct image_topic *topic = replicas_assigned(replicas, key);
     if (topic == NULL || replicas_find(replicas, key) != NULL) return;
 
-    struct log *log = log_dir_find(replicas->log_dir, topic->name, key.index);
-    if (log == NULL) {
-        struct topic_config config = image_topic_config(replicas->image, topic, replicas->config);
-        char *name = string_copy(task->env, bytes_of_string(topic->name));
-        log = log_dir_create(task, replicas->log_dir, name, key.index, key.topic_id, &config);
-        memory_free(task->env, name);
-        if (log == NULL || replicas->stopped) return;
-        if (replicas_assigned(replicas, key) == NULL) {
-            log_dir_delete(task, replicas->log_dir, log);
-            return;
+    if (log_dirs_find(replicas->log_dirs, topic->name, key.index, key.topic_id) == NULL &&
+        homes_may_create(replicas, key)) {
+        struct log_dir *dir = homes_pick(replicas, key);
+        if (dir == NULL) return; /* Until one has room again. */
+        if (log_dir_find(dir, topic->name, key.index) != NULL) {
+            replicas->may_have_strays = replicas->moves_have_changed = true;
+        } else {
+            struct topic_config config =
+                image_topic_config(replicas->image, topic, replicas->config);
+            char *name = string_copy(task->env, bytes_of_string(topic->name));
+            struct log *log = log_dir_create(task, dir, name, key.index, key.topic_id, &config);
+            memory_free(task->env, name);
+            if (log != NULL) {
+                replicas_take_back(task, replicas, log);
+                return;
+            }
         }
-    } else if (!uuid_equal(log->topic_id, key.topic_id)) {
-        replicas->may_have_strays = true;
     }
-    replicas_reconcile(replicas, key);
+    if (!replicas->stopped) replicas_reconcile(replicas, key);
 }
 
 static void replicas_keep_house(struct task *task, void *argument) {
@@ -155,11 +239,13 @@ static void replicas_keep_house(struct task *task, void *argument) {
     while (!task_is_cancelled(task)) {
         /* A new log may need the name of one that is on its way out, so those go first. */
         if (replicas->retired.count > 0) {
-            replicas_delete_log(task, replicas,
-                                LIST_POP(&replicas->retired, struct partition, retired_link));
+            replicas_delete_log(task, LIST_POP(&replicas->retired, struct partition, retired_link));
+        } else if (replicas->moves_have_changed) {
+            replicas->moves_have_changed = false;
+            moves_prepare(task, replicas);
         } else if (replicas->may_have_strays) {
             replicas->may_have_strays = false;
-            replicas_set_strays_aside(task, replicas);
+            FOR_EACH (dir, *replicas->log_dirs) replicas_set_strays_aside(task, replicas, *dir);
         } else if (next_missing < replicas->missing.count) {
             replicas_create_log(task, replicas, replicas->missing.items[next_missing++]);
         } else {
@@ -167,8 +253,9 @@ static void replicas_keep_house(struct task *task, void *argument) {
             next_missing = 0;
             replicas->housekeeping = false;
             signal_raise(&replicas->settled);
-            signal_wait(task, &replicas->housekeeping_due, FOREVER);
-            continue;
+            int64_t wait_ms = moves_advance(task, replicas);
+            if (wait_ms > 0 && replicas_are_settled(replicas))
+                signal_wait(task, &replicas->housekeeping_due, wait_ms);
         }
         task_yield(task);
     }
@@ -180,7 +267,8 @@ void replicas_start(struct replicas *replicas, int64_t broker_epoch) {
         task_spawn(replicas->env, &replicas->tasks, replicas_keep_house, replicas);
         task_spawn(replicas->env, &replicas->tasks, isr_send_proposals, replicas);
         task_spawn(replicas->env, &replicas->tasks, assignment_send, replicas);
-        log_dir_start_upkeep(replicas->log_dir);
+        task_spawn(replicas->env, &replicas->tasks, replicas_watch_directories, replicas);
+        FOR_EACH (dir, *replicas->log_dirs) log_dir_start_upkeep(*dir);
     }
     replicas->broker_epoch = broker_epoch;
     replicas_reconcile_all(replicas);
@@ -197,12 +285,14 @@ void replicas_free(struct task *task, struct replicas *replicas) {
     MAP_FOR_EACH (struct partition, partition, &replicas->partitions)
         partition_free(task, partition);
     while (replicas->retired.count > 0)
-        replicas_delete_log(task, replicas,
-                            LIST_POP(&replicas->retired, struct partition, retired_link));
+        replicas_delete_log(task, LIST_POP(&replicas->retired, struct partition, retired_link));
     map_free(&replicas->partitions);
     map_free(&replicas->fetchers);
     MAP_FOR_EACH (struct partition_key, key, &replicas->misassigned) memory_free(task->env, key);
     map_free(&replicas->misassigned);
+    map_free(&replicas->synced_topics);
+    moves_free(replicas);
+    homes_free(replicas);
     ARRAY_FREE(replicas->env, replicas->missing);
     fetch_sessions_free(&replicas->sessions);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "controller/link.h"
-#include "log/log_dir.h"
+#include "log/log_dirs.h"
 #include "metadata/image.h"
 #include "net/request.h"
 #include "replica/fetch_session.h"
@@ -12,11 +12,12 @@
 struct partition;
 struct verification;
 
-/* Either may be NULL. */
+/* Any may be NULL. */
 struct replicas_observer {
     void *context;
     void (*partition_led)(void *context, const struct partition *partition);
     void (*watermark_raised)(void *context, const struct partition *partition);
+    void (*directories_changed)(void *context);
 };
 
 /* How the coordinators take part in transactions. Any may be NULL. */
@@ -39,7 +40,7 @@ struct replicas {
     struct env *env;
     const struct config *config;
     const struct image *image; /* The node repoints it, and then reports IMAGE_EVERYTHING. */
-    struct log_dir *log_dir;
+    struct log_dirs *log_dirs;
     struct controller_link *controller;
     struct replicas_observer observer;
     struct transaction_hooks transactions;
@@ -62,6 +63,13 @@ struct replicas {
     struct signal proposed;
     struct map misassigned; /* struct partition_key: the metadata has the wrong directory. */
     struct signal assignment_due;
+
+    struct signal directories_changed;
+    struct map stranded; /* homes.h */
+    struct map moves;    /* moves.h */
+    bool moves_have_changed;
+    struct throttle move_throttle;
+    struct map synced_topics; /* syncing.h */
 };
 
 void replicas_init(struct replicas *replicas);
@@ -77,9 +85,14 @@ static inline bool replicas_are_settled(const struct replicas *replicas) {
     return !replicas->housekeeping;
 }
 
+void replicas_request_housekeeping(struct replicas *replicas);
+/* For housekeeping: gives a replica back the log that was taken from it, or another in its place.
+ */
+void replicas_take_back(struct task *task, struct replicas *replicas, struct log *log);
+
 /* Gives up every role, which makes all held requests end soon. */
 void replicas_stop(struct replicas *replicas);
-/* Once those have ended: frees everything, and leaves the logs to the log_dir. */
+/* Once those have ended: frees everything, and leaves the logs to their directories. */
 void replicas_free(struct task *task, struct replicas *replicas);
 
 /* NULL if the broker has no such replica now. */

@@ -183,7 +183,7 @@ static void test_refusals(void **state) {
 
         {"compression.gzip.level=0", "must not be 0"},
         {"log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1", "at least"},
-        {"log.dirs=/a,/b", "one directory"},
+        {"log.dirs=/a,/b,/a/", "names /a twice"},
         {"log.dirs=", "must be a path"},
         {"max.connections.per.ip=10", "does not limit connections"},
         {"authorizer.class.name=x", "does not authorize"},

@@ -70,7 +70,7 @@ static struct storage take_step(struct fixture *fixture, const char *name, struc
         (step.refusal != NULL && !fixture_logged(fixture, step.refusal)))
         fail_msg("%s: %s: %s", name, run.succeeded ? "succeeded" : "failed", fixture->log);
     if (run.succeeded && step.kind == OPEN) {
-        assert_false(uuid_is_zero(run.storage.directory_id));
+        assert_false(uuid_is_zero(run.storage.directory_ids[0]));
         if (step.text != NULL) assert_string_equal(run.storage.cluster_id, step.text);
     }
     fixture_restart(fixture);
@@ -148,9 +148,9 @@ static void test_identity_survives_any_crash(void **state) {
         fixture_lose_power(fixture);
         struct storage after = take_step(fixture, "after the power loss", open);
         assert_string_equal(before.cluster_id, after.cluster_id);
-        assert_true(uuid_equal(before.directory_id, after.directory_id));
+        assert_true(uuid_equal(before.directory_ids[0], after.directory_ids[0]));
         assert_true(uuid_equal(before.metadata_directory_id, after.metadata_directory_id));
-        assert_false(uuid_equal(after.directory_id, after.metadata_directory_id));
+        assert_false(uuid_equal(after.directory_ids[0], after.metadata_directory_id));
         fixture_free(fixture);
     }
 }
