@@ -23,6 +23,7 @@ SETTINGS = dict(each.split("=") for each in Kafka.overrides) | {
     "group.min.session.timeout.ms": 100,
     "replica.fetch.backoff.ms": 50,
     "replica.fetch.wait.max.ms": 100,
+    "transaction.state.log.num.partitions": 1,
 }
 
 

@@ -18,7 +18,7 @@ ID_KINDS = {
     "topicId": "topic",
 }
 NO_IDS = (None, "", -1, ZERO_ID)
-TIMES = {"logAppendTimeMs", "timestamp", "maxTimestamp"}
+TIMES = {"logAppendTimeMs", "timestamp", "maxTimestamp", "lastTimestamp", "transactionStartTimeMs"}
 WORDING = {"errorMessage", "batchIndexErrorMessage", "documentation"}
 # The two write different amounts of metadata, on disks that others use too.
 MEASURES = {
@@ -31,13 +31,13 @@ MEASURES = {
 }
 SETS = {
     *("isrNodes", "offlineReplicas", "eligibleLeaderReplicas", "lastKnownElr"),
-    *("partitions", "subscribedTopicNames"),
+    *("partitions", "subscribedTopicNames", "unknownStateFilters"),
 }
 SEQUENCES = {"records", "synonyms"}
 # The first of these that a structure has tells it from the others in its list.
 KEYS = (
     *("name", "topic", "topicName", "groupId", "key", "resourceName", "feature", "apiKey"),
-    *("nodeId", "brokerId", "replicaId", "memberId", "topicId", "logDir"),
+    *("nodeId", "brokerId", "replicaId", "memberId", "topicId", "logDir", "transactionalId"),
     *("partitionIndex", "partitionId", "partition", "index", "batchIndex"),
 )
 
@@ -133,8 +133,7 @@ class Normaliser:
 def error_codes(value):
     """All that a reply holds, at any depth, with 0 for success."""
     if isinstance(value, dict):
-        if "errorCode" in value:
-            yield value["errorCode"]
+        yield from (value[key] for key in ("errorCode", "partitionErrorCode") if key in value)
         value = list(value.values())
     if isinstance(value, list):
         for each in value:

@@ -13,6 +13,8 @@ from . import (  # noqa: F401
     outages,
     produce,
     topics,
+    transactions,
+    transactions_in_logs,
     walks,
 )
 from .registry import CASES
