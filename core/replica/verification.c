@@ -9,6 +9,7 @@ enum {
      * here costs less than having the client send its batch again. */
     RETRY_BACKOFF_MS = 5,
     RETRY_TOTAL_MS = 100,
+    SLOW_ANSWER_MS = 150,
     VOIDED_MAX = 3, /* Times that a marker may send us back to the coordinator. */
 };
 
@@ -80,7 +81,7 @@ static bool item_was_voided(const struct verification *verification,
     return log != NULL && !log_honours_guard(log, item_intent(verification, item), item->guard);
 }
 
-void verification_answered(struct verification *verification) {
+static void verification_conclude(struct verification *verification) {
     struct env *env = verification->replicas->env;
     bool may_wait = verification->adds && env_now_ms(env) < verification->retry_until_ms;
     bool waits = false, is_voided = false;
@@ -105,5 +106,18 @@ void verification_answered(struct verification *verification) {
         timer_start(env, &verification->retry, 0, verification_on_retry);
     } else {
         verification->done(verification);
+    }
+}
+
+static void verification_on_slow_answer(struct timer *timer) {
+    verification_conclude(CONTAINER_OF(timer, struct verification, retry));
+}
+
+void verification_answered(struct verification *verification) {
+    struct env *env = verification->replicas->env;
+    if (BUGGIFY(env, "verification-answer-is-slow")) {
+        timer_start(env, &verification->retry, SLOW_ANSWER_MS, verification_on_slow_answer);
+    } else {
+        verification_conclude(verification);
     }
 }
