@@ -213,6 +213,7 @@ static const struct fetch_response_partition *fetch_from(struct task *task, stru
 
 static void read_nearby(struct task *task, struct operator_client *self, struct arena *arena) {
     struct client *client = &self->client;
+    if (client->replica_sets->is_internal) return; /* The model does not know its records. */
     int32_t index = pick_partition(client), leader = client->routes[index].leader;
     struct model_partition *partition = client->replica_sets[index].partition;
     if (leader == NO_BROKER) return;

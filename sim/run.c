@@ -64,7 +64,7 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
     struct env *env = heap_init(&run->heap);
     run->heap.world = run->world;
     model_init(&run->model, env, run->verdict);
-    run->transactions.base = &run->model;
+    txn_model_init(&run->transactions, &run->model);
     invariants_init(&run->invariants, env, run->verdict);
     plan_make(&run->plan, scenario, options.seed);
     for (size_t i = 0; i < scenario->settings.count; i++) {
@@ -172,6 +172,8 @@ static void run_count(struct run *run) {
     metrics[METRIC_ACKED_BATCHES] = run->model.acked_count;
     metrics[METRIC_COMMITTED_TRANSACTIONS] = run->transactions.committed_count;
     metrics[METRIC_BROKEN_TRANSACTIONS] = run->transactions.broken_count;
+    if (txn_model_is_excused(&run->transactions))
+        metrics[METRIC_UNCHECKED_TRANSACTIONS] = run->transactions.transactions.count;
     metrics[METRIC_PARTITIONS_OVER_BUDGET] = 0;
     for (size_t i = 0; i < run->model.partition_count; i++)
         metrics[METRIC_PARTITIONS_OVER_BUDGET] += run->model.partitions[i].excused;

@@ -231,6 +231,12 @@ bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenari
     return !words.failed;
 }
 
+bool scenario_sets(const struct scenario *scenario, const char *key) {
+    for (size_t i = 0; i < scenario->settings.count; i++)
+        if (bytes_equal_string(scenario->settings.items[i].key, key)) return true;
+    return false;
+}
+
 size_t scenario_count_transactional(const struct scenario *scenario, int topic) {
     size_t count = 0;
     for (size_t i = 0; i < scenario->workloads.count; i++)

@@ -128,6 +128,7 @@ enum metric {
     METRIC_PARTITIONS_OVER_BUDGET,
     METRIC_COMMITTED_TRANSACTIONS,
     METRIC_BROKEN_TRANSACTIONS,
+    METRIC_UNCHECKED_TRANSACTIONS,
     METRIC_WORD_COUNT,
     METRIC_PROBE = METRIC_WORD_COUNT,
 };
@@ -175,6 +176,8 @@ struct scenario_error {
 bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenario_error *error);
 
 size_t scenario_count_clients(const struct scenario *scenario, enum client_kind kind, int topic);
+
+bool scenario_sets(const struct scenario *scenario, const char *key);
 
 /* The clients that write to the topic in transactions. */
 size_t scenario_count_transactional(const struct scenario *scenario, int topic);

@@ -6,7 +6,8 @@ const char *const metric_names[METRIC_WORD_COUNT] = {"acked_batches",
                                                      "leader_changes_in_flight",
                                                      "partitions_over_budget",
                                                      "committed_transactions",
-                                                     "broken_transactions"};
+                                                     "broken_transactions",
+                                                     "unchecked_transactions"};
 
 static void parse_expect(struct words *words, struct scenario *scenario) {
     static const char *const comparisons[] = {">=", "<=", "="};

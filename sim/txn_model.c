@@ -5,7 +5,13 @@
 #define SIGHTING_FORMAT "%s at offset %" PRId64 ", according to %s"
 #define SIGHTING_ARG(sighting) (sighting).place, (sighting).offset, (sighting).witness
 
+void txn_model_init(struct txn_model *model, struct model *base) {
+    *model = (struct txn_model){.base = base, .askers.env = base->env};
+}
+
 void txn_model_free(struct txn_model *model) {
+    MAP_FOR_EACH (uint32_t, count, &model->askers) memory_free(model->base->env, count);
+    map_free(&model->askers);
     ARRAY_FREE(model->base->env, model->transactions);
     ARRAY_FREE(model->base->env, model->strays);
     ARRAY_FREE(model->base->env, model->grants);
@@ -23,6 +29,21 @@ bool txn_model_is_excused(const struct txn_model *model) {
 struct transaction *txn_model_get(const struct txn_model *model, uint32_t number) {
     assert(number >= 1 && number <= model->transactions.count);
     return &model->transactions.items[number - 1];
+}
+
+void txn_model_on_init_sent(struct txn_model *model, struct bytes id) {
+    uint32_t *count = map_get(&model->askers, id);
+    if (count == NULL) {
+        count = MEMORY_NEW(model->base->env, uint32_t);
+        map_put(&model->askers, id, count);
+    }
+    (*count)++;
+}
+
+void txn_model_on_init_fenced(struct txn_model *model, struct bytes id, uint32_t harmless_count) {
+    const uint32_t *count = map_get(&model->askers, id);
+    if (*count == harmless_count)
+        TXN_FAIL(model, "wrongly-fenced", "the only producer of %.*s was fenced", BYTES_ARG(id));
 }
 
 bool txn_model_on_identity(struct txn_model *model, struct txn_identity identity) {

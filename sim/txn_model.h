@@ -55,7 +55,6 @@ struct stray {
     bool is_spent;      /* It was refused, or has explained a transaction. */
 };
 
-/* Its maker sets `base` and zeroes the rest. */
 struct txn_model {
     struct model *base;
     int64_t clock;
@@ -63,10 +62,12 @@ struct txn_model {
     ARRAY(struct transaction) transactions; /* Transaction n is at index n - 1. */
     ARRAY(struct stray) strays;
     ARRAY(struct txn_identity) grants;
+    struct map askers; /* From a transactional id to how often an epoch was asked for it. */
     uint64_t committed_count;
     uint64_t broken_count; /* What late requests have done. */
 };
 
+void txn_model_init(struct txn_model *model, struct model *base);
 void txn_model_free(struct txn_model *model);
 
 /* True once a partition that transactions depend on has been beyond the budget, or a replica of one
@@ -78,6 +79,11 @@ bool txn_model_is_excused(const struct txn_model *model);
 
 /* The producers' side. A process is one run of a producer, and has a number. */
 
+/* A process sends InitProducerId with this transactional id. */
+void txn_model_on_init_sent(struct txn_model *model, struct bytes id);
+/* One that named its epoch is told that it has been fenced. It knows of `harmless_count` requests
+ * that cannot be the cause: those that were answered, and the copies of this one (KIP-360). */
+void txn_model_on_init_fenced(struct txn_model *model, struct bytes id, uint32_t harmless_count);
 /* False if the identity has been given out before. */
 bool txn_model_on_identity(struct txn_model *model, struct txn_identity identity);
 /* Returns its number. */

@@ -4,7 +4,7 @@
 #include "protocol/messages/produce.h"
 #include "sim/txn_producer.h"
 
-enum { EXPIRY_CHANCE = 30 * PERCENT, COMPRESSION_CHANCE = PERCENT };
+enum { EXPIRY_CHANCE = 40 * PERCENT, COMPRESSION_CHANCE = PERCENT };
 
 static const struct txn_api txn_produce_api = {&produce_api, 3, 13, 12, 0, 11};
 

@@ -109,6 +109,7 @@ static int16_t call_try(struct task *task, struct txn_producer *self, struct txn
     call->watch.broker = broker;
     if (call->sent_count++ == 0 && call->watch.commits)
         txn_model_on_commit_sent(self->model, self->transaction);
+    if (call->api == &init_api) txn_model_on_init_sent(self->model, bytes_of_string(self->id.text));
     if (txn_producer_is_late(self)) {
         straggler_send(client, broker, call->api->schema, version, call->request, call->watch);
     } else {
@@ -185,7 +186,14 @@ static void producer_ask_for_epoch(struct task *task, struct txn_producer *self)
     struct init_producer_id_request request = {bytes_of_string(self->id.text), self->timeout_ms,
                                                self->identity.id, self->identity.epoch};
     struct txn_call call = {&init_api, &request, init_error};
-    if (call_run(task, self, &call) == KAFKA_NONE) {
+    int16_t error = call_run(task, self, &call);
+    /* A copy that finds the id expired takes a new producer id, and so fences the next copy. */
+    if ((error == KAFKA_PRODUCER_FENCED || error == KAFKA_INVALID_PRODUCER_EPOCH) &&
+        !scenario_sets(self->client->run->scenario, "transactional.id.expiration.ms"))
+        txn_model_on_init_fenced(self->model, request.transactional_id,
+                                 self->init_count + (uint32_t)call.sent_count);
+    self->init_count += (uint32_t)(call.sent_count - call.lost_count);
+    if (error == KAFKA_NONE) {
         const struct init_producer_id_response *response = call.response;
         producer_take_identity(
             self, (struct txn_identity){response->producer_id, response->producer_epoch});

@@ -36,6 +36,7 @@ struct txn_producer {
     } state;
     struct txn_identity identity;
     bool needs_epoch;     /* It has none yet, or has given up on a batch. */
+    uint32_t init_count;  /* Its InitProducerId requests that were answered. */
     uint32_t transaction; /* The open one, or 0. */
     bool is_known;        /* The coordinator may have heard of that transaction. */
     int32_t coordinator, group_coordinator;

@@ -9,8 +9,8 @@ enum {
      * here costs less than having the client send its batch again. */
     RETRY_BACKOFF_MS = 5,
     RETRY_TOTAL_MS = 100,
-    SLOW_ANSWER_MS = 150,
-    VOIDED_MAX = 3, /* Times that a marker may send us back to the coordinator. */
+    SLOW_ANSWER_MS = 400, /* Under BUGGIFY. */
+    VOIDED_MAX = 3,       /* Times that a marker may send us back to the coordinator. */
 };
 
 static struct txn_intent item_intent(const struct verification *verification,

@@ -34,7 +34,7 @@ static void begin(enum circumstance chosen) {
     model_init(&model, heap_init(&heap), &verdict);
     heap.io.wall_ms = read_wall_clock;
     wall_ms = 1000;
-    transactions = (struct txn_model){.base = &model};
+    txn_model_init(&transactions, &model);
     for (int32_t i = 0; i < 2; i++) {
         struct model_partition *partition = model_add_partition(&model, "t", i);
         partition->config = &config;
@@ -115,6 +115,7 @@ static void play_poll(char action, uint32_t number, struct poll *poll) {
  *   b   the next transaction begins       sN  transaction N asks to commit
  *   cN  it is committed     aN  aborted   fN  it has failed
  *   gE  epoch E is handed out             k   the broker ends
+ *   i   InitProducerId is sent            FN  it is fenced, and knows N to be harmless
  *   CN, AN  a late commit or abort of transaction N sets off    y, n  it succeeds, or is refused
  *   dN, xN  a reader seeks to batch N, and gets it or drops it
  *   +N, -N  it gets or drops batch N in the same poll           >N  it gets N in its next poll
@@ -135,6 +136,8 @@ static void play(const char *history) {
             txn_model_on_identity(&transactions,
                                   (struct txn_identity){PRODUCER_ID, (int16_t)number});
             break;
+        case 'i': txn_model_on_init_sent(&transactions, bytes_of_string("id")); break;
+        case 'F': txn_model_on_init_fenced(&transactions, bytes_of_string("id"), number); break;
         case 'k': txn_model_on_broker_end(&transactions, BROKER); break;
         case 'C':
         case 'A': stray = txn_model_on_stray(&transactions, number, word[0] == 'C', BROKER); break;
@@ -180,6 +183,8 @@ static void test_histories(void **state) {
         {V2, "b s1 g1 c1", "1C", "", ""},
         {V2, "b g1 s1 c1", "1C", "", "unfenced-zombie"},
         {V2, "b g1 s1", "1C", "", "unfenced-zombie"},
+        {OLD, "i i i F2", "", "", ""},
+        {OLD, "i i F2", "", "", "wrongly-fenced"},
         {V2, "g0 g1 g1", "", "", "reused-producer-id"},
 
         {V2, "b s1 c1 d1 >3", "173C", "", "poll-skip"},
