@@ -285,6 +285,8 @@ static enum status cleaning_clean_group(struct cleaning *cleaning, size_t first)
 static enum status cleaning_run(struct cleaning *cleaning) {
     struct store *store = cleaning->store;
     struct sieve *sieve = &cleaning->sieve;
+    /* A power loss must not take a marker that has decided what goes. */
+    if (producers_know_of_markers(store->producers)) log_flush(cleaning->task, &store->log);
     /* Recovery must not have to replay from a producer snapshot that a merge has removed. */
     if (!checkpoints_save(cleaning->task, store->checkpoints)) return STATUS_IO_ERROR;
     enum status status = cleaning_may_go_on(cleaning) ? cleaning_note(cleaning) : STATUS_CANCELLED;

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Puts the jars of Apache Kafka (broker, tools and clients) into build/kafka/libs, unless those
-# that pom.xml asks for are already there. Needs Maven.
+# Puts the jars of Apache Kafka (broker, tools, clients, Streams and Connect) into build/kafka/libs,
+# unless those that pom.xml asks for are already there. Needs Maven.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
