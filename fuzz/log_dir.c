@@ -8,6 +8,8 @@
 #include "fuzz/support/inspection.h"
 #include "fuzz/support/pieces.h"
 #include "fuzz/support/target.h"
+#include "log/transactions.h"
+#include "record/txn_marker.h"
 
 #define DATA_DIRECTORY "/data"
 
@@ -29,7 +31,10 @@ static enum kafka_error append(struct env *env, struct log *log, struct bytes by
     struct batch batch;
     batch_next(&copy, &batch);
     if (epoch > log_last_epoch(log)) log_start_epoch(log, epoch);
-    enum kafka_error error = log_append_as_leader(log, buffer, &batch, epoch, appended);
+    struct txn_permit permit = {0};
+    if (batch_is_transactional(&batch))
+        log_take_guard(log, (struct txn_intent){batch.producer_id}, &permit.guard);
+    enum kafka_error error = log_append_transactional(log, buffer, &batch, epoch, permit, appended);
     buffer_unref(buffer);
     return error;
 }
@@ -38,6 +43,20 @@ static enum kafka_error append(struct env *env, struct log *log, struct bytes by
 
 static void add_seed(struct task *task, struct workshop *workshop) {
     files_add_seed(workshop, process_host(process_of_io(task->env->io)), DATA_DIRECTORY);
+}
+
+/* Opens a transaction, or aborts it. */
+static void append_transactional(struct task *task, struct workshop *workshop, struct log *log,
+                                 int32_t step) {
+    struct writer marker = {.env = task->env};
+    struct batch_fields fields = batch_fields_idempotent(step / 2 * SAMPLE_RECORD_COUNT);
+    fields.attributes = BATCH_TRANSACTIONAL;
+    fields.producer_id++;
+    txn_marker_build(&marker, (struct txn_marker){fields.producer_id}, SAMPLE_TIMESTAMP);
+    append(task->env, log,
+           step % 2 == 0 ? batch_sample(workshop, fields, CODEC_NONE) : writer_bytes(&marker),
+           log_last_epoch(log), &(struct log_appended){0});
+    writer_free(&marker);
 }
 
 /* Takes the directory as a crash would leave it, and as a clean stop does. */
@@ -52,8 +71,10 @@ static void write_seeds(struct task *task, void *argument) {
         enum codec codec = i % 2 == 0 ? CODEC_NONE : (enum codec)(i % CODEC_COUNT);
         append(task->env, log, batch_sample(workshop, fields, codec), i / BATCHES_IN_EPOCH,
                &(struct log_appended){0});
+        int64_t committed = log->assigned_end;
+        if (i % 2 == 1) append_transactional(task, workshop, log, i / 2);
         log_flush(task, log);
-        log->high_watermark = log->synced_end;
+        log->high_watermark = committed;
         if (i == SEED_BATCH_COUNT - 1) log_delete_before(task, log, SAMPLE_RECORD_COUNT + 1);
         if (i % BATCHES_IN_EPOCH != 1) continue;
 
@@ -122,7 +143,8 @@ static int64_t read_at(struct trial *trial, struct log *log, int64_t offset) {
 }
 
 static void read_all(struct trial *trial, struct log *log) {
-    require(log->start_offset >= 0 && log->start_offset <= log->high_watermark &&
+    require(log->start_offset >= 0 && log->start_offset <= log_stable_offset(log) &&
+                log_stable_offset(log) <= log->high_watermark &&
                 log->high_watermark <= log->synced_end && log->synced_end <= log->assigned_end,
             "the offsets of a log are out of order");
     for (int64_t offset = log->start_offset;

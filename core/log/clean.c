@@ -267,8 +267,9 @@ static enum status cleaning_clean_group(struct cleaning *cleaning, size_t first)
     if (cleaning_take_group(cleaning, first, &size) == 1) {
         /* A segment is rewritten only if something in it changes. */
         bool has_no_dirt = sieve->start_offset >= sieve->end_offset;
-        if (has_no_dirt && segment->horizon_ms > sieve->now_ms && !segment->splits_transaction)
-            return STATUS_OK;
+        bool stands_alone =
+            !segment->splits_transaction && map_count(&cleaning->walk_before.open) == 0;
+        if (has_no_dirt && stands_alone && segment->horizon_ms > sieve->now_ms) return STATUS_OK;
         enum status status = cleaning_filter(cleaning, base_offset);
         if (status != STATUS_OK) return status;
         if (!sieve->changed) {

@@ -135,7 +135,7 @@ struct log_read {
 
     /* Results. */
     struct file_range *range; /* The caller releases it. NULL if there is nothing. */
-    int64_t next_offset;      /* With a range: where its last batch ends. */
+    int64_t next_offset;      /* With a range: its batches end at or before this. */
     bool more;                /* Batches below end_offset were left out. */
 };
 

@@ -41,8 +41,9 @@
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-file</artifactId>
-      <version>${kafka.version}</version>
+      <artifactId>connect-mirror-client</artifactId>
+      <!-- Its 4.2.1, which connect-mirror asks for, could not be resolved. -->
+      <version>4.2.0</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>

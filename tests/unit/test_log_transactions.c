@@ -218,7 +218,7 @@ static int64_t consume(struct task *task, struct model *model, int64_t offset, i
         slot->is_delivered |= marks && batch.record_count > 0;
         offset = batch.last_offset + 1;
     }
-    EXPECT(offset == read.next_offset);
+    EXPECT(offset <= read.next_offset && read.next_offset <= end);
     file_range_release(read.range);
     writer_free(&contents);
     ARRAY_FREE(task->env, aborted);
