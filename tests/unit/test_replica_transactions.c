@@ -56,6 +56,7 @@ static void rig_on_asked(void *context, struct verification *verification) {
 /* The log holds one plain record, since an empty one has stricter rules for sequences. */
 static void rig_begin(struct rig *rig, int32_t node_count) {
     *rig = (struct rig){lab_create()};
+    rig->lab->settings = "request.timeout.ms=1000\n";
     lab_launch(rig->lab, node_count, 1);
     lab_create_topic(rig->lab, 1, node_count == 1 ? "1" : "12");
     lab_produce_many(rig->lab, 1, (struct lab_batch){.awaits_all = true});
@@ -212,8 +213,6 @@ static void test_a_marker_counts_once_it_is_replicated(void **state) {
     struct rig rig;
     rig_begin(&rig, 2);
     assert_int_equal(produce(&rig, OLD_FLOW, 0, 0), KAFKA_NONE);
-    struct config *config = rig.lab->nodes[1].config;
-    config->request_timeout_ms = 200;
     process_pause(rig.lab->nodes[2].process);
     assert_int_equal(mark(&rig, (struct write_txn_markers_request_marker){0}),
                      KAFKA_REQUEST_TIMED_OUT);
