@@ -47,7 +47,7 @@ function(klamm_library name folder)
 endfunction()
 
 # core/ is compiled twice: see core/base/probe.h.
-set(core_libraries zstd lz4 snappy z xxhash isal pcre2-8)
+set(core_libraries zstd lz4 snappy z xxhash isal pcre2-8 crypto)
 klamm_library(core core ${KLAMM_GENERATED_SOURCES})
 set_target_properties(core PROPERTIES OUTPUT_NAME klamm)
 target_link_libraries(core PUBLIC ${core_libraries})
@@ -57,7 +57,7 @@ target_link_libraries(core_sim PUBLIC ${core_libraries})
 
 klamm_library(io_fiber io_fiber)
 klamm_library(io_real io_real)
-target_link_libraries(io_real PUBLIC io_fiber Threads::Threads)
+target_link_libraries(io_real PUBLIC io_fiber Threads::Threads ssl crypto)
 klamm_library(io_sim io_sim)
 target_link_libraries(io_sim PUBLIC io_fiber core_sim)
 

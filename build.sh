@@ -78,7 +78,7 @@ need_compiler() {
     need gcc=cc cmake=cmake ninja-build=ninja
     need 'libc6-dev=<stdio.h>' 'libzstd-dev=<zstd.h>' 'liblz4-dev=<lz4frame.h>' \
         'libsnappy-dev=<snappy-c.h>' 'zlib1g-dev=<zlib.h>' 'libxxhash-dev=<xxhash.h>' \
-        'libisal-dev=<isa-l/crc.h>' libpcre2-dev=pcre2-config
+        'libisal-dev=<isa-l/crc.h>' libpcre2-dev=pcre2-config 'libssl-dev=<openssl/ssl.h>'
 }
 
 need_sanitizers() {
@@ -87,7 +87,7 @@ need_sanitizers() {
 }
 
 need_clients() {
-    need kcat=kcat 'python3-pytest=(pytest)' 'python3-confluent-kafka=(confluent_kafka)'
+    need kcat=kcat openssl=openssl 'python3-pytest=(pytest)' 'python3-confluent-kafka=(confluent_kafka)'
 }
 
 need_kafka() {

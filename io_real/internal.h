@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "base/io_tls.h"
 #include "io_fiber/fiber.h"
 #include "io_real/real.h"
 #include "io_real/workers.h"
@@ -27,6 +28,7 @@ struct descriptor {
     bool sender_is_away, sender_is_cancelled; /* On a worker. */
     struct dial *dial;                        /* While it connects. */
     struct sockaddr_storage peer;
+    struct tls_stream *tls; /* Or NULL. It then does the receiving and sending. */
 };
 
 struct real {
@@ -110,6 +112,14 @@ void stream_submit(struct real *real, struct io_op *op);
 void stream_cancel(struct real *real, struct io_op *op);
 void stream_on_events(struct real *real, struct descriptor *socket, uint32_t events);
 void stream_describe_peer(const struct descriptor *socket, struct io_peer *peer);
+
+/* tls_stream.c */
+
+extern const struct io_tls tls_functions;
+/* Tries an operation that is pending on the socket, or with NULL both. */
+void tls_serve(struct descriptor *socket, const struct io_op *op);
+void tls_cancel_send(struct descriptor *socket);
+void tls_close(struct descriptor *socket);
 
 /* dial.c: listens and connects. */
 

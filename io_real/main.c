@@ -13,13 +13,14 @@
 #include "io_real/real.h"
 #include "node/node.h"
 #include "node/storage.h"
+#include "security/bootstrap.h"
 
 enum { EXIT_USAGE = 2, OVERRIDES_MAX = PROPERTIES_COUNT_MAX };
 
 static const char usage[] =
     "Usage: klamm serve [FILE] [--override KEY=VALUE]...\n"
     "       klamm format --cluster-id ID --config FILE [--ignore-formatted]\n"
-    "                    [--override KEY=VALUE]...\n"
+    "                    [--override KEY=VALUE]... [--add-scram CREDENTIAL]...\n"
     "       klamm cluster [DIRECTORY] [--port PORT] [--override KEY=VALUE]...\n"
     "       klamm check DIRECTORY... [--json]\n"
     "       klamm dump FILE... [--json] [--batches] [--as-KIND]\n"
@@ -31,6 +32,8 @@ static const char usage[] =
     "             data in ./klamm-data.\n"
     "format       Prepares a node's directories. Each node of a larger cluster needs it once,\n"
     "             with the same ID. --ignore-formatted accepts directories that are prepared.\n"
+    "             A CREDENTIAL, such as SCRAM-SHA-256=[name=admin,password=secret], is a user\n"
+    "             that the new cluster starts with.\n"
     "cluster      Runs three nodes as processes of their own, on 127.0.0.1 from PORT (9092) up,\n"
     "             with their data in DIRECTORY (./klamm-cluster).\n"
     "check        Verifies a stopped node's log directory, or one partition, and changes nothing.\n"
@@ -47,6 +50,8 @@ struct arguments {
     bool ignore_formatted;
     const char *overrides[OVERRIDES_MAX];
     size_t override_count;
+    const char *credentials[OVERRIDES_MAX];
+    size_t credential_count;
     uint16_t port;
     struct offline_command offline;
 };
@@ -184,9 +189,21 @@ static bool errand_run(struct errand *errand, task_fn *run) {
 static void formatting_run(struct task *task, void *argument) {
     struct errand *formatting = argument;
     const struct arguments *arguments = formatting->arguments;
+    struct arena arena = {.env = task->env};
+    struct credential_array credentials = {0};
+    const char *problem = NULL;
+    while (problem == NULL && credentials.count < arguments->credential_count) {
+        struct bytes text = bytes_of_string(arguments->credentials[credentials.count]);
+        problem = bootstrap_parse(task, text, &arena, ARENA_PUSH(&arena, credentials));
+    }
+    if (problem != NULL)
+        log_error(task->env, "--add-scram number %zu: %s.", credentials.count, problem);
     formatting->succeeded =
+        problem == NULL &&
         storage_format(task, formatting->config, bytes_of_string(arguments->cluster_id),
-                       arguments->ignore_formatted);
+                       arguments->ignore_formatted) &&
+        bootstrap_write(task, formatting->config, &credentials);
+    arena_free(&arena);
     real_stop(formatting->runtime->real);
 }
 
@@ -225,6 +242,7 @@ static bool command_random_uuid(struct runtime *runtime, const struct arguments 
 
 /* The short forms are those of Kafka's storage tool. */
 static const struct option options[] = {
+    {"add-scram", required_argument, NULL, 'S'},
     {"cluster-id", required_argument, NULL, 't'},
     {"config", required_argument, NULL, 'c'},
     {"ignore-formatted", no_argument, NULL, 'g'},
@@ -240,7 +258,7 @@ static const struct command {
     bool takes_file;
     bool (*run)(struct runtime *runtime, const struct arguments *arguments);
 } commands[] = {
-    {"serve", "oh", true, command_serve},      {"format", "tcgoh", false, command_format},
+    {"serve", "oh", true, command_serve},      {"format", "Stcgoh", false, command_format},
     {"cluster", "poh", true, command_cluster}, {"check", NULL, true, command_read},
     {"dump", NULL, true, command_read},        {"random-uuid", "h", false, command_random_uuid},
 };
@@ -274,7 +292,7 @@ static void parse_arguments(const struct command *command, int count, char **wor
                             struct arguments *arguments) {
     for (int at = optind; at < count; at = optind) {
         /* The dash asks for operands in their place, as 1; the colon for no messages. */
-        int letter = getopt_long(count, words, "-:t:c:gh", options, NULL);
+        int letter = getopt_long(count, words, "-:S:t:c:gh", options, NULL);
         if (letter == ':') exit_with_usage("%s needs a value", words[at]);
         if (letter == 1 && command->takes_file && arguments->file == NULL)
             letter = 'c';
@@ -282,6 +300,10 @@ static void parse_arguments(const struct command *command, int count, char **wor
             exit_with_usage("%s does not take %s", command->name, words[at]);
 
         switch (letter) {
+        case 'S':
+            if (arguments->credential_count == OVERRIDES_MAX) exit_with_usage("too many users");
+            arguments->credentials[arguments->credential_count++] = optarg;
+            break;
         case 't': arguments->cluster_id = optarg; break;
         case 'c': arguments->file = optarg; break;
         case 'g': arguments->ignore_formatted = true; break;

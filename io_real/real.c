@@ -53,6 +53,7 @@ struct descriptor *real_add_descriptor(struct real *real, int number) {
 }
 
 void real_remove_descriptor(struct real *real, struct descriptor *descriptor, bool close_it) {
+    if (descriptor->tls != NULL) tls_close(descriptor);
     if (close_it) close(descriptor->number);
     real->descriptors[descriptor->number] = NULL;
     free(descriptor);
@@ -189,6 +190,7 @@ static const struct io real_functions = {
     .cancel = real_cancel,
     .close = real_close,
     .peer = real_peer,
+    .tls = &tls_functions,
     .fiber_create = real_fiber_create,
     .fiber_resume = real_fiber_resume,
     .fiber_yield = real_fiber_yield,

@@ -142,11 +142,13 @@ void stream_submit(struct real *real, struct io_op *op) {
         assert(socket->sender == NULL);
         socket->sender = op;
         socket->sender_is_cancelled = false;
-        stream_serve_sender(real, socket);
     } else {
         list_push(&socket->readers, &op->backend.link);
-        stream_serve_readers(real, socket);
     }
+    if (socket->tls != NULL)
+        tls_serve(socket, op);
+    else
+        (op->kind == IO_SEND ? stream_serve_sender : stream_serve_readers)(real, socket);
 }
 
 void stream_cancel(struct real *real, struct io_op *op) {
@@ -154,6 +156,10 @@ void stream_cancel(struct real *real, struct io_op *op) {
     if (op->kind == IO_SEND) {
         socket->sender_is_cancelled = true;
         if (socket->sender_is_away) return;
+        if (socket->tls != NULL) {
+            tls_cancel_send(socket);
+            return;
+        }
         socket->sender = NULL;
     }
     list_remove(&op->backend.link);
@@ -167,10 +173,12 @@ void stream_on_events(struct real *real, struct descriptor *socket, uint32_t eve
     socket->short_reads_mislead |= (events & (EPOLLRDHUP | EPOLLPRI | broken)) != 0;
     if (socket->dial != NULL) {
         dial_on_events(socket->dial, events);
-        return;
+    } else if (socket->tls != NULL) {
+        tls_serve(socket, NULL);
+    } else {
+        stream_serve_readers(real, socket);
+        stream_serve_sender(real, socket);
     }
-    stream_serve_readers(real, socket);
-    stream_serve_sender(real, socket);
 }
 
 void stream_describe_peer(const struct descriptor *socket, struct io_peer *peer) {

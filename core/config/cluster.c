@@ -226,52 +226,6 @@ static bool read_listeners(struct loader *loader) {
            check_ports(loader);
 }
 
-static bool is_protocol(struct bytes name) {
-    static const char *const protocols[] = {"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"};
-    for (size_t i = 0; i < COUNT_OF(protocols); i++)
-        if (text_equal_any_case(name, bytes_of_string(protocols[i]))) return true;
-    return false;
-}
-
-static bool check_protocol(struct loader *loader, const char *listener) {
-    static const char key[] = "listener.security.protocol.map";
-    struct bytes name = bytes_of_string(listener), protocol = {0};
-    const char *blamed = "listeners";
-    if (is_protocol(name))
-        protocol = name;
-    else if (config_is_controller_listener(loader->config, listener))
-        protocol = bytes_of_string("PLAINTEXT");
-
-    for (struct bytes map = loader_text(loader, key), item; text_next_item(&map, &item);) {
-        struct bytes mapped = {0};
-        text_split(&item, ':', &mapped);
-        if (!is_protocol(text_trim(item)))
-            return loader_fail(loader, key,
-                               "each entry must be NAME:PROTOCOL, with PLAINTEXT, SSL, "
-                               "SASL_PLAINTEXT or SASL_SSL as the protocol");
-        if (!text_equal_any_case(mapped, name)) continue;
-        /* An entry that is mapped twice must not lose its protection. */
-        if (blamed != key || text_equal_any_case(protocol, bytes_of_string("PLAINTEXT")))
-            protocol = text_trim(item);
-        blamed = key;
-    }
-    if (protocol.data == NULL)
-        return loader_fail(loader, key, "listener %s needs an entry, such as %s:PLAINTEXT",
-                           listener, listener);
-    return text_equal_any_case(protocol, bytes_of_string("PLAINTEXT")) ||
-           loader_fail(loader, blamed,
-                       "listener %s would use %.*s, but klamm has neither TLS nor SASL, so it must "
-                       "be PLAINTEXT",
-                       listener, BYTES_ARG(protocol));
-}
-
-static bool check_protocols(struct loader *loader) {
-    FOR_EACH (listener, loader->config->listeners)
-        if (!check_protocol(loader, listener->name)) return false;
-    /* A broker does not listen on this one, but connects to it. */
-    return check_protocol(loader, loader->config->controller_listener_names.items[0]);
-}
-
 static bool read_advertised_listeners(struct loader *loader, struct endpoint_array *given) {
     static const char key[] = "advertised.listeners";
     struct config *config = loader->config;
@@ -300,11 +254,20 @@ static bool read_advertised_listeners(struct loader *loader, struct endpoint_arr
 }
 
 static bool read_inter_broker_listener(struct loader *loader) {
-    static const char key[] = "inter.broker.listener.name";
+    static const char by_protocol[] = "security.inter.broker.protocol";
+    const char *key = "inter.broker.listener.name";
     struct config *config = loader->config;
     if (!config->is_broker) return true;
 
     struct bytes text = loader_text(loader, key);
+    struct bytes protocol = loader_text(loader, by_protocol);
+    bool is_protected = !text_equal_any_case(protocol, bytes_of_string("PLAINTEXT"));
+    if (is_protected && text.size > 0)
+        return loader_fail(loader, by_protocol, "set either this or %s", key);
+    if (is_protected) {
+        text = protocol;
+        key = by_protocol;
+    }
     const char *name = "PLAINTEXT";
     const struct endpoint *listener = NULL;
     if (text.size == 0 || parse_name(loader, text, &name))
@@ -315,6 +278,9 @@ static bool read_inter_broker_listener(struct loader *loader) {
     if (listener == NULL)
         return loader_fail(loader, key,
                            "it must name a listener that is not in controller.listener.names");
+    if (is_protected && !config_listener_has_protocol(config, listener->name, protocol))
+        return loader_fail(loader, key, "listener.security.protocol.map gives %s another protocol",
+                           listener->name);
     config->inter_broker_listener_name = listener->name;
     return true;
 }
@@ -362,7 +328,7 @@ static bool complete_voters(struct loader *loader, const struct endpoint_array *
 bool loader_read_cluster(struct loader *loader) {
     struct endpoint_array advertised = {0};
     return read_roles(loader) && read_controller_listener_names(loader) && read_voters(loader) &&
-           check_membership(loader) && read_listeners(loader) && check_protocols(loader) &&
+           check_membership(loader) && read_listeners(loader) && loader_read_security(loader) &&
            read_advertised_listeners(loader, &advertised) && read_inter_broker_listener(loader) &&
            complete_voters(loader, &advertised);
 }

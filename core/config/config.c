@@ -4,6 +4,7 @@
 
 #include "config/environment.h"
 #include "config/keys.h"
+#include "config/listener.h"
 #include "config/loader.h"
 #include "config/setting.h"
 #include "config/text.h"
@@ -51,6 +52,7 @@ static void explain(const struct loader *loader, const char *key, struct config_
         return;
     }
     struct bytes value = text_trim(bytes_of_string(given->value));
+    if (config_key_is_secret(bytes_of_string(given->key))) value = bytes_of_string("[hidden]");
     config_error_set(out, "%s%s=%.*s: %s.", place_of(loader, given->line).text, given->key,
                      QUOTE_ARG(value), why.text);
 }
@@ -99,7 +101,8 @@ static bool read_source(struct loader *loader) {
 static bool review_foreign_key(struct loader *loader, const struct property *given) {
     struct env *env = loader->arena.env;
     struct place place = place_of(loader, given->line);
-    struct bytes key = bytes_of_string(given->key);
+    struct bytes key = bytes_of_string(given->key), owner;
+    if (listener_setting_find(key, &owner) != NULL) return true;
     const char *reason;
     enum key_verdict verdict = key_judge(key, &reason);
     if (verdict == KEY_REFUSED && text_trim(bytes_of_string(given->value)).size > 0)

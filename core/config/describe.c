@@ -1,5 +1,6 @@
 #include "config/describe.h"
 
+#include "config/listener.h"
 #include "config/setting.h"
 #include "config/text.h"
 
@@ -139,15 +140,30 @@ static struct config_entry broker_entry(const struct setting *setting) {
                                  .is_read_only = !setting_is_dynamic(setting) || setting->is_quota};
 }
 
-/* Nothing is known about such a value, so it is kept as secret as a password. */
+/* Unless it is one listener's, nothing is known about it, so it is kept as secret as a password. */
 static struct config_entry foreign_entry(const struct override *override, enum config_origin origin,
                                          struct arena *arena) {
     struct config_entry entry = {.name = arena_copy(arena, override->name),
                                  .origin = origin,
                                  .is_read_only = true,
                                  .is_sensitive = true};
-    *ARENA_PUSH(arena, entry.synonyms) = (struct config_candidate){entry.name, {0}, origin};
+    struct bytes owner;
+    const struct setting *own = listener_setting_find(override->name, &owner);
+    if (own != NULL) {
+        entry.type = setting_config_type(own);
+        entry.is_read_only = false;
+        entry.is_sensitive = entry.type == CONFIG_PASSWORD;
+        if (!entry.is_sensitive) entry.value = arena_copy(arena, override->value);
+    }
+    *ARENA_PUSH(arena, entry.synonyms) = (struct config_candidate){entry.name, entry.value, origin};
     return entry;
+}
+
+static void hide_if_secret(struct config_entry *entry) {
+    entry->is_sensitive = entry->type == CONFIG_PASSWORD;
+    if (!entry->is_sensitive) return;
+    entry->value = (struct bytes){0};
+    FOR_EACH (synonym, entry->synonyms) synonym->value = entry->value;
 }
 
 struct config_entries config_describe_broker(const struct config_layers *layers,
@@ -163,6 +179,7 @@ struct config_entries config_describe_broker(const struct config_layers *layers,
         if (setting->is_quota && entry.synonyms.count > 0 &&
             ARRAY_LAST(entry.synonyms).origin == ORIGIN_DEFAULT)
             entry.synonyms.count--;
+        hide_if_secret(&entry);
         if (!setting->is_quota || entry.synonyms.count > 0) *ARENA_PUSH(arena, entries) = entry;
     }
     MAP_FOR_EACH (const struct override, override, layers->broker) {
@@ -185,6 +202,7 @@ struct config_entries config_describe_cluster(const struct map *cluster, struct 
             entry.origin = ORIGIN_CLUSTER;
             *ARENA_PUSH(arena, entry.synonyms) =
                 (struct config_candidate){entry.name, entry.value, entry.origin};
+            hide_if_secret(&entry);
         }
         *ARENA_PUSH(arena, entries) = entry;
     }

@@ -1,6 +1,7 @@
 #include "config/dynamic.h"
 
 #include "config/keys.h"
+#include "config/listener.h"
 #include "config/setting.h"
 #include "config/text.h"
 
@@ -10,6 +11,11 @@ struct bytes override_find(const struct map *overrides, struct bytes name) {
 }
 
 static bool check_foreign_override(struct bytes key, struct config_error *error) {
+    struct bytes owner;
+    const struct setting *own = listener_setting_find(key, &owner);
+    if (own != NULL)
+        return own->is_reloaded ||
+               config_error_set(error, "%.*s cannot change while a node runs.", QUOTE_ARG(key));
     const char *reason;
     enum key_verdict verdict = key_judge(key, &reason);
     if (verdict == KEY_REFUSED)
@@ -35,7 +41,9 @@ bool config_check_override(const struct config *config, struct bytes key, struct
 }
 
 const char *config_override_futility(struct bytes key) {
+    struct bytes owner;
     const struct setting *setting = setting_find(key);
+    if (setting == NULL) setting = listener_setting_find(key, &owner);
     if (setting != NULL) return setting->idle;
     const char *reason;
     return key_judge(key, &reason) == KEY_UNKNOWN ? "it is not a broker setting" : reason;

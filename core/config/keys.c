@@ -9,26 +9,22 @@ static const struct key_group {
     enum key_verdict verdict;
     const char *reason, *keys;
 } groups[] = {
-    {KEY_REFUSED, "klamm has neither TLS nor SASL",
-     "connection.failed.authentication.delay.ms connections.max.reauth.ms "
+    {KEY_REFUSED, "klamm has no Kerberos, OAuth or delegation tokens",
      "delegation.token.expiry.check.interval.ms delegation.token.expiry.time.ms "
-     "delegation.token.max.lifetime.ms delegation.token.secret.key principal.builder.class "
-     "sasl.client.callback.handler.class sasl.enabled.mechanisms sasl.jaas.config "
-     "sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin "
-     "sasl.kerberos.principal.to.local.rules sasl.kerberos.service.name "
-     "sasl.kerberos.ticket.renew.jitter sasl.kerberos.ticket.renew.window.factor "
-     "sasl.login.callback.handler.class sasl.login.class sasl.login.connect.timeout.ms "
+     "delegation.token.max.lifetime.ms delegation.token.secret.key sasl.kerberos.kinit.cmd "
+     "sasl.kerberos.min.time.before.relogin sasl.kerberos.principal.to.local.rules "
+     "sasl.kerberos.service.name sasl.kerberos.ticket.renew.jitter "
+     "sasl.kerberos.ticket.renew.window.factor sasl.login.connect.timeout.ms "
      "sasl.login.read.timeout.ms sasl.login.refresh.buffer.seconds "
      "sasl.login.refresh.min.period.seconds sasl.login.refresh.window.factor "
      "sasl.login.refresh.window.jitter sasl.login.retry.backoff.max.ms "
-     "sasl.login.retry.backoff.ms sasl.mechanism.controller.protocol "
-     "sasl.mechanism.inter.broker.protocol sasl.oauthbearer.assertion.algorithm "
+     "sasl.login.retry.backoff.ms sasl.oauthbearer.assertion.algorithm "
      "sasl.oauthbearer.assertion.claim.aud sasl.oauthbearer.assertion.claim.exp.seconds "
      "sasl.oauthbearer.assertion.claim.iss sasl.oauthbearer.assertion.claim.jti.include "
      "sasl.oauthbearer.assertion.claim.nbf.seconds sasl.oauthbearer.assertion.claim.sub "
      "sasl.oauthbearer.assertion.file sasl.oauthbearer.assertion.private.key.file "
-     "sasl.oauthbearer.assertion.private.key.passphrase "
-     "sasl.oauthbearer.assertion.template.file sasl.oauthbearer.client.credentials.client.id "
+     "sasl.oauthbearer.assertion.private.key.passphrase sasl.oauthbearer.assertion.template.file "
+     "sasl.oauthbearer.client.credentials.client.id "
      "sasl.oauthbearer.client.credentials.client.secret sasl.oauthbearer.clock.skew.seconds "
      "sasl.oauthbearer.expected.audience sasl.oauthbearer.expected.issuer "
      "sasl.oauthbearer.jwks.endpoint.refresh.ms "
@@ -36,19 +32,16 @@ static const struct key_group {
      "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.url "
      "sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class "
      "sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name "
-     "sasl.oauthbearer.token.endpoint.url sasl.server.callback.handler.class "
-     "sasl.server.max.receive.size security.providers ssl.allow.dn.changes "
-     "ssl.allow.san.changes ssl.cipher.suites ssl.client.auth ssl.enabled.protocols "
-     "ssl.endpoint.identification.algorithm ssl.engine.factory.class ssl.key.password "
-     "ssl.keymanager.algorithm ssl.keystore.certificate.chain ssl.keystore.key "
-     "ssl.keystore.location ssl.keystore.password ssl.keystore.type ssl.principal.mapping.rules "
-     "ssl.protocol ssl.provider ssl.secure.random.implementation ssl.trustmanager.algorithm "
-     "ssl.truststore.certificates ssl.truststore.location ssl.truststore.password "
-     "ssl.truststore.type "},
-    {KEY_REFUSED, "klamm does not authorize requests",
-     "allow.everyone.if.no.acl.found authorizer.class.name super.users "},
+     "sasl.oauthbearer.token.endpoint.url "},
+    {KEY_REFUSED, "klamm's TLS is OpenSSL's",
+     "security.providers ssl.engine.factory.class ssl.keymanager.algorithm ssl.provider "
+     "ssl.secure.random.implementation ssl.trustmanager.algorithm "},
+    {KEY_REFUSED, "klamm loads a new certificate whatever names it has",
+     "ssl.allow.dn.changes ssl.allow.san.changes "},
     {KEY_REFUSED, "klamm cannot load Java classes",
-     "alter.config.policy.class.name config.providers create.topic.policy.class.name "},
+     "alter.config.policy.class.name config.providers create.topic.policy.class.name "
+     "sasl.client.callback.handler.class sasl.login.callback.handler.class sasl.login.class "
+     "sasl.server.callback.handler.class "},
     {KEY_REFUSED, "klamm enforces no quotas",
      "client.quota.callback.class quota.consumer.default quota.producer.default "},
     {KEY_REFUSED, "klamm keeps its metadata in a KRaft quorum", "zookeeper.connect "},
@@ -170,7 +163,7 @@ enum key_verdict key_judge(struct bytes key, const char **reason) {
     /* Apart from threads, what Kafka sets for one listener is its security and its caps. */
     struct bytes rest = bytes_skip(key, sizeof prefix - 1), listener;
     text_split(&rest, '.', &listener);
-    *reason = "klamm has no settings for single listeners";
+    *reason = "klamm has no such setting for a single listener";
     return bytes_equal_string(rest, "num.network.threads") ? KEY_IGNORED : KEY_REFUSED;
 }
 

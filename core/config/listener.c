@@ -99,10 +99,20 @@ static int protocol_find(struct bytes name) {
     return -1;
 }
 
+bool config_listener_has_protocol(const struct config *config, const char *listener,
+                                  struct bytes protocol) {
+    return (int)config_listener_protocol(config, listener) == protocol_find(protocol);
+}
+
 static const struct listener_protocol *entry_find(const struct config *config, struct bytes name) {
     FOR_EACH (entry, config->listener_protocols)
         if (text_equal_any_case(name, bytes_of_string(entry->listener))) return entry;
     return NULL;
+}
+
+bool config_has_tls_listener(const struct config *config, struct bytes name) {
+    const struct listener_protocol *entry = entry_find(config, name);
+    return entry != NULL && security_has_tls((enum security_protocol)entry->protocol);
 }
 
 static void entry_add(struct loader *loader, struct bytes name, int protocol) {

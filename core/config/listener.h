@@ -23,6 +23,8 @@ static inline bool security_has_sasl(enum security_protocol protocol) {
 
 /* For one of the node's listeners, or the first of controller.listener.names. */
 enum security_protocol config_listener_protocol(const struct config *config, const char *listener);
+/* Whether this node knows of such a listener, of its own or not. The name may be in any case. */
+bool config_has_tls_listener(const struct config *config, struct bytes name);
 
 /* Where to look a setting up. Only `config` is needed. */
 struct listener_scope {

@@ -13,13 +13,21 @@
 #define ONE_OF(list) SETTING_CHOICE, .choices = (list)
 #define ANY_OF(list) SETTING_CHOICES, .choices = (list)
 #define LIST SETTING_TEXT, .config_type = CONFIG_LIST
+#define PER_LISTENER .scope = SCOPE_LISTENER
+#define STORE(...) SETTING_TEXT, PER_LISTENER, .is_reloaded = true, __VA_ARGS__
+#define SECRET .config_type = CONFIG_PASSWORD
+#define STORE_TYPE                                                                                 \
+    ONE_OF("JKS, PKCS12, PEM"), PER_LISTENER, .is_reloaded = true, .idle = by_contents
 #define QUOTA LONG_FROM(0), .is_dynamic = true, .is_quota = true
 
+#define DEFAULT_BUILDER                                                                            \
+    "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"
 #define INT_LARGEST "2147483647"
 #define LONG_LARGEST "9223372036854775807"
 enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };
 
 static const char no_tiers[] = "klamm has no tiered storage";
+static const char by_contents[] = "klamm tells PEM from PKCS#12 by the contents";
 static const char no_caps[] = "klamm does not limit connections";
 
 const struct setting settings[] = {
@@ -242,14 +250,46 @@ const struct setting settings[] = {
     {"transaction.state.log.segment.bytes", NULL, "104857600", INT_FROM(MIB),
      .is_segment_size = true, NODE(transaction_state_log_segment_bytes)},
 
+    /* Security. */
+    {"authorizer.class.name", NULL, "", SETTING_TEXT},
+    {"super.users", NULL, NULL, SETTING_TEXT},
+    {"allow.everyone.if.no.acl.found", NULL, "false", BOOLEAN,
+     NODE(allow_everyone_if_no_acl_found)},
+    {"principal.builder.class", NULL, DEFAULT_BUILDER, ONE_OF(DEFAULT_BUILDER),
+     .config_type = CONFIG_CLASS, .lack = "klamm cannot load Java classes"},
+    {"security.inter.broker.protocol", NULL, "PLAINTEXT",
+     ONE_OF("PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL")},
+    {"sasl.enabled.mechanisms", NULL, "GSSAPI", LIST, PER_LISTENER},
+    {"sasl.mechanism.inter.broker.protocol", NULL, "GSSAPI", SETTING_TEXT, PER_LISTENER},
+    {"sasl.mechanism.controller.protocol", NULL, "GSSAPI", SETTING_TEXT, PER_LISTENER},
+    {"sasl.jaas.config", NULL, NULL, SETTING_TEXT, SECRET, .scope = SCOPE_MECHANISM},
+    {"sasl.server.max.receive.size", NULL, "524288", INT_FROM(1), PER_LISTENER},
+    {"connections.max.reauth.ms", NULL, "0", LONG_FROM(0), .scope = SCOPE_MECHANISM},
+    {"connection.failed.authentication.delay.ms", NULL, "100", INT_FROM(0), PER_LISTENER},
+    {"ssl.keystore.location", NULL, NULL, STORE()},
+    {"ssl.keystore.password", NULL, NULL, STORE(SECRET)},
+    {"ssl.key.password", NULL, NULL, STORE(SECRET)},
+    {"ssl.keystore.key", NULL, NULL, STORE(SECRET)},
+    {"ssl.keystore.certificate.chain", NULL, NULL, STORE(SECRET)},
+    {"ssl.keystore.type", NULL, "JKS", STORE_TYPE},
+    {"ssl.truststore.location", NULL, NULL, STORE()},
+    {"ssl.truststore.password", NULL, NULL, STORE(SECRET)},
+    {"ssl.truststore.certificates", NULL, NULL, STORE(SECRET)},
+    {"ssl.truststore.type", NULL, "JKS", STORE_TYPE},
+    {"ssl.client.auth", NULL, "none", ONE_OF("none, requested, required"), PER_LISTENER},
+    {"ssl.principal.mapping.rules", NULL, "DEFAULT", SETTING_TEXT, PER_LISTENER},
+    {"ssl.endpoint.identification.algorithm", NULL, "https", SETTING_TEXT, PER_LISTENER},
+    {"ssl.enabled.protocols", NULL, "TLSv1.2,TLSv1.3", ANY_OF("TLSv1.2, TLSv1.3"), PER_LISTENER},
+    {"ssl.protocol", NULL, "TLSv1.3", ONE_OF("TLSv1.2, TLSv1.3, TLS"), PER_LISTENER},
+    {"ssl.cipher.suites", NULL, "", LIST, PER_LISTENER},
+    {"klamm.ssl.reload.interval.ms", NULL, "10000", INT_FROM(0)},
+
     /* Held to their defaults. */
     {"max.connections", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
     {"max.connections.per.ip", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
     {"max.connections.per.ip.overrides", NULL, "", SETTING_TEXT, .lack = no_caps},
     {"max.connection.creation.rate", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
     {"remote.log.storage.system.enable", NULL, "false", BOOLEAN, .lack = no_tiers},
-    {"security.inter.broker.protocol", NULL, "PLAINTEXT",
-     ONE_OF("PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL"), .lack = "klamm has neither TLS nor SASL"},
     {"controller.quorum.auto.join.enable", NULL, "false", BOOLEAN,
      .lack = "klamm's quorum is static"},
 

@@ -2,6 +2,7 @@
  * changes in one batch, or not at all. */
 #include "controller/state.h"
 
+#include "config/listener.h"
 #include "controller/config_edits.h"
 #include "metadata/features.h"
 
@@ -206,7 +207,9 @@ static void log_record(const struct revision *revision, const struct config_reco
                  kind, BYTES_ARG(record->resource_name), futility);
     else
         log_info(env, "Setting %.*s of %s%.*s to %.*s.", BYTES_ARG(record->name), kind,
-                 BYTES_ARG(record->resource_name), BYTES_ARG(record->value));
+                 BYTES_ARG(record->resource_name),
+                 BYTES_ARG(config_key_is_secret(record->name) ? bytes_of_string("[hidden]")
+                                                              : record->value));
 }
 
 /* True if an election may have become possible. */

@@ -2,6 +2,7 @@
 
 #include "base/probe.h"
 #include "metadata/features.h"
+#include "security/bootstrap.h"
 
 struct controller *controller_create(struct env *env, const struct config *config,
                                      const char *cluster_id, struct raft *raft) {
@@ -13,6 +14,11 @@ struct controller *controller_create(struct env *env, const struct config *confi
     controller->journal.bytes.env = env;
     controller->sessions.env = env;
     return controller;
+}
+
+void controller_set_first_users(struct controller *controller,
+                                const struct credential_array *credentials) {
+    controller->first_users = credentials;
 }
 
 void controller_free(struct controller *controller) {
@@ -123,6 +129,10 @@ static void bootstrap(struct controller *controller) {
                                          .value = arena_format(&arena, "%" PRId64, min_isr)};
     journal_write(controller, &config_record_schema, &record);
     arena_free(&arena);
+    if (controller->first_users != NULL) {
+        FOR_EACH (credential, *controller->first_users)
+            journal_write(controller, &user_scram_credential_record_schema, credential);
+    }
     journal_flush(controller);
     log_info(controller->env, "Starting cluster %s with a cluster-wide %s of %" PRId64 ".",
              controller->cluster_id, MIN_INSYNC_REPLICAS, min_isr);

@@ -12,10 +12,14 @@
 #include "net/request.h"
 #include "protocol/errors.h"
 
+struct credential_array;
 struct raft;
 
 struct controller *controller_create(struct env *env, const struct config *config,
                                      const char *cluster_id, struct raft *raft);
+/* The passwords for it to write if it is the cluster's first controller. They are borrowed. */
+void controller_set_first_users(struct controller *controller,
+                                const struct credential_array *credentials);
 /* Deactivates first. Ignores NULL. */
 void controller_free(struct controller *controller);
 
@@ -48,6 +52,10 @@ void controller_handle_alter_reassignments(struct controller *controller, struct
 void controller_handle_list_reassignments(struct controller *controller, struct request *request);
 void controller_handle_unregister_broker(struct controller *controller, struct request *request);
 void controller_handle_update_features(struct controller *controller, struct request *request);
+void controller_handle_create_acls(struct controller *controller, struct request *request);
+void controller_handle_delete_acls(struct controller *controller, struct request *request);
+void controller_handle_alter_users(struct controller *controller, struct request *request);
+void controller_handle_alter_quotas(struct controller *controller, struct request *request);
 
 /* Each builds, in the request's arena, the response that fails all of the request. */
 const void *controller_fail_create_topics(struct request *request, enum kafka_error error);
@@ -59,3 +67,7 @@ const void *controller_fail_alter_reassignments(struct request *request, enum ka
 const void *controller_fail_list_reassignments(struct request *request, enum kafka_error error);
 const void *controller_fail_unregister_broker(struct request *request, enum kafka_error error);
 const void *controller_fail_update_features(struct request *request, enum kafka_error error);
+const void *controller_fail_create_acls(struct request *request, enum kafka_error error);
+const void *controller_fail_delete_acls(struct request *request, enum kafka_error error);
+const void *controller_fail_alter_users(struct request *request, enum kafka_error error);
+const void *controller_fail_alter_quotas(struct request *request, enum kafka_error error);

@@ -40,6 +40,7 @@ struct controller {
     const struct config *config;
     char *cluster_id;
     struct raft *raft;
+    const struct credential_array *first_users; /* Or NULL. */
 
     struct image *image; /* NULL unless activated. */
     int32_t epoch;

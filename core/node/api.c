@@ -9,6 +9,7 @@ static void handle_api_versions(struct node *node, struct request *request);
 /* clang-format off */
 #define FORWARDED(name) \
     {.node = node_forward}, {.controller = controller_handle_##name}, .fail = controller_fail_##name
+#define EVERYWHERE(name) {.security = security_handle_##name}, {.security = security_handle_##name}
 
 const struct api apis[] = {
     /* librdkafka stops compressing unless Produce 0 is advertised, so Kafka does that too. */
@@ -76,6 +77,15 @@ const struct api apis[] = {
     {&unregister_broker_api,              FORWARDED(unregister_broker)},
     {&list_config_resources_api,          {.node = node_handle_list_config_resources}},
     {&describe_topic_partitions_api,      {.node = node_handle_describe_topic_partitions}},
+
+    /* Security. */
+    {&sasl_handshake_api,                  EVERYWHERE(sasl_handshake)},
+    {&sasl_authenticate_api,               EVERYWHERE(sasl_authenticate)},
+    {&describe_acls_api,                   EVERYWHERE(describe_acls)},
+    {&create_acls_api,                     FORWARDED(create_acls)},
+    {&delete_acls_api,                     FORWARDED(delete_acls)},
+    {&describe_user_scram_credentials_api, EVERYWHERE(describe_users)},
+    {&alter_user_scram_credentials_api,    FORWARDED(alter_users)},
 };
 /* clang-format on */
 
@@ -83,7 +93,8 @@ const size_t api_count = COUNT_OF(apis);
 
 bool api_handler_is_set(const struct api_handler *handler) {
     return handler->node != NULL || handler->replicas != NULL || handler->raft != NULL ||
-           handler->controller != NULL || handler->groups != NULL || handler->transactions != NULL;
+           handler->controller != NULL || handler->groups != NULL || handler->transactions != NULL ||
+           handler->security != NULL;
 }
 
 int16_t api_version_max(const struct api *api) {
@@ -104,8 +115,14 @@ const struct api *api_of(const struct request *request) {
 
 /* Dispatch */
 
-static void api_dispatch(struct node *node, const struct api_handler *handler,
-                         struct request *request) {
+static void api_dispatch(struct node *node, struct request *request, bool on_controller) {
+    const struct api *api = api_of(request);
+    const struct api_handler *handler = on_controller ? &api->on_controller : &api->on_broker;
+    /* What a broker only forwards, the controller screens. */
+    if (node->config->has_authorizer && handler->node != node_forward &&
+        !security_screen(&node->security, request, on_controller, api->fail))
+        return;
+
     if (handler->replicas != NULL) {
         handler->replicas(&node->replicas, request);
     } else if (handler->groups != NULL) {
@@ -116,17 +133,19 @@ static void api_dispatch(struct node *node, const struct api_handler *handler,
         handler->raft(node->raft, request);
     } else if (handler->controller != NULL) {
         handler->controller(node->controller, request);
+    } else if (handler->security != NULL) {
+        handler->security(&node->security, request);
     } else {
         handler->node(node, request);
     }
 }
 
 static void broker_handle(void *node, struct request *request) {
-    api_dispatch(node, &api_of(request)->on_broker, request);
+    api_dispatch(node, request, false);
 }
 
 static void controller_handle(void *node, struct request *request) {
-    api_dispatch(node, &api_of(request)->on_controller, request);
+    api_dispatch(node, request, true);
 }
 
 static const struct api_schema *broker_find(void *node, int16_t key, int16_t version) {

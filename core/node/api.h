@@ -9,6 +9,7 @@ struct coordinator;
 struct node;
 struct raft;
 struct replicas;
+struct security;
 struct txn_coordinator;
 
 /* Handlers live with their subject. At most one of these is set; none means "not served here". */
@@ -19,8 +20,10 @@ struct api_handler {
     void (*transactions)(struct txn_coordinator *coordinator, struct request *request);
     void (*raft)(struct raft *raft, struct request *request);
     void (*controller)(struct controller *controller, struct request *request);
+    void (*security)(struct security *security, struct request *request);
 };
 
+/* Each API also needs a rule in security/rules_*.c. */
 struct api {
     const struct api_schema *schema;
     struct api_handler on_broker, on_controller; /* By the kind of listener. */

@@ -2,6 +2,8 @@
  * log, and forwards every other change to the controller. */
 #include "node/parts.h"
 
+#include "config/listener.h"
+#include "config/setting.h"
 #include "controller/config_edits.h"
 #include "protocol/messages/describe_configs.h"
 #include "protocol/messages/list_config_resources.h"
@@ -14,6 +16,7 @@ void node_apply_settings(struct node *node) {
     *live = *node->static_config;
     config_apply_overrides(live, image_broker_overrides(node->image, WHOLE_CLUSTER));
     config_apply_overrides(live, image_broker_overrides(node->image, live->node_id));
+    security_on_settings(&node->security);
 }
 
 static bool names_this_node(const struct node *node, struct bytes name) {
@@ -228,13 +231,37 @@ static bool settle_here(struct node *node, const struct config_edits *edits,
     return true;
 }
 
+/* Keys or certificates that this broker cannot load are refused before they are stored. */
+static bool certificates_check(struct task *task, struct node *node, struct config_edit *edit,
+                               struct arena *arena) {
+    struct map wanted = {.env = node->env};
+    struct config_error why = {""};
+    FOR_EACH (change, edit->changes) {
+        struct bytes owner;
+        const struct setting *row = listener_setting_find(change->name, &owner);
+        if (edit->type != RESOURCE_BROKER || row == NULL || change->config_operation != EDIT_SET)
+            continue;
+        if (!config_has_tls_listener(node->config, owner))
+            config_error_set(&why, "No listener of that name uses TLS.");
+        struct override *override = ARENA_NEW(arena, struct override);
+        *override = (struct override){change->name, change->value};
+        map_put(&wanted, change->name, override);
+    }
+    bool is_sound =
+        map_count(&wanted) == 0 ||
+        (why.text[0] == '\0' && security_try_settings(task, &node->security, &wanted, &why));
+    map_free(&wanted);
+    return is_sound || config_edit_refuse(edit, arena, KAFKA_INVALID_REQUEST, "%s", why.text);
+}
+
 static void alter_in_task(struct task *task, struct node *node, struct request *request) {
     struct arena *arena = &request->arena;
     struct config_edits edits = config_edits_read(request);
     struct config_edits rest = {.replaces = edits.replaces, .validate_only = edits.validate_only};
     ARRAY(struct config_edit *) origins = {0};
     FOR_EACH (edit, edits) {
-        if (settle_here(node, &edits, edit, arena)) continue;
+        if (settle_here(node, &edits, edit, arena) || !certificates_check(task, node, edit, arena))
+            continue;
         *ARENA_PUSH(arena, rest) = *edit;
         *ARENA_PUSH(arena, origins) = edit;
     }

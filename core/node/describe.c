@@ -4,6 +4,7 @@
 #include "metadata/directories.h"
 #include "protocol/messages/describe_cluster.h"
 #include "protocol/messages/metadata.h"
+#include "security/screen.h"
 
 enum {
     ENDPOINT_BROKERS = 1,
@@ -151,10 +152,10 @@ static void metadata_reply(struct node *node, struct request *request) {
     request_reply(request, &response);
 }
 
-static bool topic_wants_creating(const struct node *node,
+static bool topic_wants_creating(const struct node *node, const struct request *request,
                                  const struct metadata_request_topic *asked) {
     return uuid_is_zero(asked->topic_id) && image_topic_by_name(node->image, asked->name) == NULL &&
-           topic_name_problem(asked->name) == NULL &&
+           topic_name_problem(asked->name) == NULL && request_may_create(request, asked->name) &&
            (!topic_is_internal(asked->name) ||
             bytes_equal_string(asked->name, OFFSETS_TOPIC_NAME) ||
             bytes_equal_string(asked->name, TRANSACTIONS_TOPIC_NAME));
@@ -164,7 +165,7 @@ static void metadata_create_topics(struct task *task, struct node *node, struct 
     const struct metadata_request *body = request->body;
     struct bytes_array names = {0};
     FOR_EACH (asked, body->topics) {
-        if (names.count < AUTO_CREATE_TOPICS_MAX && topic_wants_creating(node, asked))
+        if (names.count < AUTO_CREATE_TOPICS_MAX && topic_wants_creating(node, request, asked))
             *ARENA_PUSH(&request->arena, names) = asked->name;
     }
     node_create_topics(task, node, request, &names);
@@ -194,7 +195,7 @@ void node_handle_metadata(struct node *node, struct request *request) {
     }
     if (body->allow_auto_topic_creation && node->config->auto_create_topics_enable) {
         FOR_EACH (asked, body->topics) {
-            if (!topic_wants_creating(node, asked)) continue;
+            if (!topic_wants_creating(node, request, asked)) continue;
             metadata_drop_repeats(request);
             node_handle_in_task(node, request, metadata_create_topics);
             return;

@@ -2,11 +2,14 @@
  * active controller answers the request inside as if the client had sent it. */
 #include "node/parts.h"
 
+#include <stdio.h>
+
 #include "node/api.h"
 #include "protocol/frame.h"
 #include "protocol/messages/describe_quorum.h"
 #include "protocol/messages/envelope.h"
 #include "protocol/messages/principal.h"
+#include "security/authorizer.h"
 
 /* The broker's end */
 
@@ -15,6 +18,15 @@ const void *node_fail_describe_quorum(struct request *request, enum kafka_error 
         ARENA_NEW(&request->arena, struct describe_quorum_response);
     response->error_code = (int16_t)error;
     return response;
+}
+
+static void principal_write(struct bytes principal, struct writer *writer) {
+    if (principal.data == NULL) principal = bytes_of_string(PRINCIPAL_ANONYMOUS);
+    size_t type_size = strcspn((const char *)principal.data, ":");
+    const struct default_principal_data data = {bytes_make(principal.data, type_size),
+                                                bytes_skip(principal, type_size + 1)};
+    write_int16(writer, 0);
+    message_encode(&default_principal_data_schema, 0, &data, writer);
 }
 
 /* NOT_CONTROLLER means that another try may work. */
@@ -32,11 +44,7 @@ static enum kafka_error forward_once(struct task *task, struct controller_channe
 static enum kafka_error forward(struct task *task, struct node *node, struct request *request,
                                 struct bytes frame, struct bytes *reply) {
     struct writer principal = {.env = node->env};
-    write_int16(&principal, 0);
-    message_encode(
-        &default_principal_data_schema, 0,
-        &(struct default_principal_data){bytes_of_string("User"), bytes_of_string("ANONYMOUS")},
-        &principal);
+    principal_write(request->principal, &principal);
     struct envelope_request envelope = {
         .request_data = frame,
         .request_principal = writer_bytes(&principal),
@@ -94,7 +102,29 @@ struct enclosed {
     struct request request;
     struct request *envelope;
     const struct controller *controller;
+    struct io_peer client;
 };
+
+/* The null view if it is malformed. */
+static struct bytes principal_read(struct bytes encoded, struct arena *arena) {
+    struct reader reader = reader_make(encoded);
+    struct default_principal_data data;
+    int16_t version = read_int16(&reader);
+    if (message_decode(&default_principal_data_schema, version, &reader, NULL, &data) != STATUS_OK)
+        return (struct bytes){0};
+    struct bytes principal =
+        arena_format(arena, "%.*s:%.*s", BYTES_ARG(data.type), BYTES_ARG(data.name));
+    /* A NUL would have cut it down to another's. */
+    return principal.size == data.type.size + 1 + data.name.size ? principal : (struct bytes){0};
+}
+
+static bool client_read(struct bytes address, struct io_peer *client) {
+    if (address.size != 4 && address.size != sizeof client->address) return false;
+    memcpy(client->address, address.data, address.size);
+    client->address_size = (uint8_t)address.size;
+    snprintf(client->text, sizeof client->text, "%s via a broker", host_text_of(client).text);
+    return true;
+}
 
 static void enclosed_on_ended(struct request *request) {
     const struct enclosed *enclosed = CONTAINER_OF(request, struct enclosed, request);
@@ -118,13 +148,22 @@ void node_handle_envelope(struct node *node, struct request *request) {
     }
     const struct envelope_request *body = request->body;
     struct enclosed *enclosed = ARENA_NEW(&request->arena, struct enclosed);
+    struct bytes principal = principal_read(body->request_principal, &request->arena);
+    if (principal.data == NULL || !client_read(body->client_host_address, &enclosed->client)) {
+        request_reply(request, &(struct envelope_response){
+                                   .error_code = principal.data == NULL
+                                                     ? KAFKA_PRINCIPAL_DESERIALIZATION_FAILURE
+                                                     : KAFKA_INVALID_REQUEST});
+        return;
+    }
     enclosed->envelope = request;
     enclosed->controller = node->controller;
     enclosed->request = (struct request){.env = request->env,
                                          .buffer = buffer_ref(request->buffer),
                                          .frame = body->request_data,
                                          .listener = request->listener,
-                                         .peer = request->peer,
+                                         .peer = &enclosed->client,
+                                         .principal = principal,
                                          .on_ended = enclosed_on_ended};
     struct service service = api_forwarded_service(node);
     if (request_decode(&enclosed->request, &service)) {

@@ -2,6 +2,7 @@
  * unfenced, send heartbeats, and hand over its leaders before it leaves. */
 #include "node/parts.h"
 
+#include "config/listener.h"
 #include "metadata/features.h"
 #include "protocol/messages/broker_heartbeat.h"
 #include "protocol/messages/broker_registration.h"
@@ -26,7 +27,8 @@ static struct broker_registration_request registration_make(struct node *node,
         if (!(*dir)->volume.is_offline) *ARENA_PUSH(arena, request.log_dirs) = (*dir)->id;
     FOR_EACH (endpoint, node->advertised)
         *ARENA_PUSH(arena, request.listeners) = (struct broker_registration_request_listener){
-            bytes_of_string(endpoint->name), bytes_of_string(endpoint->host), endpoint->port};
+            bytes_of_string(endpoint->name), bytes_of_string(endpoint->host), endpoint->port,
+            (int16_t)config_listener_protocol(node->config, endpoint->name)};
     for (const struct feature *feature = features_supported;
          feature < features_supported + FEATURE_COUNT; feature++)
         *ARENA_PUSH(arena, request.features) = (struct broker_registration_request_feature){
@@ -40,6 +42,12 @@ static void registration_explain(struct node *node, int16_t error) {
         log_info(node->env,
                  "The controller still has a session with broker %d; waiting for it to run out. If "
                  "it never does, another process is using this node.id.",
+                 id);
+    } else if (error == KAFKA_CLUSTER_AUTHORIZATION_FAILED) {
+        env_fail(node->env,
+                 "The controller refused to register broker %d, whose principal lacks "
+                 "ClusterAction on the cluster. Add it to super.users; the controller's log has "
+                 "its name.",
                  id);
     } else if (error != KAFKA_NONE && !kafka_error_is_retriable(error)) {
         env_fail(node->env,

@@ -80,7 +80,9 @@ static bool node_listen(struct task *task, struct node *node, const struct endpo
     bool is_controller = config_is_controller_listener(config, listener->name);
     struct server *server = is_controller ? &node->controller_server : &node->broker_server;
     uint16_t port = listener->port;
-    enum status status = server_listen(task, server, listener->name, NULL, listener->host, &port);
+    enum status status =
+        server_listen(task, server, listener->name, security_gate(&node->security, listener->name),
+                      listener->host, &port);
     if (status != STATUS_OK) {
         env_fail(node->env,
                  "Cannot listen on %s:%d for %s: %s. Choose another address in `listeners`.",
@@ -101,7 +103,14 @@ static bool node_listen(struct task *task, struct node *node, const struct endpo
 static void node_open(struct task *task, void *argument) {
     struct node *node = argument;
     const struct config *config = node->config;
-    if (!storage_open(task, config, &node->storage)) {
+    struct config_error error;
+    if (!security_open(task, &node->security, &error)) {
+        env_fail(node->env, "%s", error.text);
+        return;
+    }
+    if (!storage_open(task, config, &node->storage) ||
+        (config->is_controller &&
+         !bootstrap_read(task, config, &node->first_users_arena, &node->first_users))) {
         node->env->io->halt(node->env->io, 1);
         return;
     }
@@ -116,9 +125,11 @@ static void node_open(struct task *task, void *argument) {
     node->raft = raft_open(task, config, node->storage.cluster_id,
                            node->storage.metadata_directory_id, &listener);
     if (node->raft == NULL) return;
+    node->security.raft = node->raft;
     if (config->is_controller) {
         node->controller =
             controller_create(node->env, config, node->storage.cluster_id, node->raft);
+        controller_set_first_users(node->controller, &node->first_users);
         server_accept(&node->controller_server);
     }
     if (!config->is_broker) {
@@ -155,6 +166,7 @@ static void node_close_quorum(struct task *task, struct node *node) {
     server_close(task, &node->controller_server);
     controller_free(node->controller);
     node->controller = NULL;
+    node->security.raft = NULL;
     if (node->raft != NULL) raft_close(task, node->raft);
     server_join(task, &node->controller_server);
 }
@@ -180,6 +192,8 @@ static void node_main(struct task *task, void *argument) {
     node_close_broker(task, node);
     node_close_quorum(task, node);
     storage_close(node->env, &node->storage);
+    security_close(task, &node->security);
+    arena_free(&node->first_users_arena);
     log_info(node->env, "Stopped cleanly");
     env_post(node->env, &node->free_op, node_free); /* A task cannot free its own group. */
 }
@@ -206,6 +220,8 @@ struct node *node_start(struct env *env, const struct config *config,
     node->config = config = &node->live_config;
     node->hooks = *hooks;
     node->image = image_create(env);
+    node->security = (struct security){env, config, &node->image};
+    node->first_users_arena.env = env;
     node->broker_epoch = -1;
     node->link = (struct controller_link){.env = env, .config = config, .leader = -1};
     FOR_EACH (endpoint, config->advertised_listeners)

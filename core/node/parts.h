@@ -10,6 +10,8 @@
 #include "node/storage.h"
 #include "raft/raft.h"
 #include "replica/replicas.h"
+#include "security/bootstrap.h"
+#include "security/security.h"
 
 struct node {
     struct env *env;
@@ -19,6 +21,7 @@ struct node {
     const char *log_level_name; /* As a client last set it, or NULL. */
     struct node_hooks hooks;
     struct storage storage;
+    struct security security;
 
     struct task_group main_task, start_task;
     bool stopping;
@@ -34,6 +37,8 @@ struct node {
     /* The controller role. */
     struct controller *controller; /* NULL without it. */
     struct server controller_server;
+    struct credential_array first_users;
+    struct arena first_users_arena;
 
     /* The broker role. */
     struct server broker_server;

@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "metadata/directories.h"
 #include "protocol/messages/describe_topic_partitions.h"
+#include "security/screen.h"
 
 static int name_compare(const void *left, const void *right) {
     const struct bytes *a = left, *b = right;
@@ -14,7 +15,8 @@ static int name_compare(const void *left, const void *right) {
 
 static void want(struct request *request, struct bytes name, struct bytes_array *names) {
     const struct describe_topic_partitions_request *body = request->body;
-    if (name_compare(&name, &body->cursor.topic_name) >= 0)
+    if (name_compare(&name, &body->cursor.topic_name) >= 0 &&
+        request_may(request, ACL_DESCRIBE, ACL_TOPIC, name))
         *ARENA_PUSH(&request->arena, *names) = name;
 }
 

@@ -4,6 +4,7 @@
 #include "log/transactions.h"
 #include "replica/isr.h"
 #include "replica/nearest.h"
+#include "security/screen.h"
 
 enum {
     TOPIC_IDS_VERSION = 13,
@@ -17,6 +18,7 @@ enum {
 struct fetch_item {
     const struct fetch_target *target;
     struct fetch_response_partition answer;
+    enum kafka_error denial;  /* By the ACLs, as they were when the fetch arrived. */
     int64_t start_on_arrival; /* Of our log, if the fetch is a follower's. */
 
     /* As of the latest attempt. A change to any is worth another. */
@@ -99,6 +101,8 @@ static struct partition *item_check(const struct fetch *fetch, struct fetch_item
     answer->partition_index = item->target->name.key.index;
     answer->high_watermark = -1;
     answer->aborted_transactions.is_null = true;
+    answer->error_code = (int16_t)item->denial;
+    if (item->denial != KAFKA_NONE) return NULL;
 
     enum kafka_error error;
     struct partition *partition = partition_resolve(fetch->replicas, &item->target->name, &error);
@@ -407,6 +411,11 @@ void replicas_handle_fetch(struct replicas *replicas, struct request *request) {
     ARENA_RESERVE(&request->arena, fetch->items, fetch->plan.targets.count);
     FOR_EACH (target, fetch->plan.targets)
         ARENA_PUSH(&request->arena, fetch->items)->target = target;
+    if (request->screen != NULL && !fetch_is_from_follower(fetch)) {
+        FOR_EACH (item, fetch->items)
+            item->denial = screen_topic(request->screen, ACL_READ, item->target->name.topic,
+                                        item->target->name.key.topic_id);
+    }
     request->on_abandoned = fetch_on_abandoned;
     request->holder = fetch;
     if (fetch_is_from_follower(fetch)) fetch_acknowledge(fetch);

@@ -178,6 +178,7 @@ void consumer_clear(struct group *group) {
     MAP_FOR_EACH (struct matches, matches, &consumer->matches)
         matches_replay(group, matches->pattern, NULL);
     list_remove(&consumer->unresolved_link);
+    memory_free(group->env, consumer->matcher);
     struct map *maps[] = {&consumer->members,         &consumer->instances, &consumer->matches,
                           &consumer->topics,          &consumer->patterns,  &consumer->assignors,
                           &consumer->guest_protocols, &consumer->held};

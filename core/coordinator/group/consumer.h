@@ -60,6 +60,9 @@ struct consumer {
     /* The shard's topics_version when the hash and the matches were last checked, or 0. */
     uint64_t hashed_version, matched_version;
     struct list_link unresolved_link;
+    /* Patterns match only the topics that the last member with one may describe. */
+    bool knows_matcher;
+    struct subject *matcher; /* NULL if that is all of them. */
 };
 
 /* It speaks the classic protocol: see guest.h. */
@@ -143,5 +146,7 @@ bool reconcile(const struct consumer_member *member, const struct partition_set 
 /* Whether another member still holds a partition of its target. */
 bool reconcile_is_blocked(const struct consumer_member *member);
 
+/* resolve.c: a member with a pattern has sent this request. */
+void consumer_note_matcher(struct group *group, const struct request *request);
 /* resolve.c: if patterns or topics have changed, has them matched again in the background. */
 void consumer_review_patterns(struct group *group);

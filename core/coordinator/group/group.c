@@ -236,7 +236,7 @@ void group_coordinator_init(struct coordinator *coordinator, const struct replic
 void group_coordinator_on_change(struct coordinator *coordinator,
                                  const struct image_change *change) {
     bool may_remove = change->kind == IMAGE_TOPIC_REMOVED || change->kind == IMAGE_EVERYTHING;
-    if (!may_remove) {
+    if (!may_remove && !change->touches_acls) {
         if (change->kind != IMAGE_PARTITION) return;
         const struct image_partition *partition = image_partition(
             image_topic_by_id(coordinator->replicas->image, change->topic_id), change->partition);

@@ -150,6 +150,8 @@ enum kafka_error consumer_take_report(struct group *group, struct call *call, st
     if (error != KAFKA_NONE) return error;
     struct consumer_member *member = map_get(&group->consumer.members, report->member_id);
     consumer_member_renew(member);
+    if (member->profile.subscribed_topic_regex.size > 0)
+        consumer_note_matcher(group, call->request);
     consumer_review_patterns(group);
 
     error = consumer_update_target(group);

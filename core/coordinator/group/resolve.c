@@ -3,6 +3,7 @@
 #include "coordinator/group/group.h"
 #include "coordinator/names.h"
 #include "coordinator/pattern.h"
+#include "security/screen.h"
 
 enum { NAMES_PER_SLICE = 16 };
 
@@ -57,6 +58,10 @@ static void group_resolve(struct task *task, struct group *group) {
     }
     MAP_FOR_EACH (const struct image_topic, topic, &groups_image(groups)->topics) {
         struct bytes copy = arena_copy(&arena, bytes_of_string(topic->name));
+        const struct subject *matcher = group->consumer.matcher;
+        if (matcher != NULL &&
+            !acls_allow(groups_image(groups)->acls, matcher, ACL_DESCRIBE, ACL_TOPIC, copy))
+            continue;
         *ARENA_PUSH(&arena, names) = copy;
     }
 
@@ -79,9 +84,25 @@ static void groups_resolve(struct task *task, void *argument) {
     groups->is_resolving = false;
 }
 
+void consumer_note_matcher(struct group *group, const struct request *request) {
+    struct consumer *consumer = &group->consumer;
+    memory_free(group->env, consumer->matcher);
+    consumer->matcher = NULL;
+    consumer->knows_matcher = true;
+    if (request->screen == NULL) return;
+    const struct subject *subject = &request->screen->subject;
+    struct subject *copy = memory_zeroed(group->env, sizeof *copy + subject->principal.size);
+    *copy = *subject;
+    copy->principal.data = memcpy(copy + 1, subject->principal.data, subject->principal.size);
+    consumer->matcher = copy;
+}
+
 void consumer_review_patterns(struct group *group) {
     struct groups *groups = group->groups;
     struct consumer *consumer = &group->consumer;
+    if (groups->config->has_authorizer && !consumer->knows_matcher &&
+        map_count(&consumer->patterns) > 0)
+        return;
     if (map_count(&consumer->patterns) + map_count(&consumer->matches) == 0 ||
         consumer->matched_version == groups->topics_version ||
         consumer->unresolved_link.list != NULL || shard_check(groups->shard) != KAFKA_NONE)

@@ -79,9 +79,10 @@ class Cluster:
     def live_brokers(self) -> list[Node]:
         return [node for node in self.brokers if node.process is not None]
 
-    def format(self) -> None:
+    def format(self, *options: str) -> None:
         tools = [
-            node.spawn(self.implementation.format(node.config, self.id)) for node in self.nodes
+            node.spawn([*self.implementation.format(node.config, self.id), *options])
+            for node in self.nodes
         ]
         for node, status in zip(self.nodes, [tool.wait() for tool in tools], strict=True):
             if status != 0:
