@@ -40,7 +40,7 @@ void txn_model_on_init_sent(struct txn_model *model, struct bytes id) {
     (*count)++;
 }
 
-void txn_model_on_init_fenced(struct txn_model *model, struct bytes id, uint32_t harmless_count) {
+void txn_model_on_fenced(struct txn_model *model, struct bytes id, uint32_t harmless_count) {
     const uint32_t *count = map_get(&model->askers, id);
     if (*count == harmless_count)
         TXN_FAIL(model, "wrongly-fenced", "the only producer of %.*s was fenced", BYTES_ARG(id));

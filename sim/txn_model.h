@@ -81,9 +81,9 @@ bool txn_model_is_excused(const struct txn_model *model);
 
 /* A process sends InitProducerId with this transactional id. */
 void txn_model_on_init_sent(struct txn_model *model, struct bytes id);
-/* One that named its epoch is told that it has been fenced. It knows of `harmless_count` requests
- * that cannot be the cause: those that were answered, and the copies of this one (KIP-360). */
-void txn_model_on_init_fenced(struct txn_model *model, struct bytes id, uint32_t harmless_count);
+/* A process has lost its id for a reason that can only be another InitProducerId. It knows of
+ * `harmless_count` that are not the cause: its own that were answered, or are being retried. */
+void txn_model_on_fenced(struct txn_model *model, struct bytes id, uint32_t harmless_count);
 /* False if the identity has been given out before. */
 bool txn_model_on_identity(struct txn_model *model, struct txn_identity identity);
 /* Returns its number. */

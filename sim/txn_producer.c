@@ -120,6 +120,7 @@ static int16_t call_try(struct task *task, struct txn_producer *self, struct txn
             call->watch.on_sent(client, &call->watch);
     }
     call->lost_count++;
+    self->has_strays |= self->is_old_flow;
     return NO_ANSWER;
 }
 
@@ -161,6 +162,14 @@ static int16_t call_run(struct task *task, struct txn_producer *self, struct txn
     return NO_ANSWER;
 }
 
+/* Where ids expire, that can explain any refusal. */
+static void producer_check_refusal(struct txn_producer *self, int16_t error, uint32_t copy_count) {
+    if (error != KAFKA_NONE && !kafka_error_is_retriable(error) &&
+        !scenario_sets(self->client->run->scenario, "transactional.id.expiration.ms"))
+        txn_model_on_fenced(self->model, bytes_of_string(self->id.text),
+                            self->init_count + copy_count);
+}
+
 /* InitProducerId */
 
 static void producer_take_identity(struct txn_producer *self, struct txn_identity identity) {
@@ -171,7 +180,7 @@ static void producer_take_identity(struct txn_producer *self, struct txn_identit
                     identity.id, identity.epoch);
     if (!txn_model_on_identity(self->model, identity)) self->state = TXN_PRODUCER_DEAD;
     self->identity = identity;
-    self->needs_epoch = false;
+    self->needs_epoch = self->has_strays = false;
     for (size_t i = 0; i < self->lanes.count; i++) self->lanes.items[i].next_sequence = 0;
 }
 
@@ -187,11 +196,7 @@ static void producer_ask_for_epoch(struct task *task, struct txn_producer *self)
                                                self->identity.id, self->identity.epoch};
     struct txn_call call = {&init_api, &request, init_error};
     int16_t error = call_run(task, self, &call);
-    /* A copy that finds the id expired takes a new producer id, and so fences the next copy. */
-    if ((error == KAFKA_PRODUCER_FENCED || error == KAFKA_INVALID_PRODUCER_EPOCH) &&
-        !scenario_sets(self->client->run->scenario, "transactional.id.expiration.ms"))
-        txn_model_on_init_fenced(self->model, request.transactional_id,
-                                 self->init_count + (uint32_t)call.sent_count);
+    producer_check_refusal(self, error, (uint32_t)call.sent_count);
     self->init_count += (uint32_t)(call.sent_count - call.lost_count);
     if (error == KAFKA_NONE) {
         const struct init_producer_id_response *response = call.response;
@@ -209,6 +214,7 @@ bool txn_producer_begin(struct task *task, struct txn_producer *self) {
     self->transaction =
         txn_model_begin(self->model, self->process, self->identity, self->is_old_flow);
     self->is_known = false;
+    self->began_ms = env_now_ms(&self->client->env);
     CLIENT_TRACE(self->client, "process %u begins transaction %u", self->process,
                  self->transaction);
     return true;
@@ -307,7 +313,10 @@ static bool producer_send_end(struct task *task, struct txn_producer *self, bool
     struct txn_call call = {
         &end_api, &request, end_error,
         .watch = {end_on_stray, end_on_stray_answer, self->transaction, commits}};
+    bool had_strays = self->has_strays;
     int16_t error = call_run(task, self, &call);
+    int64_t age_ms = env_now_ms(task->env) - self->began_ms + self->model->base->clock_spread_ms;
+    if (commits && !had_strays && age_ms < self->timeout_ms) producer_check_refusal(self, error, 0);
     CLIENT_TRACE(self->client, "transaction %u: %s: %s", self->transaction,
                  commits ? "commit" : "abort", kafka_error_name(error));
     if (error != KAFKA_NONE) {

@@ -39,6 +39,8 @@ struct txn_producer {
     uint32_t init_count;  /* Its InitProducerId requests that were answered. */
     uint32_t transaction; /* The open one, or 0. */
     bool is_known;        /* The coordinator may have heard of that transaction. */
+    bool has_strays;      /* A late request may still act in its epoch. */
+    int64_t began_ms;
     int32_t coordinator, group_coordinator;
     BOUNDED(struct txn_lane, TOPICS_MAX *PARTITIONS_MAX) lanes;
     struct uuid topic_ids[TOPICS_MAX];

@@ -137,7 +137,7 @@ static void play(const char *history) {
                                   (struct txn_identity){PRODUCER_ID, (int16_t)number});
             break;
         case 'i': txn_model_on_init_sent(&transactions, bytes_of_string("id")); break;
-        case 'F': txn_model_on_init_fenced(&transactions, bytes_of_string("id"), number); break;
+        case 'F': txn_model_on_fenced(&transactions, bytes_of_string("id"), number); break;
         case 'k': txn_model_on_broker_end(&transactions, BROKER); break;
         case 'C':
         case 'A': stray = txn_model_on_stray(&transactions, number, word[0] == 'C', BROKER); break;
