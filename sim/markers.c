@@ -35,7 +35,7 @@ void markers_resolve(struct model *model, struct model_partition *partition, int
     for (int64_t offset = MIN(end_offset, (int64_t)partition->history.count);
          offset-- > partition->highest_start;) {
         struct model_slot *slot = &partition->history.items[offset];
-        if (slot->batch == 0 || slot->record != 0) continue;
+        if (slot->batch == 0) continue;
         struct model_batch *batch = model_batch_of(model, slot->batch);
         if (batch->is_marker) map_put(&next_markers, BYTES_OF(batch->producer_id), slot);
         if (batch->transaction == 0) continue;

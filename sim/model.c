@@ -318,6 +318,10 @@ static void audit_lookup(struct model *model, const struct model_partition *part
     for (; offset < end; offset++) {
         const struct model_slot *slot = &partition->history.items[offset];
         bool is_answer = lookup->found && offset == lookup->offset && slot->batch != 0;
+        /* A marker, or a batch that was given up, can come and go without being seen. */
+        if (lookup->found && offset == lookup->offset && slot->batch == 0 &&
+            partition->has_transactions)
+            return;
         if (may_be_gone(partition, offset) && !is_answer) continue;
         timestamp = record_timestamp(model_batch_of(model, slot->batch), slot->record);
         if (timestamp >= lookup->timestamp) break;

@@ -13,11 +13,37 @@ void removals_on_commit(struct model *model, struct model_partition *partition,
         model_slot(model, partition, offset)->committed_ms = env_wall_ms(model->env);
 }
 
+static struct model_key slot_key(const struct model *model, const struct model_slot *slot) {
+    return model_key_of(model_batch_of(model, slot->batch), slot->batch, slot->record);
+}
+
+/* Whether the slot has a record that sets its key: no marker, and in no transaction that is aborted
+ * or open. */
+static bool slot_counts(const struct model *model, const struct model_slot *slot) {
+    return slot->batch != 0 && markers_let_through(model, model_batch_of(model, slot->batch));
+}
+
+/* A segment ages by the records that are left in it, and those of a transaction that was held up
+ * may be far older than the ones that the cleaner took. */
+static bool may_be_cleaned(const struct model *model, const struct model_partition *partition,
+                           int64_t offset) {
+    const struct model_slot *slots = partition->history.items;
+    if (!partition->is_compacted || !partition->has_transactions) return false;
+    if (!slot_counts(model, &slots[offset])) return true;
+    struct model_key key = slot_key(model, &slots[offset]);
+    for (size_t later = (size_t)offset + 1; later < partition->history.count; later++)
+        if (slots[later].batch != 0 && !model_batch_of(model, slots[later].batch)->is_marker &&
+            slot_key(model, &slots[later]).number == key.number)
+            return true;
+    return key.is_tombstone;
+}
+
 static bool may_delete(struct model *model, struct model_partition *partition,
                        const struct model_batch *batch, int64_t offset) {
     const struct topic_config *config = partition->config;
     if (offset < partition->deletion_asked) return true;
     if ((config->cleanup_policy & CLEANUP_DELETE) == 0) return false;
+    if (may_be_cleaned(model, partition, offset)) return true;
     if (config->retention_ms >= 0 &&
         env_wall_ms(model->env) + model->clock_spread_ms - batch->timestamp > config->retention_ms)
         return true;
@@ -59,16 +85,6 @@ void removals_on_end(struct model *model, struct model_partition *partition, int
         env_wall_ms(model->env) - model_slot(model, partition, end_offset)->committed_ms;
     lag_ms += model->clock_spread_ms;
     partition->is_outrun |= lag_ms + LAG_MARGIN_MS >= partition->config->delete_retention_ms;
-}
-
-static struct model_key slot_key(const struct model *model, const struct model_slot *slot) {
-    return model_key_of(model_batch_of(model, slot->batch), slot->batch, slot->record);
-}
-
-/* Whether the slot has a record that sets its key: no marker, and in no transaction that is aborted
- * or open. */
-static bool slot_counts(const struct model *model, const struct model_slot *slot) {
-    return slot->batch != 0 && markers_let_through(model, model_batch_of(model, slot->batch));
 }
 
 /* When the record was committed, and the marker of its transaction too. */
