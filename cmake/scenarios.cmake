@@ -20,3 +20,19 @@ const struct builtin_scenario builtin_scenarios[] = {
 @scenario_rows@    {0},
 };
 ]])
+
+# And sim/page.html, as sim/page.h's page_template.
+set(path ${CMAKE_SOURCE_DIR}/sim/page.html)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+file(READ ${path} hex HEX)
+string(REGEX REPLACE "(..)" "'\\\\x\\1'," page_bytes "${hex}")
+file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/page_template.c @ONLY CONTENT [[
+/* Generated from sim/page.html. Do not edit. */
+#include "sim/page.h"
+
+const char page_template[] = {@page_bytes@ 0};
+]])
+
+include(${CMAKE_CURRENT_LIST_DIR}/build_id.cmake)
+list(APPEND KLAMM_SCENARIO_SOURCES ${CMAKE_BINARY_DIR}/generated/page_template.c
+     ${KLAMM_BUILD_ID_SOURCE})

@@ -2,7 +2,7 @@
  * reproduce one of its runs must be accepted too, and must plan the same faults. */
 #include "sim/scenario.h"
 #include "fuzz/support/target.h"
-#include "sim/plan.h"
+#include "sim/repro.h"
 
 enum { PLAN_SEED = 1 };
 
@@ -39,7 +39,7 @@ static void seed(struct workshop *workshop) {
 
         struct plan *plan = plan_create(workshop->env, scenario);
         struct writer repro = {.env = workshop->env};
-        plan_write_repro(plan, NULL, &repro);
+        repro_write(plan, NULL, NULL, &repro);
         workshop_add_seed(workshop, workshop_take(workshop, &repro));
         memory_free(workshop->env, plan);
     }
@@ -48,7 +48,7 @@ static void seed(struct workshop *workshop) {
 static void require_reproducible(struct env *env, const struct scenario *scenario) {
     struct plan *plan = plan_create(env, scenario);
     struct writer repro = {.env = env};
-    plan_write_repro(plan, NULL, &repro);
+    repro_write(plan, NULL, NULL, &repro);
 
     struct scenario *again = MEMORY_NEW(env, struct scenario);
     struct scenario_error error;

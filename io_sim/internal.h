@@ -16,8 +16,8 @@ enum {
 
 struct world {
     uint64_t seed;
-    int64_t now_us;
-    uint64_t events;
+    int64_t now_us, wall_start_ms;
+    uint64_t events, connections_made;
     bool in_event;
     struct queue queue;
     struct list posts; /* Of ops, whose backend.pointer is their process. */

@@ -175,6 +175,8 @@ static struct socket *listener_admit(struct listener *listener, struct host *cal
     struct host *host = listener->process->host;
     struct socket *near = socket_create(caller, host, listener->port);
     struct socket *far = socket_create(host, caller, host_take_port(caller));
+    near->number = far->number = ++host->world->connections_made;
+    near->is_caller = true;
     near->peer = far;
     far->peer = near;
     list_push(&listener->backlog, &far->backlog_link);

@@ -96,6 +96,8 @@ static void process_on_alarm(struct event *event) {
     struct process *process = CONTAINER_OF(event, struct process, alarm);
     world_mix_word(process->world, process->number);
     process->alarm_ms = FOREVER;
+    const struct world_hooks *hooks = &process->world->hooks;
+    if (hooks->alarm != NULL) hooks->alarm(hooks->context, process);
     process->ring(process->ring_argument);
 }
 
@@ -219,6 +221,16 @@ static void process_peer(struct io *io, io_handle number, struct io_peer *peer) 
     }
 }
 
+bool process_view_connection(struct process *process, io_handle handle,
+                             struct connection_view *view) {
+    const struct handle *found = process_find_handle(process, handle, HANDLE_SOCKET);
+    if (found == NULL) return false;
+    const struct socket *socket = found->object;
+    *view = (struct connection_view){socket->number, socket->is_caller, socket->remote,
+                                     socket->taken_sent_us};
+    return true;
+}
+
 /* Life and death. */
 
 static void process_log(struct io *io, enum log_level level, const char *line) {
@@ -319,6 +331,12 @@ void process_drop(struct process *process) {
     process->handles = NULL;
     process->handle_capacity = 0;
     process->dropped = true;
+}
+
+void process_forget(struct process *process) {
+    assert(process->dropped);
+    list_remove(&process->link);
+    free(process);
 }
 
 void process_crash(struct process *process) {

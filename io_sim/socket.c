@@ -9,7 +9,7 @@ enum { SMALL_CHUNK_SIZE = 512 };
 /* Bytes on their way to a socket: its own `data`, or a range of a file that is read on receipt. */
 struct chunk {
     struct list_link link;
-    int64_t arrival_us;
+    int64_t sent_us, arrival_us;
     size_t position, size; /* Of what is left, in `data` or the file. */
     struct inode *file;
     uint64_t file_rewrites;
@@ -29,6 +29,7 @@ static struct chunk *chunk_push(struct socket *receiver, size_t size, struct ino
         chunk = must_resize(NULL, sizeof *chunk + (is_small ? SMALL_CHUNK_SIZE : size));
     }
     *chunk = (struct chunk){.arrival_us = arrival_us, .size = size, .is_small = is_small};
+    chunk->sent_us = world->now_us;
     if (file != NULL) {
         chunk->file = inode_ref(file);
         chunk->file_rewrites = file->contents.rewrites;
@@ -129,6 +130,7 @@ static size_t socket_take(struct socket *socket, uint8_t *data, size_t size) {
         if (taken == size || chunk->arrival_us > socket_now_us(socket)) break;
         size_t piece = MIN(size - taken, chunk->size);
         chunk_copy(socket->host->world, chunk, data + taken, piece);
+        socket->taken_sent_us = chunk->sent_us;
         taken += piece;
         chunk->position += piece;
         chunk->size -= piece;

@@ -19,6 +19,9 @@ struct socket {
     struct list_link backlog_link; /* Until it is accepted. */
     struct host *host, *remote;
     uint16_t remote_port;
+    uint64_t number; /* Of the connection. */
+    bool is_caller;
+    int64_t taken_sent_us;
     struct socket *peer; /* NULL once that end is gone. */
     struct flight *receive, *send;
 

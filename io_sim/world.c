@@ -23,6 +23,7 @@ struct world *world_create(uint64_t seed) {
 
     struct world *world = MUST_NEW(struct world);
     world->seed = seed;
+    world->wall_start_ms = WALL_CLOCK_START_MS;
     world->network = (struct network_settings){.latency = {.min_us = 50, .max_us = 500},
                                                .buffer_size = 256 * KIB,
                                                .connect_timeout_ms = 127000};
@@ -81,6 +82,7 @@ static bool world_step_until_us(struct world *world, int64_t limit_us) {
 
     world->now_us = at_us;
     world->events++;
+    if (world->hooks.event != NULL) world->hooks.event(world->hooks.context);
     world_mix_word(world, (uint64_t)at_us);
     world->in_event = true;
     if (post) {
@@ -134,6 +136,11 @@ int64_t world_now_us(const struct world *world) {
     return world->now_us;
 }
 
+int64_t world_next_ms(const struct world *world) {
+    int64_t next_us = world->posts.count > 0 ? world->now_us : queue_next_us(&world->queue);
+    return next_us == FOREVER ? FOREVER : (next_us + 999) / 1000;
+}
+
 uint64_t world_events(const struct world *world) {
     return world->events;
 }
@@ -166,7 +173,7 @@ struct host *world_add_host(struct world *world, const char *name) {
     host->name = must_copy_string(name);
     host->index = world->hosts.count;
     host->powered = true;
-    host->wall_offset_ms = WALL_CLOCK_START_MS;
+    host->wall_offset_ms = world->wall_start_ms;
     list_push(&world->hosts, &host->link);
     network_add_host(host);
     disk_init(host);
@@ -194,5 +201,11 @@ bool host_lose_power(struct host *host) {
 }
 
 int64_t world_wall_ms(const struct world *world) {
-    return WALL_CLOCK_START_MS + world_now_ms(world);
+    return world->wall_start_ms + world_now_ms(world);
+}
+
+void world_set_wall_ms(struct world *world, int64_t wall_ms) {
+    int64_t step_ms = wall_ms - world_wall_ms(world);
+    world->wall_start_ms += step_ms;
+    LIST_FOR_EACH (struct host, host, &world->hosts, link) host_step_wall_clock(host, step_ms);
 }

@@ -22,6 +22,9 @@ struct world_hooks {
     /* Just before each completion. */
     void (*trace)(void *context, struct process *process, const struct io_op *op,
                   struct io_result result);
+    /* Just before each event, which world_events() already counts, and before an alarm rings. */
+    void (*event)(void *context);
+    void (*alarm)(void *context, struct process *process);
 };
 
 /* How often each fault really struck. */
@@ -49,6 +52,8 @@ void world_run_until(struct world *world, int64_t at_ms);
 
 /* What a host's wall clock shows unless it has been stepped. */
 int64_t world_wall_ms(const struct world *world);
+/* Moves that, and every host's with it. */
+void world_set_wall_ms(struct world *world, int64_t wall_ms);
 
 /* Calls `run` once, as an event of its own, at `at_ms` or at once if that has passed. */
 void world_schedule(struct world *world, int64_t at_ms, void (*run)(void *), void *argument);
@@ -56,6 +61,8 @@ void world_schedule(struct world *world, int64_t at_ms, void (*run)(void *), voi
 /* The clock starts at 0. */
 int64_t world_now_ms(const struct world *world);
 int64_t world_now_us(const struct world *world);
+/* By when the next event is due, or FOREVER. */
+int64_t world_next_ms(const struct world *world);
 uint64_t world_events(const struct world *world);
 const struct world_counters *world_counters(const struct world *world);
 /* rng_make with the world's seed. */
@@ -103,6 +110,21 @@ struct process *process_of_io(struct io *io);
 void *process_context(const struct process *process);
 struct host *process_host(const struct process *process);
 bool process_is_running(const struct process *process);
+
+/* Frees what is left of a process that ended in an earlier event. */
+void process_forget(struct process *process);
+
+/* One end of a connection. */
+struct connection_view {
+    uint64_t number; /* Both ends have the same. */
+    bool is_caller;
+    struct host *remote;
+    int64_t sent_us; /* When the last bytes that it received were sent. */
+};
+
+/* False unless the handle is an open socket. */
+bool process_view_connection(struct process *process, io_handle handle,
+                             struct connection_view *view);
 
 /* What a process holds at the moment. */
 struct process_usage {

@@ -1,41 +1,38 @@
 #include "sim/command.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
+#include "base/fs.h"
 #include "sim/bugs.h"
-#include "sim/plan.h"
+#include "sim/heap.h"
+#include "sim/interrupt.h"
+#include "sim/json.h"
+#include "sim/options.h"
+#include "sim/page.h"
 #include "sim/report.h"
+#include "sim/repro.h"
+#include "sim/serve.h"
+#include "sim/shrink.h"
+#include "sim/source.h"
 #include "sim/sweep.h"
-#include "sim/words.h"
 
-enum { SHORT_RUN_SEEDS = 5, SCENARIOS_MAX = 256 };
+enum { SHORT_RUN_SEEDS = 5 };
 
 static const char usage[] =
     "usage: klamm-sim      a short run of every built-in scenario\n"
     "       klamm-sim run SCENARIO... [--seed N | --seeds A..B] [--jobs N] [--bug NAME] [--json]\n"
-    "       klamm-sim replay (REPRO | SCENARIO --seed N) [--trace FILE] [--bug NAME] [--json]\n"
-    "                        [--no-fork]\n"
+    "                     [--fail-fast] [--rerun 2%] [--probes]\n"
+    "       klamm-sim replay (REPRO | SCENARIO --seed N) [--trace FILE] [--html FILE] [--json]\n"
+    "                     [--node ID,NAME] [--partition TOPIC-N] [--from TIME] [--until TIME]\n"
+    "                     [--bug NAME] [--no-fork] [--stop-at EVENT]\n"
+    "       klamm-sim shrink (REPRO | SCENARIO --seed N) [--out FILE] [--bug NAME] [--jobs N]\n"
+    "                     [--json]\n"
+    "       klamm-sim serve SCENARIO [--seed N] [--port P] [--topic NAME:PARTITIONS:REPLICAS]...\n"
+    "                     [--retain-mib 16] [--memory-mib 2048] [--bug NAME] [--json]\n"
     "       klamm-sim bugs [--json]\n"
-    "Exits 0 when all held, 1 on a violation, 2 on bad usage or a bad file.\n"
-    "A SCENARIO is a path, or one of:";
-
-struct options {
-    const char *program;
-    bool is_replay, json, has_seeds;
-    struct range seeds;
-    size_t job_count;
-    const char *bug, *trace;
-    BOUNDED(const char *, SCENARIOS_MAX) names;
-};
-
-/* A scenario with the text that it points into. */
-struct source {
-    struct scenario scenario;
-    uint8_t text[SCENARIO_SIZE_MAX + 1];
-};
+    "Exits 0 when all held, 1 on a violation, 2 on bad usage or a bad file, and 130 when a\n"
+    "sweep is interrupted. A SCENARIO is a path, or one of:";
 
 static void print_usage(FILE *out) {
     fputs(usage, out);
@@ -44,130 +41,174 @@ static void print_usage(FILE *out) {
     fputc('\n', out);
 }
 
-PRINTF_LIKE(1, 2) static bool complain(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("klamm-sim: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    return false;
+/* The command line wins over the file. */
+
+static const char *bug_of(const struct options *options, const struct scenario *scenario) {
+    if (options->bug != NULL) return options->bug;
+    return scenario->bug.text[0] != '\0' ? scenario->bug.text : NULL;
 }
 
-/* A file that exists wins over a built-in scenario of the same name. */
-static bool source_read(struct source *source, const char *name, struct bytes *text) {
-    struct stat status;
-    if (stat(name, &status) != 0 || S_ISDIR(status.st_mode)) {
-        for (const struct builtin_scenario *builtin = builtin_scenarios; builtin->name; builtin++) {
-            *text = bytes_make(builtin->text, builtin->size);
-            if (strcmp(builtin->name, name) == 0) return true;
-        }
-        return complain("%s is neither a file nor a built-in scenario; --help lists those", name);
-    }
-    FILE *file = fopen(name, "r");
-    if (file == NULL) return complain("cannot read %s: %s", name, strerror(errno));
-    *text = bytes_make(source->text, fread(source->text, 1, sizeof source->text, file));
-    bool whole = !ferror(file) || complain("cannot read %s: %s", name, strerror(errno));
-    fclose(file);
-    return whole;
+static struct range seeds_of(const struct options *options, const struct scenario *scenario) {
+    if (options->has_seeds) return options->seeds;
+    if (scenario->has_seeds && options->verb == VERB_RUN) return scenario->seeds;
+    if (scenario->has_seed) return (struct range){(int64_t)scenario->seed, (int64_t)scenario->seed};
+    return options->seeds;
 }
 
-/* The file's own name, with anything that a name may not hold replaced. */
-static struct name name_of_path(const char *path) {
-    const char *slash = strrchr(path, '/');
-    struct name name;
-    snprintf(name.text, sizeof name.text, "%s", slash != NULL ? slash + 1 : path);
-    for (char *at = name.text; *at != '\0'; at++)
-        if (!is_name_character((uint8_t)*at) || (*at == '.' && at == name.text)) *at = '_';
-    return name;
-}
-
-static bool check_bug(const char *name) {
-    return bug_find(name) != NULL || complain("there is no bug %s; see klamm-sim bugs", name);
-}
-
-static bool source_load(struct source *source, const char *name) {
-    struct bytes text = {0};
-    if (!source_read(source, name, &text)) return false;
-    struct scenario *scenario = &source->scenario;
-    struct scenario_error error;
-    bool good = scenario_parse(text, scenario, &error);
-    if (scenario->name.text[0] == '\0') scenario->name = name_of_path(name);
-    if (good && scenario_check_settings(scenario, &error))
-        return scenario->bug.text[0] == '\0' || check_bug(scenario->bug.text);
-    return error.line > 0 ? complain("%s:%d: %s", name, error.line, error.text)
-                          : complain("%s: %s", name, error.text);
-}
-
-static int run_source(const struct options *options, const struct scenario *scenario,
-                      const char *name, FILE *trace) {
-    struct range seeds = options->seeds;
-    if (!options->has_seeds && scenario->has_seed) seeds.low = seeds.high = (int64_t)scenario->seed;
-    const char *bug = scenario->bug.text[0] != '\0' ? scenario->bug.text : NULL;
-    bool is_repro = scenario->has_seed && !options->has_seeds && options->bug == NULL;
-    struct report report = {.scenario = scenario,
-                            .bug = options->bug != NULL ? options->bug : bug,
-                            .program = options->program,
-                            .repro_directory = "klamm-repros",
-                            .repro = is_repro ? name : NULL,
-                            .json = options->json,
-                            .each_run = seeds.low == seeds.high,
-                            .runs = stdout,
-                            .summary = options->json ? stderr : stdout};
-    struct sweep sweep = {.scenario = scenario,
+static struct sweep sweep_of(const struct options *options, const struct scenario *scenario) {
+    struct range seeds = seeds_of(options, scenario);
+    return (struct sweep){.scenario = scenario,
                           .first_seed = (uint64_t)seeds.low,
                           .last_seed = (uint64_t)seeds.high,
                           .job_count = options->job_count,
-                          .bug = report.bug,
-                          .trace = trace,
-                          .on_outcome = report_run,
-                          .context = &report};
-    if (sweep_run(&sweep)) return report_finish(&report) ? EXIT_HELD : EXIT_VIOLATION;
-    complain("cannot start a worker: %s", strerror(errno));
-    return EXIT_USAGE;
+                          .bug = bug_of(options, scenario),
+                          .rerun_chance = options->rerun_chance};
 }
 
-static int run_sources(const struct options *options, const struct source *sources) {
-    if (options->is_replay && !options->has_seeds && !sources->scenario.has_seed) {
-        complain("%s names no seed: add --seed N", options->names.items[0]);
-        return EXIT_USAGE;
-    }
-    FILE *trace = options->trace != NULL ? fopen(options->trace, "w") : NULL;
-    if (options->trace != NULL && trace == NULL) {
-        complain("cannot write %s: %s", options->trace, strerror(errno));
-        return EXIT_USAGE;
-    }
-    /* The lines just before a crash are the ones that matter. */
-    if (trace != NULL) setvbuf(trace, NULL, _IOLBF, 0);
+static bool sweep_or_complain(const struct sweep *sweep) {
+    return sweep_run(sweep) || complain("cannot start a worker: %s", strerror(errno));
+}
 
+static int run_source(const struct options *options, const struct source *source, FILE *trace,
+                      struct probe_set *probes) {
+    const struct scenario *scenario = &source->scenario;
+    struct sweep sweep = sweep_of(options, scenario);
+    bool is_repro = scenario->has_seed && options->bug == NULL &&
+                    sweep.first_seed == scenario->seed && sweep.last_seed == scenario->seed;
+    struct report report = {.scenario = scenario,
+                            .bug = sweep.bug,
+                            .program = options->program,
+                            .repro_directory = "klamm-repros",
+                            .repro = is_repro ? source->name : NULL,
+                            .json = options->json,
+                            .fails_fast = options->fails_fast,
+                            .seeds = seeds_of(options, scenario),
+                            .runs = stdout,
+                            .summary = options->json ? stderr : stdout,
+                            .progress = stderr};
+    sweep.trace = trace;
+    sweep.view = &options->view;
+    sweep.stop_event = options->stop_event;
+    sweep.on_outcome = report_run;
+    sweep.context = &report;
+    sweep.is_done = &report.is_done;
+    report_begin(&report);
+    if (!sweep_or_complain(&sweep)) return EXIT_USAGE;
+    probe_set_merge(probes, &report.total.probes);
+    return report_finish(&report) ? EXIT_HELD : EXIT_VIOLATION;
+}
+
+static int command_run(const struct options *options, const struct source *sources) {
+    struct probe_set probes = {0};
     int code = EXIT_HELD;
-    for (size_t i = 0; i < options->names.count; i++) {
-        int own = run_source(options, &sources[i].scenario, options->names.items[i], trace);
+    for (size_t i = 0; i < options->names.count && !interrupt_has_come(); i++) {
+        int own = run_source(options, &sources[i], NULL, &probes);
         code = MAX(code, own);
+        if (code != EXIT_HELD && options->fails_fast) break;
     }
-    if (trace != NULL) fclose(trace);
-    return code;
+    if (options->reports_probes) probes_report(&probes, options->json ? stderr : stdout);
+    return code == EXIT_HELD && interrupt_has_come() ? EXIT_INTERRUPTED : code;
 }
 
-/* Every file is read before the first runs, so that a mistake does not wait for a long sweep. */
-static int command_run(const struct options *options) {
-    assert(options->names.count > 0);
-    struct source *sources = calloc(options->names.count, sizeof *sources);
-    if (sources == NULL) abort();
-    bool loaded = true;
-    for (size_t i = 0; loaded && i < options->names.count; i++)
-        loaded = source_load(&sources[i], options->names.items[i]);
-    int code = loaded ? run_sources(options, sources) : EXIT_USAGE;
-    free(sources);
-    return code;
+/* Replay. */
+
+/* "-" is standard output. What is written just before a crash matters most, so nothing waits. */
+static FILE *output_open(const char *path) {
+    FILE *file = path == NULL ? tmpfile() : strcmp(path, "-") == 0 ? stdout : fopen(path, "w");
+    if (file == NULL) {
+        complain("cannot write %s: %s", path != NULL ? path : "a temporary file", strerror(errno));
+    } else {
+        setvbuf(file, NULL, _IOLBF, 0);
+    }
+    return file;
+}
+
+static bool output_close(FILE *file, const char *path) {
+    bool is_whole = fflush(file) == 0 && !ferror(file);
+    if (file != stdout) fclose(file);
+    return is_whole || complain("cannot write %s: %s", path, strerror(errno));
+}
+
+static void keep_outcome(void *context, uint64_t seed, const struct outcome *outcome) {
+    (void)seed;
+    *(struct outcome *)context = *outcome;
+}
+
+/* In a run of its own, which a crash does not keep from being shown. */
+static bool replay_write_page(const struct options *options, const struct scenario *scenario) {
+    FILE *page = output_open(options->html), *rows = page != NULL ? output_open(NULL) : NULL;
+    struct trace_view view = options->view;
+    view.as_rows = true;
+    struct outcome outcome = {0};
+    struct sweep sweep = sweep_of(options, scenario);
+    sweep.job_count = 1;
+    sweep.trace = rows;
+    sweep.view = &view;
+    sweep.on_outcome = keep_outcome;
+    sweep.context = &outcome;
+    sweep.is_quiet = true;
+    bool has_run = rows != NULL && sweep_or_complain(&sweep);
+    if (has_run) page_print(page, rows, scenario, sweep.first_seed, sweep.bug, &outcome);
+    if (rows != NULL) fclose(rows);
+    return page != NULL && output_close(page, options->html) && has_run;
+}
+
+static bool debugger_is_attached(void) {
+    FILE *status = fopen("/proc/self/status", "r");
+    bool is_attached = status == NULL;
+    for (char line[256]; status != NULL && fgets(line, sizeof line, status) != NULL;)
+        is_attached |= strncmp(line, "TracerPid:", 10) == 0 && strtol(line + 10, NULL, 10) != 0;
+    if (status != NULL) fclose(status);
+    return is_attached;
+}
+
+static int command_replay(const struct options *options, const struct source *source) {
+    if (options->stop_event != 0 && !debugger_is_attached()) {
+        complain("--stop-at needs a debugger: gdb -ex run --args %s replay ...", options->program);
+        return EXIT_USAGE;
+    }
+    if (options->html != NULL && !replay_write_page(options, &source->scenario)) return EXIT_USAGE;
+    FILE *trace = options->trace != NULL ? output_open(options->trace) : NULL;
+    if (options->trace != NULL && trace == NULL) return EXIT_USAGE;
+    struct probe_set probes = {0};
+    int code = run_source(options, source, trace, &probes);
+    if (trace != NULL && !output_close(trace, options->trace)) return EXIT_USAGE;
+    return interrupt_has_come() ? EXIT_INTERRUPTED : code;
+}
+
+/* Shrink. */
+
+static int command_shrink(const struct options *options, const struct source *source) {
+    const struct scenario *scenario = &source->scenario;
+    struct heap heap;
+    struct shrink shrink = {.scenario = scenario,
+                            .seed = (uint64_t)seeds_of(options, scenario).low,
+                            .bug = bug_of(options, scenario),
+                            .job_count = options->job_count,
+                            .on_progress = report_shrink_progress,
+                            .repro.env = heap_init(&heap)};
+    struct path beside = path_format("%.900s-shrunk", source->name);
+    const char *path = options->out != NULL ? options->out : beside.text;
+    if (!shrink_run(&shrink)) {
+        if (interrupt_has_come()) return EXIT_INTERRUPTED;
+        complain("%s passes under seed %" PRIu64 ", so there is nothing to shrink", source->name,
+                 shrink.seed);
+        return EXIT_USAGE;
+    }
+    bool is_saved = repro_save(path, writer_bytes(&shrink.repro));
+    if (is_saved) report_shrink(&shrink, path, options->json, stdout);
+    writer_free(&shrink.repro);
+    return is_saved ? EXIT_HELD : EXIT_USAGE;
 }
 
 static int command_bugs(bool json) {
     for (const struct bug *bug = bugs; bug->name != NULL; bug++) {
         if (bug->scenario == NULL) continue;
         if (json) {
-            printf("{\"name\":\"%s\",\"scenario\":\"%s\",\"seeds\":%d,\"story\":\"%s\"}\n",
-                   bug->name, bug->scenario, bug->seed_count, bug->story);
+            printf("{\"name\":\"%s\",\"scenario\":\"%s\",\"seeds\":%d", bug->name, bug->scenario,
+                   bug->seed_count);
+            json_print_member(stdout, "story", bug->story);
+            puts("}");
         } else {
             printf("%s\n    %s\n    klamm-sim run %s --seeds 1..%d --bug %s\n", bug->name,
                    bug->story, bug->scenario, bug->seed_count, bug->name);
@@ -176,63 +217,57 @@ static int command_bugs(bool json) {
     return EXIT_HELD;
 }
 
-static bool options_set(struct options *options, const char *flag, const char *value) {
+static bool source_suits(const struct source *source, const struct options *options) {
+    const struct scenario *scenario = &source->scenario;
+    const char *bug = bug_of(options, scenario);
+    if (bug != NULL && bug_find(bug) == NULL)
+        return complain("there is no bug %s; see klamm-sim bugs", bug);
+    if (options->verb == VERB_SERVE) return true;
     struct scenario_error error;
-    struct words words = {.error = &error};
-    struct bytes word = bytes_of_string(value);
-    struct range any_seed = {0, INT64_MAX};
-    bool is_seeds = !options->is_replay && strcmp(flag, "--seeds") == 0;
-    if (is_seeds || strcmp(flag, "--seed") == 0) {
-        if (options->has_seeds) return complain("give --seed or --seeds once");
-        options->has_seeds = true;
-        options->seeds = word_range(&words, word, UNIT_NONE, any_seed);
-        if (!is_seeds) word_number(&words, word, UNIT_NONE, any_seed);
-    } else if (!options->is_replay && strcmp(flag, "--jobs") == 0) {
-        options->job_count =
-            (size_t)word_number(&words, word, UNIT_NONE, (struct range){1, SWEEP_JOBS_MAX});
-    } else if (strcmp(flag, "--bug") == 0) {
-        options->bug = value;
-    } else if (options->is_replay && strcmp(flag, "--trace") == 0) {
-        options->trace = value;
-    } else {
-        return complain("%s is not an option of this command; see --help", flag);
-    }
-    if (value == NULL) return complain("%s needs a value", flag);
-    return !words.failed || complain("%s: %s", flag, error.text);
+    if (!scenario_check_work(scenario, &error)) return complain("%s: %s", source->name, error.text);
+    return options->verb == VERB_RUN || options->has_seeds || scenario->has_seed ||
+           complain("%s names no seed: add --seed N", source->name);
 }
 
-static bool options_parse(struct options *options, int count, char *const *arguments) {
-    for (int i = 0; i < count; i++) {
-        const char *argument = arguments[i];
-        if (strcmp(argument, "--json") == 0) {
-            options->json = true;
-        } else if (options->is_replay && strcmp(argument, "--no-fork") == 0) {
-            options->job_count = 0;
-        } else if (argument[0] == '-') {
-            if (!options_set(options, argument, ++i < count ? arguments[i] : NULL)) return false;
-        } else if (options->names.count < (options->is_replay ? 1 : SCENARIOS_MAX)) {
-            options->names.items[options->names.count++] = argument;
-        } else {
-            return complain("%s is one scenario too many", argument);
-        }
+static int command_dispatch(const struct options *options, struct source *sources) {
+    if (options->job_count > 0) interrupt_watch();
+    switch (options->verb) {
+    case VERB_REPLAY: return command_replay(options, sources);
+    case VERB_SHRINK: return command_shrink(options, sources);
+    case VERB_SERVE:
+        return serve_run(options, sources, (uint64_t)seeds_of(options, &sources->scenario).low,
+                         bug_of(options, &sources->scenario));
+    default: return command_run(options, sources);
     }
-    if (options->names.count == 0) return complain("name a scenario; --help lists them");
-    return options->bug == NULL || check_bug(options->bug);
 }
 
-static size_t core_count(void) {
-    cpu_set_t cores;
-    if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
-    return (size_t)MIN(CPU_COUNT(&cores), SWEEP_JOBS_MAX);
+/* Every file is read before the first runs, so that a mistake does not wait for a long sweep. */
+static int command_load(const struct options *options) {
+    assert(options->names.count > 0);
+    struct source *sources = calloc(options->names.count, sizeof *sources);
+    if (sources == NULL) abort();
+    bool loaded = true;
+    for (size_t i = 0; loaded && i < options->names.count; i++)
+        loaded =
+            source_load(&sources[i], options->names.items[i]) && source_suits(&sources[i], options);
+    int code = loaded ? command_dispatch(options, sources) : EXIT_USAGE;
+    free(sources);
+    return code;
 }
 
 int command_main(int count, char *const *arguments) {
-    struct options options = {.program = arguments[0], .seeds = {1, 1}, .job_count = core_count()};
+    static const struct {
+        const char *word;
+        enum verb verb;
+    } verbs[] = {
+        {"run", VERB_RUN}, {"replay", VERB_REPLAY}, {"shrink", VERB_SHRINK}, {"serve", VERB_SERVE}};
+    struct options options;
     if (count == 1) {
+        options_init(&options, arguments[0], VERB_RUN);
         options.seeds.high = SHORT_RUN_SEEDS;
         for (size_t i = 0; i < SCENARIOS_MAX && builtin_scenarios[i].name != NULL; i++)
             options.names.items[options.names.count++] = builtin_scenarios[i].name;
-        return command_run(&options);
+        return command_load(&options);
     }
     for (int i = 1; i < count; i++) {
         if (strcmp(arguments[i], "--help") != 0 && strcmp(arguments[i], "-h") != 0) continue;
@@ -242,10 +277,12 @@ int command_main(int count, char *const *arguments) {
 
     bool json = count == 3 && strcmp(arguments[2], "--json") == 0;
     if (strcmp(arguments[1], "bugs") == 0 && (count == 2 || json)) return command_bugs(json);
-    options.is_replay = strcmp(arguments[1], "replay") == 0;
-    if (options.is_replay || strcmp(arguments[1], "run") == 0)
-        return options_parse(&options, count - 2, arguments + 2) ? command_run(&options)
+    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
+        if (strcmp(arguments[1], verbs[i].word) != 0) continue;
+        options_init(&options, arguments[0], verbs[i].verb);
+        return options_parse(&options, count - 2, arguments + 2) ? command_load(&options)
                                                                  : EXIT_USAGE;
+    }
     print_usage(stderr);
     return EXIT_USAGE;
 }

@@ -10,7 +10,8 @@ struct directive {
     void (*parse)(struct words *words, struct scenario *scenario);
 };
 
-extern const struct directive client_directives[], fault_directives[], expect_directives[];
+extern const struct directive client_directives[], fault_directives[], expect_directives[],
+    step_directives[];
 
 static const struct range any_time = {0, SCENARIO_TIME_MAX_MS};
 static const struct range some_time = {1, SCENARIO_TIME_MAX_MS};
@@ -26,3 +27,7 @@ size_t next_index(struct words *words, size_t *count, size_t limit, const char *
 
 /* The index of a topic that is declared above. */
 int word_topic(struct words *words, const struct scenario *scenario, struct bytes name);
+
+/* ">= N", "<= N" or "= N". */
+struct range words_comparison(struct words *words, enum unit unit);
+struct name word_probe(struct words *words, struct bytes word);

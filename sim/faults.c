@@ -350,3 +350,11 @@ struct strike *faults_strike(struct run *run, const struct fault *fault) {
     }
     return NULL;
 }
+
+size_t faults_count_on_demand(const struct run *run) {
+    size_t count = 0;
+    for (size_t i = FAULTS_MAX; i < COUNT_OF(run->faults.strikes); i++)
+        count +=
+            run->faults.strikes[i].link.list != NULL || run->faults.strikes[i].appointments > 0;
+    return count;
+}

@@ -93,6 +93,8 @@ void faults_start(struct run *run);
 /* Makes a copy of the fault due now. `for_ms` may be FOREVER. NULL if it has no target and does not
  * wait for one, or too many are in force. The strike may be reused once it has ended. */
 struct strike *faults_strike(struct run *run, const struct fault *fault);
+/* How many of those have yet to begin or to end. */
+size_t faults_count_on_demand(const struct run *run);
 
 /* Sees each operation of a node just before it completes. */
 void faults_on_completion(struct run *run, struct member *member, const struct io_op *op,

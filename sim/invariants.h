@@ -7,6 +7,10 @@
 #include "base/uuid.h"
 #include "sim/verdict.h"
 
+/* A cluster that is served has no end, so only this many of the latest are sure to be remembered.
+ */
+enum { INVARIANTS_KEPT_MAX = 65536 };
+
 struct metadata_digests {
     uint64_t record, image; /* 0 while unknown. */
 };
@@ -15,8 +19,13 @@ struct invariants {
     struct env *env;
     struct verdict *verdict;
     struct map leaders;                      /* From a log and an epoch to a node's id. */
-    ARRAY(struct metadata_digests) metadata; /* By offset. */
+    ARRAY(struct metadata_digests) metadata; /* By offset, from `metadata_start` on. */
+    int64_t metadata_start;
 };
+
+static inline int64_t invariants_metadata_end(const struct invariants *invariants) {
+    return invariants->metadata_start + (int64_t)invariants->metadata.count;
+}
 
 void invariants_init(struct invariants *invariants, struct env *env, struct verdict *verdict);
 void invariants_free(struct invariants *invariants);

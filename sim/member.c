@@ -38,6 +38,7 @@ static void member_probe(struct io *io, const char *name) {
     struct member *member = member_of_io(io);
     struct run *run = member->run;
     TRACE(run, member->name.text, "probe %s", name);
+    steps_on_probe(run, name);
     int probe = probe_find(bytes_of_string(name));
     if (probe >= 0) {
         probe_set_add(&run->outcome->probes, probe);
@@ -94,7 +95,9 @@ static bool member_start_process(struct member *member) {
     struct writer text = {.env = &member->env};
     plan_write_properties(&run->plan, member->id, &text);
     struct config_source source = {.file_name = run->scenario->name.text,
-                                   .text = writer_bytes(&text)};
+                                   .text = writer_bytes(&text),
+                                   .overrides = run->options.overrides[member->id].items,
+                                   .override_count = run->options.overrides[member->id].count};
     struct config_error error;
     member->config = config_load(&member->env, &source, &error);
     writer_free(&text);

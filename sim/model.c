@@ -183,6 +183,11 @@ void model_on_ack(struct model *model, uint32_t number, int64_t offset) {
         model_place(model, number, offset, NO_LEADER_EPOCH, "an acknowledgement");
     batch->acked = true;
     batch->partition->writes_in_flight--;
+
+    int64_t now_ms = env_wall_ms(model->env), *last_ms = &batch->partition->acked_ms;
+    if (*last_ms != 0)
+        model->longest_silence_ms = MAX(model->longest_silence_ms, now_ms - *last_ms);
+    *last_ms = now_ms;
 }
 
 void model_on_expiry(struct model *model, uint32_t number) {

@@ -65,6 +65,7 @@ struct model_partition {
     ARRAY(struct model_slot) history; /* By offset. */
     ARRAY(struct model_lookup) lookups;
     int64_t writes_in_flight; /* Under acks=all: sent and not acknowledged. */
+    int64_t acked_ms;         /* When one last was acknowledged, or 0. */
     int64_t committed_end;    /* The highest watermark that any leader has had. */
 
     /* The faults have at some time exceeded the budget, so records may have been lost. Batches from
@@ -99,7 +100,8 @@ struct model {
     struct map producer_ids;
     struct map keyed_batches; /* From what compaction leaves of a batch to its number. */
     uint64_t acked_count;
-    int64_t clock_spread_ms; /* The most by which wall clocks have differed, the true one too. */
+    int64_t longest_silence_ms; /* Between two acknowledgements on a partition, under acks=all. */
+    int64_t clock_spread_ms;    /* The most by which wall clocks have differed, the true one too. */
 };
 
 void model_init(struct model *model, struct env *env, struct verdict *verdict);

@@ -174,26 +174,3 @@ bool scenario_check_settings(const struct scenario *scenario, struct scenario_er
     }
     return true;
 }
-
-static bool line_belongs_in_repro(struct bytes line) {
-    static const char *const replaced[] = {"", "name", "seed", "bug", "fault", "at", "overspend"};
-    struct words words = words_make(line, NULL);
-    struct bytes directive = words_next(&words);
-    for (size_t i = 0; i < COUNT_OF(replaced); i++)
-        if (bytes_equal_string(directive, replaced[i])) return false;
-    return true;
-}
-
-void plan_write_repro(const struct plan *plan, const char *bug, struct writer *writer) {
-    const struct scenario *scenario = plan->scenario;
-    write_text(writer, "name %s\nseed %" PRIu64 "\n", scenario->name.text, plan->seed);
-    if (bug != NULL) write_text(writer, "bug %s\n", bug);
-    write_int8(writer, '\n');
-    for (struct bytes rest = scenario->text; rest.size > 0;) {
-        struct bytes line = text_next_line(&rest);
-        if (line_belongs_in_repro(line)) write_text(writer, "%.*s\n", BYTES_ARG(line));
-    }
-    write_int8(writer, '\n');
-    for (size_t i = 0; i < plan->faults.count; i++)
-        fault_write(scenario, &plan->faults.items[i], writer);
-}

@@ -27,7 +27,3 @@ bool plan_resolve(const struct plan *plan, struct topic_config *topics,
 
 /* Tries every choice and the ends of every range on the node's own reader of settings. */
 bool scenario_check_settings(const struct scenario *scenario, struct scenario_error *error);
-
-/* Appends a scenario that runs exactly as this plan does, with each fault on a line of its own.
- * `bug` may be NULL. */
-void plan_write_repro(const struct plan *plan, const char *bug, struct writer *writer);

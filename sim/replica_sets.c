@@ -4,6 +4,7 @@
 
 #include "metadata/image.h"
 #include "sim/inspector.h"
+#include "sim/promises.h"
 #include "sim/removals.h"
 #include "sim/run.h"
 
@@ -148,6 +149,7 @@ void replica_sets_on_newest_image(struct run *run, const struct image *image) {
         struct replica_set *set = &run->replica_sets[i];
         struct uuid topic_id;
         const struct image_partition *partition = replica_set_in(set, image, &topic_id);
+        if (partition == NULL && set->leader != 0) promises_forget(set);
         if (partition != NULL && set->leader != 0)
             replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
         host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;

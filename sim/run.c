@@ -1,9 +1,12 @@
 #include "sim/run.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 #include "sim/client.h"
+#include "sim/expectations.h"
 #include "sim/inspector.h"
+#include "sim/promises.h"
 
 enum {
     SETTLE_CHECK_MS = 250,
@@ -13,17 +16,6 @@ enum {
     EVENTS_PER_MS_MAX = 500,
 };
 
-void run_trace(struct run *run, const char *who, const char *format, ...) {
-    int64_t now_us = world_now_us(run->world);
-    fprintf(run->options.trace, "%4" PRId64 ".%06" PRId64 " %-10s ", now_us / 1000000,
-            now_us % 1000000, who);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(run->options.trace, format, arguments);
-    va_end(arguments);
-    fputc('\n', run->options.trace);
-}
-
 static void run_on_misuse(void *context, struct process *process, const char *message) {
     struct run *run = context;
     verdict_fail(run->verdict, "io-misuse", "%s: %s", host_name(process_host(process)), message);
@@ -31,8 +23,26 @@ static void run_on_misuse(void *context, struct process *process, const char *me
 
 static void run_on_completion(void *context, struct process *process, const struct io_op *op,
                               struct io_result result) {
+    struct run *run = context;
+    if (run->tracer != NULL) tracer_on_completion(run->tracer, process, op, result);
+    if (run->options.journal != NULL)
+        journal_on_completion(run->options.journal, run->world, process, op, result);
     struct member *member = process_context(process); /* Clients have none. */
-    if (member != NULL) faults_on_completion(context, member, op, result);
+    if (member != NULL) faults_on_completion(run, member, op, result);
+}
+
+static void run_on_alarm(void *context, struct process *process) {
+    const struct run *run = context;
+    if (run->options.journal != NULL)
+        journal_on_completion(run->options.journal, run->world, process, NULL,
+                              (struct io_result){0});
+}
+
+static void run_on_event(void *context) {
+    const struct run *run = context;
+    if (run->tracer != NULL) tracer_on_event(run->tracer);
+    if (run->options.journal != NULL) journal_on_event(run->options.journal, run->world);
+    if (world_events(run->world) == run->options.stop_event) raise(SIGTRAP);
 }
 
 /* From a quiet rack to a slow network with buffers smaller than a fetch. */
@@ -58,11 +68,13 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
     run->outcome = outcome;
     run->verdict = &outcome->verdict;
     run->world = world_create(options.seed);
-    world_set_hooks(run->world, (struct world_hooks){run, run_on_misuse, run_on_completion});
+    world_set_hooks(run->world, (struct world_hooks){run, run_on_misuse, run_on_completion,
+                                                     run_on_event, run_on_alarm});
     run_pick_network(run);
 
     struct env *env = heap_init(&run->heap);
     run->heap.world = run->world;
+    if (options.trace != NULL) run->tracer = tracer_create(run);
     model_init(&run->model, env, run->verdict);
     txn_model_init(&run->transactions, &run->model);
     invariants_init(&run->invariants, env, run->verdict);
@@ -78,10 +90,11 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
     if (!plan_resolve(&run->plan, run->topic_configs, &error))
         verdict_fail(run->verdict, "bad-setting", "%s", error.text);
     replica_sets_init(run);
+    if (scenario->has_no_budget) promises_make_absolute(run);
     return run;
 }
 
-static void run_until(struct run *run, int64_t at_ms) {
+void run_until(struct run *run, int64_t at_ms) {
     for (bool more = true; more && !verdict_is_bad(run->verdict);) {
         more = world_step_until(run->world, at_ms);
         int64_t now_ms = run->outcome->simulated_ms = world_now_ms(run->world);
@@ -90,16 +103,23 @@ static void run_until(struct run *run, int64_t at_ms) {
     }
 }
 
-void run_workload(struct run *run) {
+void run_start_nodes(struct run *run) {
     if (verdict_is_bad(run->verdict)) return;
     run->node_count = (int32_t)run->scenario->nodes.count;
     for (int32_t id = 1; id <= run->node_count; id++) member_install(&run->members[id], run, id);
     if (verdict_is_bad(run->verdict)) return;
     for (int32_t id = 1; id <= run->node_count; id++) member_start(&run->members[id]);
+}
+
+void run_workload(struct run *run) {
+    run_start_nodes(run);
+    if (verdict_is_bad(run->verdict)) return;
     clients_start(run);
+    steps_start(run);
     faults_start(run);
     inspector_start(run);
     run_until(run, run->scenario->duration_ms);
+    steps_finish(run);
     if (run->model.acked_count == 0)
         verdict_fail(run->verdict, "nothing-achieved", "no write was acknowledged");
 }
@@ -174,21 +194,10 @@ static void run_count(struct run *run) {
     metrics[METRIC_BROKEN_TRANSACTIONS] = run->transactions.broken_count;
     if (txn_model_is_excused(&run->transactions))
         metrics[METRIC_UNCHECKED_TRANSACTIONS] = run->transactions.transactions.count;
+    metrics[METRIC_UNAVAILABLE_MS] = (uint64_t)run->model.longest_silence_ms;
     metrics[METRIC_PARTITIONS_OVER_BUDGET] = 0;
     for (size_t i = 0; i < run->model.partition_count; i++)
         metrics[METRIC_PARTITIONS_OVER_BUDGET] += run->model.partitions[i].excused;
-}
-
-static void run_check_expectation(struct run *run, size_t index) {
-    const struct expectation *expected = &run->scenario->expectations.items[index];
-    bool is_probe = expected->metric == METRIC_PROBE;
-    int64_t value =
-        (int64_t)(is_probe ? run->probe_hits[index] : run->outcome->metrics[expected->metric]);
-    if (value >= expected->allowed.low && value <= expected->allowed.high) return;
-    bool low = value < expected->allowed.low;
-    verdict_fail(run->verdict, "expectation", "%s is %" PRId64 ", and should be at %s %" PRId64,
-                 is_probe ? expected->probe.text : metric_names[expected->metric], value,
-                 low ? "least" : "most", low ? expected->allowed.low : expected->allowed.high);
 }
 
 void run_audit(struct run *run) {
@@ -199,15 +208,13 @@ void run_audit(struct run *run) {
     txn_model_audit(&run->transactions);
     for (size_t i = 0; i < run->scenario->group_count; i++)
         pipeline_model_audit(&run->pipelines[i]);
-    run_count(run);
-    for (size_t i = 0; i < run->scenario->expectations.count; i++) run_check_expectation(run, i);
 }
 
 void run_free(struct run *run) {
     struct outcome *outcome = run->outcome;
-    if (verdict_is_bad(run->verdict))
-        TRACE(run, "VIOLATION", "%s: %s", run->verdict->name, run->verdict->text);
     run_count(run);
+    expectations_judge(run);
+    if (run->tracer != NULL) tracer_finish(run->tracer);
     world_mix(run->world, BYTES_OF(outcome->metrics));
     outcome->digest = world_digest(run->world);
     outcome->events = world_events(run->world);

@@ -12,17 +12,30 @@
 #include "sim/group_model.h"
 #include "sim/heap.h"
 #include "sim/invariants.h"
+#include "sim/journal.h"
 #include "sim/member.h"
 #include "sim/model.h"
 #include "sim/outcome.h"
 #include "sim/pipeline_model.h"
 #include "sim/plan.h"
 #include "sim/replica_sets.h"
+#include "sim/steps.h"
+#include "sim/trace.h"
 
 struct run_options {
     uint64_t seed;
     const char *bug; /* Or NULL. */
-    FILE *trace;     /* Or NULL. It changes nothing in the run. */
+    FILE *trace;     /* Or NULL. It changes nothing in the run, and nor do the next three. */
+    const struct trace_view *view;
+    struct journal *journal;
+    uint64_t stop_event; /* Before which it raises SIGTRAP, or 0. */
+
+    /* For serve.h: only outside clients use the topics, and each node has further settings. */
+    bool is_served;
+    struct config_overrides {
+        const char *const *items;
+        size_t count;
+    } overrides[NODES_MAX + 1];
 };
 
 struct run {
@@ -38,8 +51,8 @@ struct run {
     struct member members[NODES_MAX + 1]; /* By id. */
     int32_t node_count;
     host_set brokers, controllers;
-    int32_t quorum_leader, quorum_epoch; /* The latest; 0 before the first. */
-    struct client *clients[CLIENTS_MAX + 1];
+    int32_t quorum_leader, quorum_epoch;     /* The latest; 0 before the first. */
+    struct client *clients[CLIENTS_MAX + 2]; /* With the admin and the steps' own. */
     size_t client_count;
 
     struct faults faults;
@@ -51,7 +64,9 @@ struct run {
     struct topic_config topic_configs[TOPICS_MAX];
     struct replica_set replica_sets[TOPICS_MAX * PARTITIONS_MAX]; /* Of model.partitions. */
     struct replica_set *topics[TOPICS_MAX];                       /* Each one's first. */
-    uint64_t probe_hits[EXPECTATIONS_MAX];
+    uint64_t probe_hits[EXPECTATIONS_MAX]; /* Or how often an expected error was seen. */
+    struct steps steps;
+    struct tracer *tracer;
 };
 
 /* All the phases. `outcome->simulated_ms` is kept current, for whoever watches this process die. */
@@ -67,7 +82,6 @@ void run_audit(struct run *run);
 /* Completes the outcome. */
 void run_free(struct run *run);
 
-/* Arguments are not evaluated unless the run is traced. */
-#define TRACE(run, who, ...)                                                                       \
-    ((run)->options.trace != NULL ? run_trace(run, who, __VA_ARGS__) : (void)0)
-void run_trace(struct run *run, const char *who, const char *format, ...) PRINTF_LIKE(3, 4);
+/* The parts of run_workload. */
+void run_start_nodes(struct run *run);
+void run_until(struct run *run, int64_t at_ms);

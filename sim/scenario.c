@@ -44,6 +44,21 @@ static void parse_seed(struct words *words, struct scenario *scenario) {
     scenario->has_seed = true;
 }
 
+static void parse_seeds(struct words *words, struct scenario *scenario) {
+    scenario->seeds = word_range(words, words_need(words, "the seeds"), UNIT_NONE, any_count);
+    scenario->has_seeds = true;
+}
+
+static void parse_build(struct words *words, struct scenario *scenario) {
+    scenario->build = word_name(words, words_need(words, "the build"));
+}
+
+static void parse_properties(struct words *words, struct scenario *scenario) {
+    if (scenario->properties.size > 0) words_fail(words, "a scenario loads only one such file");
+    scenario->properties = words_need(words, "the path of a server.properties");
+    scenario->properties_line = words->error->line;
+}
+
 static void parse_duration(struct words *words, struct scenario *scenario) {
     scenario->duration_ms = word_number(words, words_need(words, "the time"), UNIT_TIME, some_time);
 }
@@ -134,22 +149,19 @@ static void parse_topic(struct words *words, struct scenario *scenario) {
 }
 
 static const struct directive cluster_directives[] = {
-    {"duration", parse_duration},
-    {"recovery", parse_recovery},
-    {"nodes", parse_nodes},
-    {"set", parse_set},
-    {"topic", parse_topic},
-    {"overspend", parse_overspend},
-    {"buggify", parse_buggify},
-    {"name", parse_name},
-    {"seed", parse_seed},
-    {"bug", parse_bug},
-    {0},
+    {"duration", parse_duration}, {"recovery", parse_recovery},
+    {"nodes", parse_nodes},       {"set", parse_set},
+    {"topic", parse_topic},       {"overspend", parse_overspend},
+    {"buggify", parse_buggify},   {"name", parse_name},
+    {"seed", parse_seed},         {"seeds", parse_seeds},
+    {"build", parse_build},       {"properties", parse_properties},
+    {"bug", parse_bug},           {0},
 };
 
 static const struct directive *word_directive(struct words *words, struct bytes word) {
     static const struct directive *const tables[] = {cluster_directives, client_directives,
-                                                     fault_directives, expect_directives};
+                                                     fault_directives, expect_directives,
+                                                     step_directives};
     const struct directive *rows[DIRECTIVES_MAX];
     const char *names[DIRECTIVES_MAX];
     size_t count = 0;
@@ -182,19 +194,6 @@ static void check_whole(struct words *words, const struct scenario *scenario) {
     if (broker_count == 0 || controller_count == 0)
         words_fail(words, "a cluster needs a broker and a controller: add \"nodes 3 combined\"");
 
-    if (scenario_offsets_topic(scenario) >= 0 && scenario->group_count == 0)
-        words_fail(words, "nobody would have __consumer_offsets made: add a group");
-
-    bool writes = false, transacts = false;
-    for (size_t i = 0; i < scenario->workloads.count; i++) {
-        const struct workload *workload = &scenario->workloads.items[i];
-        writes |= workload->kind == CLIENT_CHURN || workload->acks != 0;
-        transacts |= workload->outputs != 0;
-    }
-    if (scenario_transactions_topic(scenario) >= 0 && !transacts)
-        words_fail(words, "nobody would have __transaction_state made: add a transactor");
-    if (!writes) words_fail(words, "nothing would be acknowledged: add a topic and a producer");
-
     int64_t fault_count = (int64_t)scenario->script.count;
     for (size_t i = 0; i < scenario->rates.count; i++)
         fault_count += 2 * scenario->duration_ms / scenario->rates.items[i].every_ms;
@@ -208,7 +207,29 @@ static void check_whole(struct words *words, const struct scenario *scenario) {
     }
 }
 
-bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenario_error *error) {
+static void check_work(struct words *words, const struct scenario *scenario) {
+    if (scenario_offsets_topic(scenario) >= 0 && scenario->group_count == 0)
+        words_fail(words, "nobody would have __consumer_offsets made: add a group");
+
+    bool writes = false, transacts = false;
+    for (size_t i = 0; i < scenario->workloads.count; i++) {
+        const struct workload *workload = &scenario->workloads.items[i];
+        writes |= workload->kind == CLIENT_CHURN || workload->acks != 0;
+        transacts |= workload->outputs != 0;
+    }
+    if (scenario_transactions_topic(scenario) >= 0 && !transacts)
+        words_fail(words, "nobody would have __transaction_state made: add a transactor");
+    if (!writes) words_fail(words, "nothing would be acknowledged: add a topic and a producer");
+}
+
+bool scenario_check_work(const struct scenario *scenario, struct scenario_error *error) {
+    *error = (struct scenario_error){0};
+    struct words words = {.error = error};
+    check_work(&words, scenario);
+    return !words.failed;
+}
+
+bool scenario_read(struct bytes text, struct scenario *scenario, struct scenario_error *error) {
     memset(scenario, 0, sizeof *scenario);
     scenario->duration_ms = 30 * 1000;
     scenario->recovery_ms = 60 * 1000;
@@ -242,6 +263,10 @@ size_t scenario_count_transactional(const struct scenario *scenario, int topic) 
     for (size_t i = 0; i < scenario->workloads.count; i++)
         count += workload_has_output(&scenario->workloads.items[i], topic);
     return count;
+}
+
+bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenario_error *error) {
+    return scenario_read(text, scenario, error) && scenario_check_work(scenario, error);
 }
 
 size_t scenario_count_clients(const struct scenario *scenario, enum client_kind kind, int topic) {

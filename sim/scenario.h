@@ -11,7 +11,7 @@ enum {
     SCENARIO_NAME_MAX = 63, /* Of a scenario, a topic, a rack, a bug or a probe. */
     SCENARIO_TIME_MAX_MS = 24 * 3600 * 1000,
     NODES_MAX = 15, /* Their ids start at 1. */
-    TOPICS_MAX = 8,
+    TOPICS_MAX = 16,
     PARTITIONS_MAX = 32, /* Of one topic. */
     CLIENTS_MAX = 32,
     GROUPS_MAX = 8,
@@ -20,6 +20,7 @@ enum {
     FAULT_RATES_MAX = 64,
     FAULTS_MAX = 1024, /* In one run. */
     EXPECTATIONS_MAX = 16,
+    STEPS_MAX = 64,
     RECORDS_MAX = 200, /* In one batch. */
     KEYS_MAX = 1000,
     VALUE_SIZE_MIN = 5,
@@ -37,6 +38,10 @@ struct range {
 
 static inline int64_t range_pick(struct range range, struct rng *rng) {
     return rng_between(rng, range.low, range.high);
+}
+
+static inline bool range_holds(struct range range, int64_t value) {
+    return value >= range.low && value <= range.high;
 }
 
 struct node_shape {
@@ -129,8 +134,11 @@ enum metric {
     METRIC_COMMITTED_TRANSACTIONS,
     METRIC_BROKEN_TRANSACTIONS,
     METRIC_UNCHECKED_TRANSACTIONS,
+    METRIC_UNAVAILABLE_MS,
     METRIC_WORD_COUNT,
     METRIC_PROBE = METRIC_WORD_COUNT,
+    METRIC_ERROR,
+    METRIC_VIOLATION,
 };
 
 extern const char *const metric_names[METRIC_WORD_COUNT];
@@ -140,6 +148,43 @@ struct expectation {
     enum metric metric;
     struct name probe;
     struct range allowed;
+    struct bytes subject; /* The name of a probe or an error, or those of violations: A|B. */
+    int16_t error;
+    bool is_sometimes; /* It need only hold in one run of a sweep. */
+};
+
+enum step_kind {
+    /* Waits. The first four are about a partition, and the first three compare a number. */
+    STEP_ISR,
+    STEP_LEADER,
+    STEP_COMMITTED,
+    STEP_NEW_LEADER,
+    STEP_READY,
+    STEP_PROBE,
+    STEP_SLEEP,
+
+    STEP_STRIKE,
+    STEP_HEAL,
+
+    /* Requests. */
+    STEP_REASSIGN,
+    STEP_ELECT,
+    STEP_CONFIGURE,
+};
+
+struct scenario_step {
+    int line;
+    struct bytes text; /* After the directive. */
+    enum step_kind kind;
+    int topic; /* Or EVERY_NODE. */
+    int32_t partition;
+    struct range allowed;
+    struct fault fault;
+    int32_t ids[NODES_MAX]; /* Of nodes. */
+    size_t id_count;
+    bool is_unclean;
+    struct name name; /* Of a probe or a setting. */
+    struct bytes value;
 };
 
 #define BOUNDED(type, limit)                                                                       \
@@ -152,8 +197,13 @@ struct scenario {
     struct bytes text;
     struct name name; /* Empty unless the text gives one, like `bug`. */
     struct name bug;
-    bool has_seed;
+    struct name build;
+    bool has_seed, has_seeds;
     uint64_t seed;
+    struct range seeds;
+    struct bytes properties; /* A path, which source.h follows. */
+    int properties_line;
+    bool has_no_budget;
 
     int64_t duration_ms, recovery_ms;
     uint32_t overspend_chance, buggify_chance, swarm_chance, quorum_ending_chance;
@@ -165,6 +215,7 @@ struct scenario {
     BOUNDED(struct fault_rate, FAULT_RATES_MAX) rates;
     BOUNDED(struct fault, FAULTS_MAX) script;
     BOUNDED(struct expectation, EXPECTATIONS_MAX) expectations;
+    BOUNDED(struct scenario_step, STEPS_MAX) steps;
 };
 
 struct scenario_error {
@@ -174,6 +225,9 @@ struct scenario_error {
 
 /* Any bytes are safe. `text` must outlive the scenario. */
 bool scenario_parse(struct bytes text, struct scenario *scenario, struct scenario_error *error);
+/* Its two halves. A scenario that is only served needs no clients of its own. */
+bool scenario_read(struct bytes text, struct scenario *scenario, struct scenario_error *error);
+bool scenario_check_work(const struct scenario *scenario, struct scenario_error *error);
 
 size_t scenario_count_clients(const struct scenario *scenario, enum client_kind kind, int topic);
 

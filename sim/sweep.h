@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "sim/outcome.h"
+#include "sim/trace.h"
 
 enum { SWEEP_JOBS_MAX = 256 };
 
@@ -18,6 +19,13 @@ struct sweep {
     /* Called in this process, in order of seed. */
     void (*on_outcome)(void *context, uint64_t seed, const struct outcome *outcome);
     void *context;
+
+    /* The rest may be zero. */
+    const bool *is_done; /* Once this is true, the sweep ends. */
+    const struct trace_view *view;
+    uint64_t stop_event;
+    uint32_t rerun_chance; /* This share of the seeds run twice, and must repeat themselves. */
+    bool is_quiet;         /* What the workers write to stderr is dropped. */
 };
 
 /* False, with errno set, if the system refused a worker. */

@@ -2,6 +2,7 @@
 
 #include "protocol/messages/api_versions.h"
 #include "sim/client.h"
+#include "sim/expectations.h"
 
 enum { RECEIVE_SIZE = 8 * KIB, FRAME_SIZE_MAX = 64 * MIB };
 
@@ -202,6 +203,7 @@ void *wire_decode(struct client *client, const struct exchange *exchange, struct
     int32_t correlation_id;
     enum status status = frame_read_response(frame, exchange->api, exchange->version, arena,
                                              &correlation_id, response);
+    if (status == STATUS_OK) expectations_on_answer(client->run, exchange->api, response);
     if (status == STATUS_OK && correlation_id == exchange->correlation_id) return response;
     CLIENT_FAIL(client, "bad-answer", "the answer to %s v%d is %s", exchange->api->name,
                 exchange->version, status == STATUS_OK ? "out of order" : "malformed");

@@ -42,6 +42,13 @@ static bool is_space(uint8_t character) {
     return character == ' ' || character == '\t' || character == '\r';
 }
 
+struct bytes words_rest(const struct words *words) {
+    struct bytes rest = words->rest;
+    while (rest.size > 0 && is_space(rest.data[0])) rest = bytes_skip(rest, 1);
+    while (rest.size > 0 && is_space(rest.data[rest.size - 1])) rest.size--;
+    return rest;
+}
+
 struct bytes words_next(struct words *words) {
     while (words->rest.size > 0 && is_space(words->rest.data[0]))
         words->rest = bytes_skip(words->rest, 1);
@@ -142,7 +149,7 @@ size_t word_among(struct words *words, struct bytes word, const char *what,
     for (size_t i = 0; i < count; i++)
         if (bytes_equal_string(word, names[i])) return i;
 
-    char list[512] = "";
+    char list[800] = "";
     for (size_t i = 0, size = 0; i < count && size < sizeof list; i++) {
         const char *separator = i == 0 ? "" : i + 1 < count ? ", " : " or ";
         size += (size_t)snprintf(list + size, sizeof list - size, "%s%s", separator, names[i]);

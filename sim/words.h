@@ -23,6 +23,8 @@ bool is_name_character(uint8_t character);
 struct words words_make(struct bytes line, struct scenario_error *error);
 void words_fail(struct words *words, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* What is left of the line, without spaces around it. Takes nothing. */
+struct bytes words_rest(const struct words *words);
 /* Empty at the end of the line, and after a failure. */
 struct bytes words_next(struct words *words);
 /* The same, but complains that `what` is missing. */

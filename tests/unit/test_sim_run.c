@@ -6,6 +6,7 @@
 
 #include "sim/command.h"
 #include "sim/report.h"
+#include "sim/repro.h"
 #include "sim/run.h"
 #include "sim/sweep.h"
 
@@ -51,7 +52,7 @@ static void test_a_run_repeats(void **state) {
     struct heap heap;
     struct writer repro = {.env = heap_init(&heap)};
     plan_make(&plan, &scenario, 1);
-    plan_write_repro(&plan, NULL, &repro);
+    repro_write(&plan, NULL, NULL, &repro);
     write_int8(&repro, '\0');
     load((const char *)repro.data);
     run_scenario(&scenario, (struct run_options){.seed = scenario.seed}, &again);
@@ -127,7 +128,7 @@ static void test_planted_faults(void **state) {
         {SMALL "at 0s partition all from=clients for=1m", plant_nothing, plant_nothing,
          "nothing-achieved"},
         {LONE "expect acked_batches >= 1000000", plant_nothing, plant_nothing, "expectation"},
-        {LONE "expect probe no-such-situation", plant_nothing, plant_nothing, "expectation"},
+        {LONE "expect error NOT_ENOUGH_REPLICAS", plant_nothing, plant_nothing, "expectation"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         load(rows[i].text);

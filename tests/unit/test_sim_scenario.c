@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "sim/heap.h"
-#include "sim/plan.h"
+#include "sim/repro.h"
 
 #define BASE "nodes 3 combined\ntopic t partitions=2 replicas=3\nproducer t\n"
 
@@ -144,7 +144,7 @@ static void test_a_repro_gives_the_same_plan(void **state) {
         for (uint64_t seed = 1; seed <= 20; seed++) {
             plan_make(&plan, &scenario, seed);
             text.size = 0;
-            plan_write_repro(&plan, "some-bug", &text);
+            repro_write(&plan, "some-bug", NULL, &text);
             load(writer_bytes(&text), &other);
             assert_string_equal(other.bug.text, "some-bug");
             plan_make(&other_plan, &other, other.seed);
