@@ -33,6 +33,8 @@ static const char settings[] = "process.roles=broker,controller\n"
                                "broker.session.timeout.ms=900\n"
                                "replica.lag.time.max.ms=500\n"
                                "replica.fetch.wait.max.ms=200\n"
+                               "offsets.topic.num.partitions=1\n"
+                               "transaction.state.log.num.partitions=1\n"
                                "max.incremental.fetch.session.cache.slots=2\n";
 
 static const struct config *config;
@@ -72,6 +74,12 @@ static void live_on_stopped(void *context) {
 
 bool live_start(struct live *live, struct sandbox *sandbox) {
     *live = (struct live){sandbox, sandbox_create_beside(sandbox, "peer")};
+    return live_start_again(live);
+}
+
+bool live_start_again(struct live *live) {
+    struct sandbox *sandbox = live->sandbox;
+    live->ready = live->stopped = false;
     live->node = node_start(sandbox->env, config,
                             &(struct node_hooks){live, live_on_ready, live_on_stopped});
     return sandbox_wait(sandbox, &live->ready, START_TIMEOUT_MS);

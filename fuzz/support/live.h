@@ -24,6 +24,8 @@ void live_prepare(struct workshop *workshop);
 void live_format(struct sandbox *sandbox);
 /* False if the node halts, or does not get ready. */
 bool live_start(struct live *live, struct sandbox *sandbox);
+/* After live_stop, on the same disk and with the same client. */
+bool live_start_again(struct live *live);
 /* Formats and starts it, registers broker 2, which never runs, and makes two topics. "solo" is on
  * broker 1 and holds records in every codec. "pair" is on both: broker 1 leads partition 0, and
  * follows in partition 1. Ids and epochs are the same in every run. */
