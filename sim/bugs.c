@@ -1,6 +1,46 @@
 #include "sim/bugs.h"
 
 const struct bug bugs[] = {
+    {"diverge-by-offset-only", "replication-swarm", 1000,
+     "A leader that lacks a follower's last epoch compares only their offsets (KIP-279)."},
+    {"unfenced-fetch", "replication-swarm", 1000,
+     "A fetch in another leader epoch is served (KIP-320). Paired: a follower then checks for "
+     "divergence only when it starts to follow."},
+    {"admit-on-stale-watermark", "replication-swarm", 1000,
+     "A follower joins the ISR at a new leader's watermark, short of what was committed "
+     "(KAFKA-7128)."},
+    {"answer-with-stale-watermark", "replication-swarm", 1000,
+     "A new leader gives a latest offset before its watermark has caught up (KIP-207)."},
+    {"ignore-pending-isr", "replication-swarm", 1000,
+     "A leader commits without a follower that it has asked to add (KIP-497). Paired: nor does it "
+     "wait for one that has nearly caught up."},
+    {"admit-fenced-replica", "replication-swarm", 1000,
+     "A broker that is fenced or shutting down joins the ISR (KIP-841)."},
+    {"commit-below-min-isr", "replication-swarm", 1000,
+     "The watermark goes on rising while the ISR is too small (KIP-966)."},
+    {"count-diverged-fetch", "replication-swarm", 1000,
+     "A leader takes the offset of a diverged follower as its progress (KAFKA-13141)."},
+    {"watermark-before-truncation", "replication-swarm", 1000,
+     "A diverged follower takes its leader's watermark before it truncates (KAFKA-14704)."},
+    {"keep-empty-epochs", "replication-swarm", 1000,
+     "A truncation that removes no record leaves the epochs alone, and never ends (KAFKA-10706)."},
+    {"no-pre-vote", "quorum-swarm", 1000,
+     "A voter that is cut off raises the epoch, and unseats a sound leader (KIP-996)."},
+    {"leader-never-resigns", "quorum-swarm", 1000,
+     "A quorum leader that has lost its majority keeps its observers (KAFKA-15489)."},
+    {"false-clean-marker", "storage-swarm", 1000,
+     "A shutdown during recovery is marked as clean (KAFKA-15375). Paired: the next start does not "
+     "check where the last segment ends."},
+    {"unsynced-side-files", "storage-swarm", 1000,
+     "Leader epochs and producer snapshots are not synced (KAFKA-16541). Paired: a torn file of "
+     "epochs is not rebuilt."},
+    {"snapshot-ahead-of-log", "storage-swarm", 1000,
+     "A producer snapshot includes the batch that rolled the segment (KAFKA-6683). Paired: loading "
+     "it does not notice."},
+    {"forget-emptied-producers", "storage-swarm", 1000,
+     "A log forgets its producers once their records are deleted (KIP-360)."},
+    {"any-first-sequence", "first-seconds", 1000,
+     "An empty partition takes a producer's second batch before its first (KAFKA-15591)."},
     {"truncate-to-watermark", "combined-nodes", 20,
      "A follower truncates to its own high watermark, not to where its epoch ended (KIP-101)."},
     {"stale-broker-epoch", NULL, 0,

@@ -54,6 +54,15 @@ void inspector_start(struct run *run) {
     if (is_needed) inspect_all(run);
 }
 
+void inspector_on_probe(struct run *run, const struct member *member, const char *name) {
+    if (strcmp(name, "raft-candidate") == 0 && member->node != NULL)
+        liveness_on_candidate(run, member);
+    /* Only the records that it still has can tell such a replica of their producers. */
+    if (strcmp(name, "log-begins-again") == 0 || strcmp(name, "log-producers-rebuilt") == 0)
+        for (size_t i = 0; i < run->model.partition_count; i++)
+            run->model.partitions[i].may_forget |= run->model.partitions[i].may_shrink;
+}
+
 static int64_t saved_start(struct host *host, const struct model_partition *partition) {
     struct lines lines = {.rest = disk_read(host, DATA_DIRECTORY "/log-start-offset-checkpoint")};
     for (int64_t left = lines_checkpoint_count(&lines); left > 0; left--) {

@@ -6,5 +6,7 @@
 
 /* Does nothing if no topic of the scenario loses records. */
 void inspector_start(struct run *run);
+/* A few probes mark moments at which there is something to check or to excuse. */
+void inspector_on_probe(struct run *run, const struct member *member, const char *name);
 /* With all nodes stopped: audits the replica, whose segments are `log`. */
 void inspector_audit(struct run *run, const struct replica_set *set, int32_t id, struct bytes log);

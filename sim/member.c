@@ -5,11 +5,13 @@
 #include "metadata/image.h"
 #include "node/node.h"
 #include "node/storage.h"
+#include "sim/inspector.h"
 #include "sim/run.h"
 
 enum {
     IMAGE_CHECK_INTERVAL = 32, /* In metadata offsets. */
     BUGGIFY_CHANCE = 10 * PERCENT,
+    BUGGIFY_EAGER_CHANCE = 40 * PERCENT,
 };
 
 static const char cluster_id[] = "a2xhbW0tc2ltdWxhdGlvbg";
@@ -25,13 +27,15 @@ static struct member *member_of_io(struct io *io) {
     return process_context(process_of_io(io));
 }
 
-/* The seed switches each site on or off for the whole run. */
+/* The seed switches each site on or off for the whole run, and makes a few of them eager. */
 static bool member_buggify(struct io *io, const char *site) {
     struct member *member = member_of_io(io);
     const struct run *run = member->run;
-    if (run->healed || !rng_chance(&member->buggify_rng, BUGGIFY_CHANCE)) return false;
+    uint64_t draw = rng_below(&member->buggify_rng, CERTAIN);
+    if (run->faults.ended || draw >= BUGGIFY_EAGER_CHANCE) return false;
     struct rng rng = rng_make(run->options.seed, site);
-    return rng_chance(&rng, run->scenario->buggify_chance);
+    return rng_chance(&rng, run->scenario->buggify_chance) &&
+           (draw < BUGGIFY_CHANCE || rng_chance(&rng, 30 * PERCENT));
 }
 
 static void member_probe(struct io *io, const char *name) {
@@ -44,6 +48,7 @@ static void member_probe(struct io *io, const char *name) {
         probe_set_add(&run->outcome->probes, probe);
         faults_on_probe(run, member, probe);
     }
+    inspector_on_probe(run, member, name);
     for (size_t i = 0; i < run->scenario->expectations.count; i++)
         if (strcmp(run->scenario->expectations.items[i].probe.text, name) == 0)
             run->probe_hits[i]++;
@@ -138,6 +143,7 @@ static void member_on_ready(void *context) {
     if (member->state != MEMBER_STARTING) return;
     member->state = MEMBER_READY;
     member->was_ready = true;
+    member->ready_ms = world_now_ms(member->run->world);
 }
 
 static void member_on_quorum_led(void *context, int32_t epoch) {
@@ -149,6 +155,7 @@ static void member_on_quorum_led(void *context, int32_t epoch) {
     if (epoch < run->quorum_epoch) return;
     run->quorum_leader = member->id;
     run->quorum_epoch = epoch;
+    run->liveness.led_ms = world_now_ms(run->world);
 }
 
 /* A sum, since an image that came from a snapshot may list its records in another order. */
@@ -177,7 +184,7 @@ static void member_on_partition_led(void *context, const struct replica_view *re
 
 static void member_on_watermark(void *context, const struct replica_view *replica) {
     const struct member *member = context;
-    replica_sets_on_watermark(member->run, replica);
+    replica_sets_on_watermark(member->run, member, replica);
 }
 
 void member_start(struct member *member) {
@@ -192,7 +199,8 @@ void member_start(struct member *member) {
                                                    .quorum_led = member_on_quorum_led,
                                                    .metadata_applied = member_on_metadata,
                                                    .partition_led = member_on_partition_led,
-                                                   .watermark_raised = member_on_watermark});
+                                                   .watermark_raised = member_on_watermark,
+                                                   .watermark_copied = member_on_watermark});
 }
 
 static void member_format(struct task *task, void *argument) {

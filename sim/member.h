@@ -30,6 +30,7 @@ struct member {
     struct config *config;
     struct node *node; /* NULL unless it may be looked at. */
     bool was_ready;
+    int64_t ready_ms;
     bool disk_failed; /* It has been given an injected error, and so may halt. */
     char last_error[256];
 };

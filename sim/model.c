@@ -164,7 +164,7 @@ static void model_place(struct model *model, uint32_t number, int64_t offset, in
         return;
     }
     /* A replica that begins again at its leader's start never learns of the batches below. */
-    if (batch->idempotent && !partition->may_shrink && batch->offset != NO_OFFSET &&
+    if (batch->idempotent && !partition->may_forget && batch->offset != NO_OFFSET &&
         batch->offset != offset && number >= partition->trusted_from)
         verdict_fail(model->verdict, "duplicate",
                      "%s: batch %u was seen at offset %" PRId64 ", and %s has it at %" PRId64,
@@ -301,7 +301,7 @@ static int64_t audit_batches(struct model *model, struct model_partition *partit
         if (number == 0) break;
         struct model_batch *sent = model_batch_of(model, number);
         if (sent->idempotent && sent->transaction == 0 && number < latest[sent->producer] &&
-            !partition->excused && !partition->may_shrink)
+            !partition->excused && !partition->may_forget)
             verdict_fail(model->verdict, "reordered",
                          "%s offset %" PRId64 " holds batch %u, after its producer's batch %u",
                          partition->name, batch.base_offset, number, latest[sent->producer]);

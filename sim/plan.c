@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "sim/heap.h"
+#include "sim/swarm.h"
 #include "sim/words.h"
 
 static struct name setting_value(const struct setting *setting, size_t choice, int64_t number) {
@@ -27,11 +28,11 @@ static void plan_add_fault(struct plan *plan, struct fault fault) {
 }
 
 /* Times are independent of each other, so that faults bunch up and overlap now and then. */
-static void plan_add_rate(struct plan *plan, const struct fault_rate *rate, bool overspends,
-                          struct rng *rng) {
+static void plan_add_rate(struct plan *plan, const struct fault_rate *rate, int64_t boost,
+                          bool overspends, struct rng *rng) {
     if (!rng_chance(rng, rate->chance)) return;
     int64_t duration_ms = plan->scenario->duration_ms;
-    int64_t span_ms = rng_between(rng, duration_ms / 2, duration_ms * 3 / 2);
+    int64_t span_ms = boost * rng_between(rng, duration_ms / 2, duration_ms * 3 / 2);
     int64_t count = (span_ms + rng_between(rng, 0, rate->every_ms - 1)) / rate->every_ms;
     for (int64_t i = 0; i < count && plan->faults.count < FAULTS_MAX; i++) {
         struct fault fault = rate->model;
@@ -60,7 +61,8 @@ void plan_make(struct plan *plan, const struct scenario *scenario, uint64_t seed
     rng = rng_make(seed, "schedule");
     bool overspends = rng_chance(&rng, scenario->overspend_chance);
     for (size_t i = 0; i < scenario->rates.count; i++)
-        plan_add_rate(plan, &scenario->rates.items[i], overspends, &rng);
+        plan_add_rate(plan, &scenario->rates.items[i], swarm_boost(scenario, seed, i), overspends,
+                      &rng);
 }
 
 struct name node_host_name(int32_t id) {
@@ -116,6 +118,7 @@ void plan_write_properties(const struct plan *plan, int32_t id, struct writer *w
         write_text(writer, "%.*s=%s", BYTES_ARG(setting->key), plan->values[i].text);
     }
     write_int8(writer, '\n');
+    swarm_write_settings(plan->scenario, plan->seed, writer);
     write_identity(plan->scenario, id, writer);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "metadata/image.h"
+#include "sim/electable.h"
 #include "sim/inspector.h"
 #include "sim/promises.h"
 #include "sim/removals.h"
@@ -89,13 +90,8 @@ void replica_check_start(struct run *run, const struct replica_set *set, int32_t
 
 static void replica_check_whole(struct run *run, const struct replica_set *set, int32_t id,
                                 const struct replica_view *view, const char *role) {
-    const struct model_partition *partition = set->partition;
     replica_check_start(run, set, id, view->start_offset, role);
-    if (partition->excused || view->end_offset >= partition->committed_end) return;
-    verdict_fail(run->verdict, "missing-committed",
-                 "%s is committed up to offset %" PRId64 ", but its log ends at %" PRId64
-                 " on node %d, which is %s",
-                 partition->name, partition->committed_end, view->end_offset, id, role);
+    electable_check_end(run, set, id, view, role);
 }
 
 void replica_sets_on_leader(struct run *run, struct member *member,
@@ -103,6 +99,7 @@ void replica_sets_on_leader(struct run *run, struct member *member,
     struct replica_set *set = replica_set_of(run, view);
     if (set == NULL || (set->leader != 0 && view->leader_epoch <= set->leader_epoch)) return;
     replica_check_whole(run, set, member->id, view, "its new leader");
+    electable_check_epochs(run, set, member, view->end_offset);
 
     uint64_t *metrics = run->outcome->metrics;
     if (set->leader == 0) {
@@ -120,11 +117,16 @@ void replica_sets_on_leader(struct run *run, struct member *member,
     set->leader_epoch = view->leader_epoch;
 }
 
-void replica_sets_on_watermark(struct run *run, const struct replica_view *view) {
+void replica_sets_on_watermark(struct run *run, const struct member *member,
+                               const struct replica_view *view) {
     struct replica_set *set = replica_set_of(run, view);
-    if (set == NULL || view->high_watermark <= set->partition->committed_end) return;
+    if (set == NULL) return;
+    if (!view->is_leader) electable_check_epochs(run, set, member, view->high_watermark);
+    set->commit_count += view->is_leader;
+    if (!view->is_leader || view->high_watermark <= set->partition->committed_end) return;
     removals_on_commit(&run->model, set->partition, view->high_watermark);
     set->partition->committed_end = view->high_watermark;
+    electable_on_commit(run, set, member);
 }
 
 static void replica_set_note_recovery(struct run *run, struct replica_set *set, host_set hosts) {
@@ -154,6 +156,10 @@ void replica_sets_on_newest_image(struct run *run, const struct image *image) {
             replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
         host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;
         host_set elr = partition != NULL ? hosts_of(&partition->elr) : 0;
+        electable_on_state(run, set, image, isr);
+        if (partition != NULL) set->topic_id = topic_id;
+        set->isr = isr;
+        set->elr = elr;
         for (int32_t id = 1; id <= run->node_count; id++) {
             const struct member *member = &run->members[id];
             struct replica_view view;

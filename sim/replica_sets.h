@@ -9,6 +9,14 @@
 #include "sim/member.h"
 #include "sim/model.h"
 
+enum { EPOCH_MARKS_MAX = 8 };
+
+/* A committed record, and the leader epoch that wrote it. */
+struct epoch_mark {
+    int64_t offset;
+    int32_t epoch;
+};
+
 struct replica_set {
     struct model_partition *partition;
     struct budget budget;
@@ -18,13 +26,22 @@ struct replica_set {
     int64_t settled_end;              /* Where all replicas were last seen to end, or NO_OFFSET. */
     int64_t seen_ends[NODES_MAX + 1]; /* Where the inspector last saw each one end. */
     host_set overdue; /* Those that it last saw with a tombstone that should have gone. */
+
+    /* As the newest committed metadata has them. */
+    struct uuid topic_id;
+    host_set isr, elr;
+
+    int64_t commit_count;                     /* How often a leader has raised its watermark. */
+    struct epoch_mark marks[EPOCH_MARKS_MAX]; /* One from each of the latest epochs. */
+    size_t mark_count;
 };
 
 void replica_sets_init(struct run *run);
 
 void replica_sets_on_leader(struct run *run, struct member *member,
                             const struct replica_view *view);
-void replica_sets_on_watermark(struct run *run, const struct replica_view *view);
+void replica_sets_on_watermark(struct run *run, const struct member *member,
+                               const struct replica_view *view);
 /* Checks that every member of an ISR or ELR that is serving holds all that is committed. */
 void replica_sets_on_newest_image(struct run *run, const struct image *image);
 

@@ -7,6 +7,8 @@
 #include "sim/expectations.h"
 #include "sim/inspector.h"
 #include "sim/promises.h"
+#include "sim/swarm.h"
+#include "sim/words.h"
 
 enum {
     SETTLE_CHECK_MS = 250,
@@ -58,6 +60,16 @@ static void run_pick_network(struct run *run) {
     network->short_send_chance = network->short_receive_chance = 0;
 }
 
+static void run_trace_swarm(struct run *run) {
+    struct writer lines = {.env = &run->heap.env};
+    swarm_write_settings(run->scenario, run->options.seed, &lines);
+    for (struct bytes rest = writer_bytes(&lines); rest.size > 0;) {
+        struct bytes line = text_next_line(&rest);
+        TRACE(run, "setting", "swarm: %.*s", BYTES_ARG(line));
+    }
+    writer_free(&lines);
+}
+
 struct run *run_create(const struct scenario *scenario, struct run_options options,
                        struct outcome *outcome) {
     struct run *run = calloc(1, sizeof *run);
@@ -86,6 +98,7 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
                                            : scenario->topics.items[setting->topic].name.text,
               BYTES_ARG(setting->key), run->plan.values[i].text);
     }
+    run_trace_swarm(run);
     struct scenario_error error;
     if (!plan_resolve(&run->plan, run->topic_configs, &error))
         verdict_fail(run->verdict, "bad-setting", "%s", error.text);
@@ -144,22 +157,30 @@ static void run_find_unsettled(struct run *run, struct verdict *verdict) {
     }
 }
 
-void run_settle(struct run *run) {
-    if (verdict_is_bad(run->verdict)) return;
-    run->healed = true;
-    faults_heal(run);
+/* Goes on until `find` has no complaint, or the recovery time is up. */
+static void run_await(struct run *run, void (*find)(struct run *, struct verdict *),
+                      const char *since) {
     int64_t deadline_ms = world_now_ms(run->world) + run->scenario->recovery_ms;
     struct verdict unsettled;
     do {
         run_until(run, world_now_ms(run->world) + SETTLE_CHECK_MS);
         if (verdict_is_bad(run->verdict)) return;
         unsettled = (struct verdict){0};
-        run_find_unsettled(run, &unsettled);
+        find(run, &unsettled);
     } while (verdict_is_bad(&unsettled) && world_now_ms(run->world) < deadline_ms);
 
     if (verdict_is_bad(&unsettled))
-        verdict_fail(run->verdict, unsettled.name, "%" PRId64 " ms after the faults ended, %s",
-                     run->scenario->recovery_ms, unsettled.text);
+        verdict_fail(run->verdict, unsettled.name, "%" PRId64 " ms after %s, %s",
+                     run->scenario->recovery_ms, since, unsettled.text);
+}
+
+void run_settle(struct run *run) {
+    if (!verdict_is_bad(run->verdict) && liveness_heal_quorum(run))
+        run_await(run, liveness_find_stuck, "a quorum was healed");
+    if (verdict_is_bad(run->verdict)) return;
+    run->healed = true;
+    faults_heal(run);
+    run_await(run, run_find_unsettled, "the faults ended");
 }
 
 static void run_stop_nodes(struct run *run, host_set nodes) {

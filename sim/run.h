@@ -13,6 +13,7 @@
 #include "sim/heap.h"
 #include "sim/invariants.h"
 #include "sim/journal.h"
+#include "sim/liveness.h"
 #include "sim/member.h"
 #include "sim/model.h"
 #include "sim/outcome.h"
@@ -61,6 +62,7 @@ struct run {
     struct txn_model transactions;
     struct pipeline_model pipelines[GROUPS_MAX]; /* By group. */
     struct invariants invariants;
+    struct liveness liveness;
     struct topic_config topic_configs[TOPICS_MAX];
     struct replica_set replica_sets[TOPICS_MAX * PARTITIONS_MAX]; /* Of model.partitions. */
     struct replica_set *topics[TOPICS_MAX];                       /* Each one's first. */

@@ -138,8 +138,17 @@ void fault_write(const struct scenario *scenario, const struct fault *fault,
     write_text(writer, "%s\n", fault->waits ? " wait=yes" : "");
 }
 
+static void parse_swarm(struct words *words, struct scenario *scenario) {
+    scenario->swarm_chance = word_chance(words, words_need(words, "the share of seeds"));
+}
+
+static void parse_ending(struct words *words, struct scenario *scenario) {
+    static const char *const endings[] = {"quorum"};
+    WORD_AMONG(words, words_need(words, "the ending"), "an ending", endings);
+    struct bytes share = words_next(words);
+    scenario->quorum_ending_chance = share.size > 0 ? word_chance(words, share) : CERTAIN;
+}
+
 const struct directive fault_directives[] = {
-    {"fault", parse_fault},
-    {"at", parse_at},
-    {0},
+    {"fault", parse_fault}, {"at", parse_at}, {"swarm", parse_swarm}, {"ending", parse_ending}, {0},
 };

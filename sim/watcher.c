@@ -9,6 +9,8 @@ struct watcher {
     struct client client;
     int64_t started_at_ms; /* On the wall clock. */
     int64_t latest[PARTITIONS_MAX];
+    /* What was committed when it asked, if it asked in the newest epoch; or NO_OFFSET. */
+    int64_t committed[PARTITIONS_MAX];
 };
 
 static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool fenced,
@@ -19,7 +21,8 @@ static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool f
     CLIENT_TRACE(client, "%s: time %" PRId64 " is at offset %" PRId64, partition->name, timestamp,
                  answer->offset);
     if (timestamp == LATEST_TIMESTAMP) {
-        model_on_latest(&client->run->model, partition, *latest, answer->offset);
+        model_on_latest(&client->run->model, partition,
+                        MAX(*latest, watcher->committed[answer->partition_index]), answer->offset);
         *latest = answer->offset;
         if (client->workload->reads_committed)
             markers_on_stable(&client->run->model, partition, answer->offset);
@@ -45,6 +48,9 @@ static void watcher_ask(struct task *task, struct watcher *watcher, int32_t brok
     topic->name = client->topic;
     for (int32_t i = 0; i < client->partition_count; i++) {
         if (client->routes[i].leader != broker) continue;
+        const struct replica_set *set = &client->replica_sets[i];
+        bool is_newest = client->routes[i].epoch >= set->leader_epoch;
+        watcher->committed[i] = is_newest ? set->partition->committed_end : NO_OFFSET;
         *list_offsets_request_partition_add(arena, &topic->partitions) =
             (struct list_offsets_request_partition){.partition_index = i,
                                                     .current_leader_epoch = client->routes[i].epoch,
@@ -72,7 +78,9 @@ static void watcher_run(struct task *task, void *argument) {
     struct client *client = &watcher->client;
     bool can_look_up = !client->run->topic_configs[client->workload->topic].log_append_time;
     for (int32_t turn = 0;; turn = (turn + 1) % client->partition_count) {
-        task_sleep(task, client->run->healed ? CLIENT_BACKOFF_MS : client->workload->every_ms);
+        /* A new leader has the most to get wrong. */
+        signal_wait(task, &client->routes_found,
+                    client->run->healed ? CLIENT_BACKOFF_MS : client->workload->every_ms);
         if (client->routes[turn].leader == NO_BROKER) continue;
         int64_t timestamp = LATEST_TIMESTAMP;
         if (can_look_up && !client->run->healed && rng_chance(&client->rng, LOOKUP_CHANCE))

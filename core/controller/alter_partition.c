@@ -25,7 +25,8 @@ static bool members_are_eligible(const struct controller *controller,
                                  const struct image_partition *partition,
                                  const struct int32_array *isr) {
     FOR_EACH (id, *isr)
-        if (!image_replica_is_active(controller->image, partition, *id))
+        if (!image_replica_is_active(controller->image, partition, *id) &&
+            !BUG(controller->env, "admit-fenced-replica"))
             return false; /* KIP-841. */
     if (BUG(controller->env, "stale-broker-epoch")) return true;
     /* What an earlier incarnation had fetched says nothing about this one's log (KIP-903). */
@@ -84,6 +85,7 @@ static enum kafka_error alter(struct alteration *alteration, const struct electi
     const struct int32_array isr = proposed_isr(proposal, alteration->arena);
     enum kafka_error error = check(alteration, proposal, partition, &isr);
     if (error != KAFKA_NONE) {
+        PROBE(controller->env, "isr-proposal-refused");
         log_info(controller->env, "%s-%" PRId32 ": refused ISR %s from broker %" PRId32 ": %s.",
                  topic->name, index, ids_format(&isr).text, alteration->leader,
                  kafka_error_name(error));
@@ -91,6 +93,7 @@ static enum kafka_error alter(struct alteration *alteration, const struct electi
     }
 
     struct election election = election_hold(rules, partition, &isr, alteration->arena);
+    if (BUG(controller->env, "admit-fenced-replica")) election.isr = isr;
     election.leader_recovery_state = proposal->leader_recovery_state;
     result->leader_id = election.leader;
     result->leader_epoch =

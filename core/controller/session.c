@@ -125,6 +125,7 @@ static bool grant_wishes(struct controller *controller, const struct image_broke
     int32_t id = broker->id;
     if (broker->in_controlled_shutdown) return false;
     if (heartbeat->want_shut_down) {
+        PROBE(controller->env, "broker-asks-to-stop");
         log_info(controller->env, "Broker %" PRId32 " is shutting down.", id);
         broker_change(controller, broker, FLAG_UNCHANGED, FLAG_SET);
         sweep_start(controller, -1, "broker %" PRId32 " is shutting down", id);
@@ -134,6 +135,7 @@ static bool grant_wishes(struct controller *controller, const struct image_broke
         sweep_start(controller, -1, "broker %" PRId32 " asked to be fenced", id);
     } else if (broker->fenced && !heartbeat->want_fence &&
                heartbeat->current_metadata_offset >= broker->epoch) {
+        PROBE(controller->env, "broker-unfenced");
         log_info(controller->env, "Unfencing broker %" PRId32 ": it has caught up.", id);
         broker_set_fenced(controller, broker, false);
         sweep_start(controller, -1, "broker %" PRId32 " was unfenced", id);

@@ -28,6 +28,7 @@ static bool store_must_roll(const struct store *store, const struct batch *batch
 /* The snapshot is taken before the batch that caused the roll is applied (KAFKA-6683). */
 void store_roll(struct store *store) {
     producers_encode(store->producers, &store_active(store)->snapshot);
+    PROBE(store->env, "log-rolled");
     store->sync_wanted = store->log.assigned_end;
     store_add_segment(store, store->log.assigned_end);
     log_debug(store->env, "%s: new segment at offset %" PRId64, store->directory,
@@ -37,7 +38,11 @@ void store_roll(struct store *store) {
 static void store_append(struct store *store, struct buffer *buffer, const struct batch *batch) {
     struct log *log = &store->log;
     assert(batch->base_offset >= log->assigned_end && batch->bytes.size == batch->size);
-    if (store_must_roll(store, batch)) store_roll(store);
+    if (store_must_roll(store, batch)) {
+        if (BUG(store->env, "snapshot-ahead-of-log"))
+            producers_apply(store->producers, batch, false);
+        store_roll(store);
+    }
 
     struct segment *active = store_active(store);
     index_add(store->env, &active->index, batch, active->size, log->config.index_interval_bytes);
@@ -111,7 +116,7 @@ enum status log_append_as_follower(struct log *log, struct buffer *buffer, struc
     struct batch batch;
     enum status status;
     while ((status = batch_next(&batches, &batch)) == STATUS_OK) {
-        if (batch.leader_epoch > leader_epoch) {
+        if (batch.leader_epoch > leader_epoch && !BUG(store->env, "unfenced-fetch")) {
             PROBE(store->env, "log-batch-from-later-epoch");
             return STATUS_OK;
         }

@@ -64,7 +64,8 @@ bool store_write_file(struct task *task, struct store *store, const char *path,
     enum status status = fs_open(task, temporary.text,
                                  IO_OPEN_WRITE | IO_OPEN_CREATE | IO_OPEN_TRUNCATE, &file, NULL);
     if (status == STATUS_OK) status = fs_write(task, file, 0, contents);
-    if (status == STATUS_OK && contents.size > 0) status = fs_sync(task, file);
+    if (status == STATUS_OK && contents.size > 0 && !BUG(store->env, "unsynced-side-files"))
+        status = fs_sync(task, file);
     fs_close(store->env, &file);
     if (status == STATUS_OK) status = fs_rename(task, temporary.text, path);
     if (status == STATUS_NO_SPACE) store_unlink(task, store, temporary.text);
@@ -191,6 +192,7 @@ struct producers *store_load_snapshot(struct task *task, struct store *store, in
             *offset = candidate;
             return producers;
         }
+        PROBE(store->env, "log-producers-rebuilt");
         log_warn(store->env, "%s is damaged; rebuilding producer state from the log.", path.text);
     }
     *offset = first;

@@ -197,6 +197,7 @@ static struct log *directory_create(struct task *task, struct directory *dir, st
     if (has_directory && store_save_topic_id(task, store, topic_id) &&
         store_recover(task, store, (struct recovery_hints){0}) && directory_sync(task, dir)) {
         directory_add(dir, &store->log);
+        PROBE(dir->env, "log-created");
         return &store->log;
     }
     if (has_directory && !store->volume->is_offline)
@@ -394,6 +395,8 @@ static bool opening_run(struct task *task, struct opening *opening) {
     for (size_t i = 0; i < opening->listing->count; i++)
         opening_claim(opening, opening->listing->entries[i].name);
     run_workers(task, opening->listing->count, opening_work, opening);
+    if (opening->abandoned) PROBE(dir->env, "log-recovery-abandoned");
+    if (opening->abandoned && BUG(dir->env, "false-clean-marker")) marker_write(task, &dir->public.volume, -1);
     if (opening->abandoned) return false;
 
     /* The epoch tells the controller that we still hold every record that we held before. */

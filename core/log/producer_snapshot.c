@@ -1,5 +1,6 @@
 /* producer_snapshot.c: Kafka's .snapshot file.
  *     version = 1 (2) | CRC32C of the rest (4) | count (4) | entries */
+#include "base/probe.h"
 #include "base/sort.h"
 #include "log/producer.h"
 
@@ -58,6 +59,7 @@ static void entry_decode(struct producers *producers, struct reader *reader, int
 
     /* All that is known of some producers is a marker. */
     bool has_batch = batch.last_offset >= 0 && batch.last_sequence >= 0;
+    if (BUG(producers->env, "snapshot-ahead-of-log")) end_offset = INT64_MAX;
     if (id < 0 || batch.last_offset >= end_offset || txn_first_offset >= end_offset ||
         (has_batch && (batch.offset_delta < 0 || batch.offset_delta > batch.last_offset))) {
         reader_fail(reader);

@@ -184,6 +184,8 @@ enum kafka_error producers_check(const struct producers *producers, const struct
     }
     enum kafka_error error = producers_check_transaction(producers, producer, batch, permit.guard);
     if (error != KAFKA_NONE || permit.from_coordinator) return error;
+    if (log_end == 0 && batch->base_sequence > 0) PROBE(producers->env, "first-batch-overtaken");
+    if (BUG(producers->env, "any-first-sequence")) log_end = MAX(log_end, 1);
     return producer_expects(producer, batch, log_end) ? KAFKA_NONE
                                                       : KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
 }

@@ -111,6 +111,8 @@ static bool recovery_load_epochs(struct recovery *recovery) {
                  epochs_decode(store->env, &store->epochs, writer_bytes(&text)) &&
                  epochs_at(&store->epochs, MAX(first, recovery->hints.start_offset)) >= 0;
     writer_free(&text);
+    if (!sound) PROBE(store->env, "log-epochs-rebuilt");
+    if (BUG(store->env, "unsynced-side-files")) return true;
     if (!sound) log_warn(store->env, "%s is missing or damaged; rebuilding it.", path.text);
     return sound;
 }

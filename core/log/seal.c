@@ -1,5 +1,6 @@
 /* seal.c: once a rolled segment is synced, saves what lets a later start skip it: its indexes, the
  * leader epochs and, last, the producer snapshot (KAFKA-9892). Appends never wait for this. */
+#include "base/probe.h"
 #include "log/store.h"
 
 /* Segments that share one pair of directory syncs, and one turn at the lock. */
@@ -47,6 +48,8 @@ static void seal_run(struct task *task, void *argument) {
     struct store *store = argument;
     task->lane = store->lane;
     while (!task_is_cancelled(task) && seal_is_due(store)) {
+        if (BUGGIFY(store->env, "log-slow-seal"))
+            task_sleep(task, (int64_t)env_random_below(store->env, 1000));
         task_lock(task, &store->files_lock);
         if (seal_is_due(store)) seal_round(task, store);
         task_unlock(&store->files_lock);

@@ -55,6 +55,7 @@ static enum status scan_index_rest(struct scan *scan, struct index *index) {
     struct replay replay = {.end_offset = scan->segment->end_offset, .index = index, .epoch = -1};
     enum status status = scan_replay(scan, &replay);
     bool whole = scan->offset == replay.end_offset && scan->position == scan->end_position;
+    if (BUG(scan->store->env, "false-clean-marker")) whole = true;
     return status == STATUS_OK && !whole ? STATUS_MALFORMED : status;
 }
 

@@ -55,6 +55,8 @@ static void store_trim(struct task *task, struct store *store) {
     task_lock(task, &store->files_lock);
     log->start_offset = MAX(log->start_offset, MIN(store->start_wanted, log->synced_end));
     log->high_watermark = MAX(log->high_watermark, log->start_offset);
+    if (log->start_offset == log->assigned_end && BUG(store->env, "forget-emptied-producers"))
+        producers_expire(store->producers, INT64_MAX);
     /* The cleaner could never finish if its segments kept going; it asks again at its end. */
     if (seal_below(task, store, log->start_offset) && store_save_start(task, store) &&
         store_ensure_active_file(task, store) && !store->is_being_cleaned)

@@ -35,6 +35,7 @@ static struct segments store_revoke_from(struct store *store, size_t number) {
 static void store_reset(struct task *task, struct store *store, int64_t start_offset) {
     log_info(store->env, "%s: dropping offsets [%" PRId64 ", %" PRId64 ") to start at %" PRId64,
              store->directory, store->log.start_offset, store->log.assigned_end, start_offset);
+    PROBE(store->env, "log-begins-again");
     struct segments removed = store_revoke_from(store, 0);
     store_add_segment(store, start_offset);
     store->sealed_end = store->log.start_offset = start_offset;
@@ -158,7 +159,9 @@ void log_truncate(struct task *task, struct log *log, int64_t end_offset) {
     struct store *store = store_of(log);
     if (end_offset >= log->assigned_end) {
         log_drain(task, log);
-        epochs_trim_end(&store->epochs, log->assigned_end);
+        PROBE(store->env, "log-truncation-removes-nothing");
+        if (!BUG(store->env, "keep-empty-epochs"))
+            epochs_trim_end(&store->epochs, log->assigned_end);
         return;
     }
     if (store_settle(task, store)) {

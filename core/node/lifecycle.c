@@ -1,5 +1,6 @@
 /* A broker's life as the controller sees it: register, catch up with the metadata, ask to be
  * unfenced, send heartbeats, and hand over its leaders before it leaves. */
+#include "base/probe.h"
 #include "node/parts.h"
 
 #include "config/listener.h"
@@ -138,6 +139,7 @@ static bool lifecycle_advance(struct node *node) {
     if (self == NULL || self->epoch != node->broker_epoch) return false;
     if (node->replicas.broker_epoch != node->broker_epoch) {
         warn_of_weaker_min_isr(node);
+        PROBE(node->env, "broker-starts-its-replicas");
         replicas_start(&node->replicas, node->broker_epoch);
         return true;
     }
@@ -165,6 +167,7 @@ static void lifecycle_keep_session(struct task *task, struct node *node,
         struct broker_heartbeat_response response =
             heartbeat(task, node, channel, false, call_timeout_ms(config));
         if (heartbeat_was_disowned(&response)) return;
+        if (BUGGIFY(node->env, "heartbeat-changes-connection")) controller_channel_close(channel);
         due_ms = now_ms;
         if (response.error_code == KAFKA_NONE) {
             due_ms += config->broker_heartbeat_interval_ms;
@@ -195,6 +198,7 @@ void lifecycle_leave(struct task *task, struct node *node) {
     for (;;) {
         int64_t left_ms = deadline_ms - env_now_ms(node->env);
         if (left_ms <= 0) {
+            PROBE(node->env, "broker-stops-without-handover");
             log_warn(node->env, "No controller has confirmed that this broker's leaders have "
                                 "moved. Stopping anyway; the data is safe.");
             break;

@@ -33,7 +33,11 @@ static void node_on_partition_led(void *context, const struct partition *partiti
 static void node_on_watermark_raised(void *context, const struct partition *partition) {
     const struct node *node = context;
     struct replica_view view = replica_view_make(partition);
-    node->hooks.watermark_raised(node->hooks.context, &view);
+    if (view.is_leader) {
+        node->hooks.watermark_raised(node->hooks.context, &view);
+    } else if (node->hooks.watermark_copied != NULL) {
+        node->hooks.watermark_copied(node->hooks.context, &view);
+    }
 }
 
 static void node_on_directories_changed(void *context) {
@@ -44,14 +48,31 @@ const struct image *node_image(const struct node *node) {
     return node->image;
 }
 
+int64_t node_metadata_end(const struct node *node) {
+    return node->applied_end_offset;
+}
+
+int32_t node_quorum_epoch(const struct node *node) {
+    return node->raft != NULL ? raft_epoch(node->raft) : -1;
+}
+
+static const struct partition *node_find_replica(const struct node *node, struct uuid topic_id,
+                                                 int32_t partition) {
+    if (node->replicas.stopped) return NULL;
+    return replicas_find(&node->replicas, (struct partition_key){topic_id, partition});
+}
+
 bool node_view_replica(const struct node *node, struct uuid topic_id, int32_t partition,
                        struct replica_view *view) {
-    const struct partition *found =
-        node->replicas.stopped
-            ? NULL
-            : replicas_find(&node->replicas, (struct partition_key){topic_id, partition});
+    const struct partition *found = node_find_replica(node, topic_id, partition);
     if (found != NULL) *view = replica_view_make(found);
     return found != NULL;
+}
+
+int32_t node_epoch_at(const struct node *node, struct uuid topic_id, int32_t partition,
+                      int64_t offset) {
+    const struct partition *found = node_find_replica(node, topic_id, partition);
+    return found != NULL ? log_epoch_at(found->log, offset) : -1;
 }
 
 /* Requests that wait */

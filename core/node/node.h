@@ -19,7 +19,7 @@ struct replica_view {
 };
 
 /* What a node tells whoever runs it. Any may be NULL, and none may call into the node, except for
- * the two functions below that only look. */
+ * the functions below that only look. */
 struct node_hooks {
     void *context;
     /* It has started to serve: for a broker, it is registered and unfenced. */
@@ -34,6 +34,8 @@ struct node_hooks {
     void (*partition_led)(void *context, const struct replica_view *replica);
     /* The high watermark of a partition that this broker leads has risen. */
     void (*watermark_raised)(void *context, const struct replica_view *replica);
+    /* The same, of one that it follows. */
+    void (*watermark_copied)(void *context, const struct replica_view *replica);
 };
 
 /* Starts in the background. A node that cannot start, or whose disk fails, says why in the log and
@@ -50,3 +52,10 @@ const struct image *node_image(const struct node *node);
 /* False if this node holds no such replica, or has not loaded it yet. */
 bool node_view_replica(const struct node *node, struct uuid topic_id, int32_t partition,
                        struct replica_view *view);
+/* The leader epoch of that offset in this node's replica, or -1. */
+int32_t node_epoch_at(const struct node *node, struct uuid topic_id, int32_t partition,
+                      int64_t offset);
+/* The offset up to which node_image goes. */
+int64_t node_metadata_end(const struct node *node);
+/* -1 while the metadata log is not open. */
+int32_t node_quorum_epoch(const struct node *node);

@@ -59,6 +59,8 @@ static bool apply_batches(struct raft *raft, struct bytes batches) {
 }
 
 static bool apply_from_log(struct task *task, struct raft *raft) {
+    if (BUGGIFY(raft->env, "raft-slow-apply"))
+        return task_sleep(task, (int64_t)env_random_below(raft->env, 200)) == STATUS_OK;
     size_t size_max = BUGGIFY(raft->env, "raft-apply-one-batch") ? 1 : APPLY_SLICE_SIZE;
     struct writer batches = {.env = raft->env};
     enum status status = history_read_log(task, &raft->history, raft->applied.offset,

@@ -113,7 +113,7 @@ static void raft_on_deadline(struct timer *timer) {
 static void raft_set_deadline(struct raft *raft) {
     int64_t deadline_ms = raft->election.deadline_ms;
     timer_stop(&raft->deadline);
-    if (deadline_ms != FOREVER)
+    if (deadline_ms != FOREVER && !(raft_leads(raft) && BUG(raft->env, "leader-never-resigns")))
         timer_start(raft->env, &raft->deadline, deadline_ms - env_now_ms(raft->env),
                     raft_on_deadline);
 }
@@ -126,10 +126,13 @@ bool raft_step(struct raft *raft, struct election_event event) {
     uint64_t round = raft->election.round;
     bool granted = election_step(&raft->election, &event);
     raft_set_deadline(raft);
+    if (granted && event.kind == EVENT_VOTE_ASKED) PROBE(raft->env, "raft-vote-granted");
     if (raft->election.round == round) return granted;
 
     raft_log_role(raft, former, event_text(former, event.kind));
     task_group_cancel(&raft->duties);
+    if (raft->election.role == ROLE_CANDIDATE) PROBE(raft->env, "raft-candidate");
+    if (raft_leads(raft)) PROBE(raft->env, "raft-elected");
     if (raft_leads(raft)) leader_begin(raft);
     signal_raise(&raft->round_ended);
     signal_raise(&raft->changed);
@@ -153,6 +156,9 @@ static void raft_start_duties(struct raft *raft) {
     case ROLE_PROSPECTIVE:
     case ROLE_CANDIDATE:
         raft_spawn_for_peers(raft, campaign_canvass);
+        if (raft->election.role == ROLE_PROSPECTIVE && BUG(raft->env, "no-pre-vote"))
+            FOR_EACH (voter, config->voters)
+                raft->election.voters[voter - config->voters.items].granted = true;
         /* Our own vote counts only now that it is durable. */
         raft_step(raft, (struct election_event){.kind = EVENT_GRANTED, .from = config->node_id});
         break;

@@ -79,14 +79,16 @@ static enum kafka_error fetch_check_replica(const struct fetch *fetch,
 }
 
 /* Finds out whether the fetcher's log is a prefix of ours, and if not, where it may still be. */
-static enum kafka_error fetch_check_position(const struct fetch_target *target,
+static enum kafka_error fetch_check_position(struct env *env, const struct fetch_target *target,
                                              const struct log *log,
                                              struct fetch_response_diverging_epoch *diverging) {
     if (target->offset < log->start_offset) return KAFKA_OFFSET_OUT_OF_RANGE;
     if (target->last_fetched_epoch >= 0) {
         struct epoch_end end = log_epoch_end(log, target->last_fetched_epoch);
         if (end.end_offset < 0) return KAFKA_OFFSET_OUT_OF_RANGE;
-        if (end.epoch < target->last_fetched_epoch || end.end_offset < target->offset) {
+        bool lacks_epoch = end.epoch < target->last_fetched_epoch;
+        if ((lacks_epoch && !BUG(env, "diverge-by-offset-only")) ||
+            end.end_offset < target->offset) {
             *diverging = (struct fetch_response_diverging_epoch){end.epoch, end.end_offset};
             return KAFKA_NONE;
         }
@@ -111,7 +113,7 @@ static struct partition *item_check(const struct fetch *fetch, struct fetch_item
     if (partition == NULL || error != KAFKA_NONE) return NULL;
 
     const struct log *log = partition->log;
-    error = fetch_check_position(item->target, log, &answer->diverging_epoch);
+    error = fetch_check_position(fetch->replicas->env, item->target, log, &answer->diverging_epoch);
     answer->error_code = (int16_t)error;
     if (error == KAFKA_NONE || fetch_is_from_follower(fetch))
         answer->log_start_offset = log->start_offset;
@@ -378,6 +380,10 @@ static void fetch_attempt(struct fetch *fetch) {
 static void fetch_acknowledge(struct fetch *fetch) {
     FOR_EACH (item, fetch->items) {
         struct partition *partition = item_check(fetch, item);
+        if (item->answer.diverging_epoch.end_offset >= 0 &&
+            BUG(fetch->replicas->env, "count-diverged-fetch"))
+            partition =
+                partition_resolve(fetch->replicas, &item->target->name, &(enum kafka_error){0});
         if (partition == NULL) continue;
         item->start_on_arrival = partition->log->start_offset;
         isr_on_fetch(partition, fetch->replica_id, fetch->body->replica_state.replica_epoch,

@@ -238,7 +238,14 @@ static void fetcher_on_answer(struct fetcher *fetcher, struct partition_key key,
     if (answer->error_code != KAFKA_NONE) {
         follower_on_error(partition, answer);
     } else if (answer->diverging_epoch.end_offset >= 0) {
+        if (BUG(fetcher->replicas->env, "watermark-before-truncation")) {
+            partition->leader_watermark = answer->high_watermark;
+            partition_advance_watermark(partition);
+        }
         follower_on_diverged(partition, answer->diverging_epoch);
+    } else if (answer->records.bytes.size > 0 &&
+               BUGGIFY(fetcher->replicas->env, "follower-drops-an-answer")) {
+        follower_back_off(partition);
     } else if (!follower_restart_at_batch(partition, buffer, answer)) {
         follower_on_records(partition, buffer, answer);
     }
@@ -258,6 +265,8 @@ static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *par
     const struct log *log = partition->log;
     struct position now = {partition->key,    partition->leader_epoch, log_last_epoch(log),
                            log->synced_start, log->assigned_end,       fetcher->round};
+    /* The fence and a check of the last epoch in every fetch (KIP-595) each cover for the other. */
+    if (BUG(arena->env, "unfenced-fetch") && partition->leader_watermark >= 0) now.last_epoch = -1;
     struct position *known = map_get(&fetcher->positions, BYTES_OF(partition->key));
     bool is_same = known != NULL && known->leader_epoch == now.leader_epoch &&
                    known->last_epoch == now.last_epoch && known->offset == now.offset &&

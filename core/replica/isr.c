@@ -28,16 +28,20 @@ static bool member_is_eligible(const struct partition *partition, const struct m
     const struct image *image = partition->replicas->image;
     const struct image_partition *state =
         image_partition(image_topic_by_id(image, partition->key.topic_id), partition->key.index);
+    if (BUG(partition->replicas->env, "admit-fenced-replica")) return true;
     return state != NULL && image_replica_is_active(image, state, member->id) &&
            (member->broker_epoch == -1 ||
             member->broker_epoch == image_broker(image, member->id)->epoch);
 }
 
 int64_t isr_replicated_offset(const struct partition *partition) {
-    if (partition->isr_size < partition->isr_size_min) return -1;
+    struct env *env = partition->replicas->env;
+    if (partition->isr_size < partition->isr_size_min && !BUG(env, "commit-below-min-isr"))
+        return -1;
     int64_t offset = INT64_MAX;
     FOR_EACH (member, partition->members) {
         if (member_is_self(partition, member) || member->end_offset >= offset) continue;
+        if (!member->in_isr && BUG(env, "ignore-pending-isr")) continue;
         /* Waiting for a follower that is about to join spares it an endless chase. */
         if (member->in_isr || member->awaited ||
             (member->end_offset >= 0 && member_is_caught_up(partition, member) &&
@@ -87,9 +91,12 @@ static void isr_drop_laggards(struct partition *partition) {
     struct replicas *replicas = partition->replicas;
     bool any = false;
     FOR_EACH (member, partition->members) {
-        if (!member->in_isr || member_is_self(partition, member) ||
-            member_is_caught_up(partition, member))
+        if (!member->in_isr || member_is_self(partition, member)) continue;
+        bool is_spare = !any && partition->isr_size > partition->isr_size_min;
+        if (member_is_caught_up(partition, member) &&
+            !(is_spare && BUGGIFY(replicas->env, "isr-drops-a-sound-follower")))
             continue;
+        PROBE(replicas->env, "isr-shrink-proposed");
         log_info(replicas->env,
                  PARTITION_FORMAT ": asking to drop broker %d from the ISR: it has not caught up "
                                   "for %" PRId64 " ms (its log ends at %" PRId64
@@ -145,6 +152,8 @@ static void isr_maybe_admit(struct partition *partition, struct member *member) 
     /* A new leader's watermark may trail what was really committed, but its epoch's start does not
      * (KAFKA-7128). */
     int64_t needed = MAX(partition->log->high_watermark, partition->epoch_start_offset);
+    if (BUG(partition->replicas->env, "admit-on-stale-watermark"))
+        needed = partition->log->high_watermark;
     if (member->in_isr || member->end_offset < needed || !isr_may_propose(partition) ||
         !member_is_eligible(partition, member))
         return;
@@ -156,6 +165,7 @@ static void isr_maybe_admit(struct partition *partition, struct member *member) 
              PARTITION_FORMAT
              ": asking to add broker %d to the ISR: it has reached offset %" PRId64,
              PARTITION_ARG(partition), member->id, member->end_offset);
+    PROBE(partition->replicas->env, "isr-expansion-proposed");
     member->proposed = member->awaited = true;
     member->proposed_epoch = member->broker_epoch;
     isr_queue_proposal(partition);

@@ -1,4 +1,5 @@
 /* ListOffsets and OffsetForLeaderEpoch: questions about positions in a log. */
+#include "base/probe.h"
 #include "log/transactions.h"
 #include "protocol/messages/list_offsets.h"
 #include "protocol/messages/offset_for_leader_epoch.h"
@@ -82,6 +83,8 @@ static enum kafka_error offset_list(struct task *task, const struct listing *lis
     bool is_consumer = body->replica_id == CONSUMER_REPLICA_ID;
     /* A new leader's watermark may be below one that a client has seen (KIP-207). */
     bool end_in_doubt = is_consumer && log->high_watermark < partition->epoch_start_offset;
+    if (BUG(task->env, "answer-with-stale-watermark")) end_in_doubt = false;
+    if (end_in_doubt) PROBE(task->env, "offset-asked-of-a-new-leader");
     struct log_found found;
     partition_enter(partition);
     int32_t leader_epoch = partition->leader_epoch;

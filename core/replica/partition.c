@@ -15,7 +15,7 @@ static bool partition_raise_watermark(struct partition *partition) {
 
     log->high_watermark = committed;
     const struct replicas_observer *observer = &partition->replicas->observer;
-    if (partition->role == ROLE_LEADER && observer->watermark_raised != NULL)
+    if (observer->watermark_raised != NULL)
         observer->watermark_raised(observer->context, partition);
     return true;
 }
@@ -73,6 +73,9 @@ static void partition_become_leader(struct partition *partition,
     partition->epoch_start_offset = partition->log->assigned_end;
     log_start_epoch(partition->log, partition->leader_epoch);
     isr_take_state(partition, state);
+    PROBE(replicas->env, "partition-led");
+    if (partition->log->high_watermark < partition->epoch_start_offset)
+        PROBE(replicas->env, "partition-led-with-an-uncommitted-tail");
     log_info(replicas->env,
              PARTITION_FORMAT ": leading in epoch %d from offset %" PRId64
                               ", high watermark %" PRId64,
@@ -194,6 +197,8 @@ struct partition *partition_resolve(const struct replicas *replicas,
 
 enum kafka_error partition_check_epoch(const struct partition *partition, int32_t leader_epoch) {
     if (leader_epoch == -1 || leader_epoch == partition->leader_epoch) return KAFKA_NONE;
+    if (BUG(partition->replicas->env, "unfenced-fetch")) return KAFKA_NONE;
+    PROBE(partition->replicas->env, "request-in-another-leader-epoch");
     return leader_epoch < partition->leader_epoch ? KAFKA_FENCED_LEADER_EPOCH
                                                   : KAFKA_UNKNOWN_LEADER_EPOCH;
 }
