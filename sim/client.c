@@ -47,8 +47,10 @@ int16_t client_pick_version(struct client *client, int16_t oldest, int16_t newes
     return (int16_t)rng_between(&client->rng, oldest, newest);
 }
 
+/* Asking an outcast could waste any amount of time, which would be held against the others. */
 int32_t client_pick_broker(struct client *client) {
-    return __builtin_ctzll(host_set_pick(client->run->brokers, &client->rng));
+    host_set brokers = client->run->brokers & ~client->run->faults.outcasts;
+    return __builtin_ctzll(host_set_pick(brokers, &client->rng));
 }
 
 void client_back_off(struct task *task, struct client *client) {

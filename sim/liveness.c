@@ -1,7 +1,7 @@
 #include "sim/liveness.h"
 
 #include "config/config.h"
-#include "sim/run.h"
+#include "sim/client.h"
 
 enum {
     STEADY_MS = 1500,
@@ -107,6 +107,8 @@ static bool replica_set_must_grow(const struct run *run, const struct replica_se
 void liveness_find_stuck(struct run *run, struct verdict *verdict) {
     struct liveness *liveness = &run->liveness;
     int64_t now_ms = world_now_ms(run->world);
+    /* An outcast that thinks it leads gives its clients no cause to ask for metadata. */
+    for (size_t i = 0; i < run->client_count; i++) signal_raise(&run->clients[i]->routes_lost);
     find_unsteady(run, verdict);
     if (verdict_is_bad(verdict)) liveness->steady_since_ms = now_ms;
     bool is_steady = now_ms - liveness->steady_since_ms >= STEADY_MS;

@@ -217,7 +217,7 @@ void replica_sets_note_catch_up(struct run *run, const struct member *member) {
 
 bool replica_sets_can_afford(const struct run *run, struct damage damage) {
     for (size_t i = 0; i < run->model.partition_count; i++)
-        if (!budget_covers(&run->replica_sets[i].budget, damage)) return false;
+        if (!run->replica_sets[i].allows_loss && !budget_covers(&run->replica_sets[i].budget, damage)) return false;
     return true;
 }
 

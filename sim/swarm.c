@@ -13,7 +13,6 @@ static const struct {
     {"log.roll.ms", {"1500", "4000", "10000"}},
     {"log.flush.interval.ms", {"100", "1000", "3000"}},
     {"log.flush.offset.checkpoint.interval.ms", {"200", "1000", "3000"}},
-    {"compression.type", {"uncompressed", "snappy", "lz4"}},
     {"fetch.max.bytes", {"1024", "4096", "16384"}},
     {"max.incremental.fetch.session.cache.slots", {"0", "1", "2"}},
     {"connections.max.idle.ms", {"3000", "5000", "10000"}},

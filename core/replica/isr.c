@@ -30,7 +30,7 @@ static bool member_is_eligible(const struct partition *partition, const struct m
         image_partition(image_topic_by_id(image, partition->key.topic_id), partition->key.index);
     if (BUG(partition->replicas->env, "admit-fenced-replica")) return true;
     return state != NULL && image_replica_is_active(image, state, member->id) &&
-           (member->broker_epoch == -1 ||
+           (member->broker_epoch == -1 || BUG(partition->replicas->env, "stale-broker-epoch") ||
             member->broker_epoch == image_broker(image, member->id)->epoch);
 }
 
@@ -143,6 +143,7 @@ void isr_take_state(struct partition *partition, const struct image_partition *s
 enum kafka_error isr_check_follower(struct partition *partition, int32_t id, int64_t broker_epoch) {
     const struct member *member = isr_member(partition, id);
     if (member == NULL || member_is_self(partition, member)) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (BUG(partition->replicas->env, "stale-broker-epoch")) return KAFKA_NONE;
     const struct image_broker *broker = image_broker(partition->replicas->image, id);
     int64_t latest = MAX(member->broker_epoch, broker != NULL ? broker->epoch : -1);
     return broker_epoch != -1 && broker_epoch < latest ? KAFKA_NOT_LEADER_OR_FOLLOWER : KAFKA_NONE;
