@@ -33,7 +33,7 @@ static inline struct damage damage_add(struct damage a, struct damage b) {
 struct budget {
     bool unlimited; /* It syncs every write, or is never written. */
     int64_t min_insync_replicas;
-    host_set replicas; /* Empty until the partition has had a leader. */
+    host_set replicas; /* Empty until the partition exists. */
     struct damage damage;
 };
 

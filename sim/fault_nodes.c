@@ -120,6 +120,13 @@ static host_set wipe_victims(const struct run *run) {
     return run->brokers & ~run->controllers;
 }
 
+/* The budget knows nothing of a partition before it exists. */
+static bool wipe_may_wait(const struct strike *strike) {
+    for (size_t i = 0; i < strike->run->model.partition_count; i++)
+        if (strike->run->replica_sets[i].budget.replicas == 0) return true;
+    return false;
+}
+
 static void wipe_begin(struct strike *strike, struct member *member) {
     member_lose_power(member, strike->fault->for_ms);
     member_replace_disk(member, rng_next(&strike->rng));
@@ -128,7 +135,7 @@ static void wipe_begin(struct strike *strike, struct member *member) {
 }
 
 const struct fault_type fault_wipe = {HARM_WIPED, .hits_stopped = true, .begin = wipe_begin,
-                                      .victims = wipe_victims};
+                                      .victims = wipe_victims, .may_wait = wipe_may_wait};
 
 static void pause_begin(struct strike *strike, struct member *member) {
     if (member->state == MEMBER_DOWN) return;

@@ -143,6 +143,7 @@ static void member_on_ready(void *context) {
     if (member->state != MEMBER_STARTING) return;
     member->state = MEMBER_READY;
     member->was_ready = true;
+    member->has_died = false;
     member->ready_ms = world_now_ms(member->run->world);
 }
 

@@ -21,6 +21,7 @@ struct member {
     struct host *host;
     enum member_state state;
     int64_t downtime_ms, start_at_ms;
+    bool has_died;        /* It has stopped uncleanly, and has not been ready since. */
     uint64_t losses_seen; /* Of disk_losses. */
     struct rng buggify_rng;
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "config/config.h"
+#include "sim/faults.h"
 #include "sim/heap.h"
 #include "sim/swarm.h"
 #include "sim/words.h"
@@ -31,6 +32,8 @@ static void plan_add_fault(struct plan *plan, struct fault fault) {
 static void plan_add_rate(struct plan *plan, const struct fault_rate *rate, int64_t boost,
                           bool overspends, struct rng *rng) {
     if (!rng_chance(rng, rate->chance)) return;
+    /* Beyond the budget a partition may have to wait for an operator, who would never come. */
+    if (overspends && fault_types[rate->model.kind]->harm == HARM_WIPED) return;
     int64_t duration_ms = plan->scenario->duration_ms;
     int64_t span_ms = boost * rng_between(rng, duration_ms / 2, duration_ms * 3 / 2);
     int64_t count = (span_ms + rng_between(rng, 0, rate->every_ms - 1)) / rate->every_ms;

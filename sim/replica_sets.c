@@ -102,13 +102,7 @@ void replica_sets_on_leader(struct run *run, struct member *member,
     electable_check_epochs(run, set, member, view->end_offset);
 
     uint64_t *metrics = run->outcome->metrics;
-    if (set->leader == 0) {
-        struct uuid topic_id;
-        const struct image_partition *assigned =
-            replica_set_in(set, node_image(member->node), &topic_id);
-        assert(assigned != NULL);
-        set->budget.replicas = hosts_of(&assigned->replicas);
-    } else if (!run->faults.over) {
+    if (set->leader != 0 && !run->faults.over) {
         metrics[METRIC_ELECTIONS]++;
         if (set->leader != member->id && set->partition->writes_in_flight > 0)
             metrics[METRIC_LEADER_CHANGES_IN_FLIGHT]++;
@@ -139,6 +133,13 @@ static void replica_set_note_recovery(struct run *run, struct replica_set *set, 
         set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
 }
 
+/* A broker that has died, and has yet to be missed, can be in a new partition's ISR. */
+static void replica_set_begin(const struct run *run, struct replica_set *set, host_set replicas) {
+    for (int32_t id = 1; id <= run->node_count; id++)
+        if (run->members[id].has_died && (replicas & host_bit(id)))
+            set->budget.damage.unclean |= host_bit(id);
+}
+
 /* A replica that has been moved away counts against the budget no more. */
 static void replica_set_follow_moves(struct run *run, struct replica_set *set, host_set replicas) {
     replica_set_note_recovery(run, set, set->budget.replicas & ~replicas);
@@ -152,8 +153,9 @@ void replica_sets_on_newest_image(struct run *run, const struct image *image) {
         struct uuid topic_id;
         const struct image_partition *partition = replica_set_in(set, image, &topic_id);
         if (partition == NULL && set->leader != 0) promises_forget(set);
-        if (partition != NULL && set->leader != 0)
-            replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
+        if (partition != NULL && set->budget.replicas == 0)
+            replica_set_begin(run, set, hosts_of(&partition->replicas));
+        if (partition != NULL) replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
         host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;
         host_set elr = partition != NULL ? hosts_of(&partition->elr) : 0;
         electable_on_state(run, set, image, isr);
@@ -195,6 +197,7 @@ void replica_sets_on_wipe(struct run *run, const struct member *member) {
 }
 
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean) {
+    member->has_died |= !clean;
     if (!clean) replica_sets_spend(run, (struct damage){.unclean = host_bit(member->id)});
     replica_sets_note_losses(run, member);
     txn_model_on_broker_end(&run->transactions, member->id);
@@ -217,7 +220,9 @@ void replica_sets_note_catch_up(struct run *run, const struct member *member) {
 
 bool replica_sets_can_afford(const struct run *run, struct damage damage) {
     for (size_t i = 0; i < run->model.partition_count; i++)
-        if (!run->replica_sets[i].allows_loss && !budget_covers(&run->replica_sets[i].budget, damage)) return false;
+        if (!run->replica_sets[i].allows_loss &&
+            !budget_covers(&run->replica_sets[i].budget, damage))
+            return false;
     return true;
 }
 

@@ -49,7 +49,8 @@ static void watcher_ask(struct task *task, struct watcher *watcher, int32_t brok
     for (int32_t i = 0; i < client->partition_count; i++) {
         if (client->routes[i].leader != broker) continue;
         const struct replica_set *set = &client->replica_sets[i];
-        bool is_newest = client->routes[i].epoch >= set->leader_epoch;
+        bool is_newest =
+            client->routes[i].epoch >= set->leader_epoch && !client->workload->reads_committed;
         watcher->committed[i] = is_newest ? set->partition->committed_end : NO_OFFSET;
         *list_offsets_request_partition_add(arena, &topic->partitions) =
             (struct list_offsets_request_partition){.partition_index = i,

@@ -396,7 +396,8 @@ static bool opening_run(struct task *task, struct opening *opening) {
         opening_claim(opening, opening->listing->entries[i].name);
     run_workers(task, opening->listing->count, opening_work, opening);
     if (opening->abandoned) PROBE(dir->env, "log-recovery-abandoned");
-    if (opening->abandoned && BUG(dir->env, "false-clean-marker")) marker_write(task, &dir->public.volume, -1);
+    if (opening->abandoned && BUG(dir->env, "false-clean-marker"))
+        marker_write(task, &dir->public.volume, -1);
     if (opening->abandoned) return false;
 
     /* The epoch tells the controller that we still hold every record that we held before. */
