@@ -45,14 +45,6 @@ int64_t swarm_boost(const struct scenario *scenario, uint64_t seed, size_t rate)
     return rng_chance(&rng, 50 * PERCENT) ? rng_between(&rng, 1, BOOST_MAX) : 0;
 }
 
-static bool scenario_sets(const struct scenario *scenario, const char *key) {
-    for (size_t i = 0; i < scenario->settings.count; i++) {
-        const struct setting *setting = &scenario->settings.items[i];
-        if (setting->topic == EVERY_NODE && bytes_equal_string(setting->key, key)) return true;
-    }
-    return false;
-}
-
 void swarm_write_settings(const struct scenario *scenario, uint64_t seed, struct writer *writer) {
     if (!seed_swarms(scenario, seed)) return;
     for (size_t i = 0; i < COUNT_OF(awkward_settings); i++) {

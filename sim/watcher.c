@@ -11,6 +11,7 @@ struct watcher {
     int64_t latest[PARTITIONS_MAX];
     /* What was committed when it asked, if it asked in the newest epoch; or NO_OFFSET. */
     int64_t committed[PARTITIONS_MAX];
+    int32_t epochs[PARTITIONS_MAX]; /* In which it asked. */
 };
 
 static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool fenced,
@@ -21,6 +22,11 @@ static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool f
     CLIENT_TRACE(client, "%s: time %" PRId64 " is at offset %" PRId64, partition->name, timestamp,
                  answer->offset);
     if (timestamp == LATEST_TIMESTAMP) {
+        int32_t epoch = watcher->epochs[answer->partition_index];
+        if (epoch != NO_LEADER_EPOCH && answer->leader_epoch != epoch)
+            CLIENT_FAIL(client, "unfenced-answer",
+                        "%s: asked in leader epoch %d, and answered in %d", partition->name, epoch,
+                        answer->leader_epoch);
         model_on_latest(&client->run->model, partition,
                         MAX(*latest, watcher->committed[answer->partition_index]), answer->offset);
         *latest = answer->offset;
@@ -49,6 +55,7 @@ static void watcher_ask(struct task *task, struct watcher *watcher, int32_t brok
     for (int32_t i = 0; i < client->partition_count; i++) {
         if (client->routes[i].leader != broker) continue;
         const struct replica_set *set = &client->replica_sets[i];
+        watcher->epochs[i] = client->routes[i].epoch;
         bool is_newest =
             client->routes[i].epoch >= set->leader_epoch && !client->workload->reads_committed;
         watcher->committed[i] = is_newest ? set->partition->committed_end : NO_OFFSET;
