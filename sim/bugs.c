@@ -84,6 +84,9 @@ const struct bug bugs[] = {
      "A coordinator confirms a transaction that is not open (KIP-890)."},
     {"guard-outlives-marker", "transactions-races", 1000,
      "A batch is appended though a marker came after it was verified (KIP-890)."},
+    {"late-marker-accepted", "transactions-links", 1000,
+     "A marker that its coordinator gave up on arrives late, and ends the next transaction of the "
+     "old flow."},
     {"no-epoch-bump", "transactions-races", 1000,
      "A producer of transactions v2 keeps its epoch, so a late EndTxn ends its next transaction "
      "(KAFKA-17754)."},

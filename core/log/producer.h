@@ -16,6 +16,7 @@ struct producer {
 
     int16_t epoch;
     int32_t coordinator_epoch; /* Of its latest marker, or -1. */
+    int64_t marked_ms;         /* When we learnt of that one, or later; on the monotonic clock. */
     int64_t txn_first_offset;  /* Or -1. */
     int64_t last_timestamp;
     size_t batch_count;                              /* In this epoch. */

@@ -40,6 +40,7 @@ static struct producer *producers_touch(struct producers *producers, int64_t id,
             producers_forget(producers, LIST_FIRST(&producers->idle, struct producer, link));
         producer = MEMORY_NEW(producers->env, struct producer);
         *producer = (struct producer){.id = id, .coordinator_epoch = -1, .txn_first_offset = -1};
+        producer->marked_ms = env_now_ms(producers->env);
         map_put(&producers->by_id, BYTES_OF(id), producer);
     }
     producer->active_ms = at_ms;
@@ -141,17 +142,33 @@ static bool producer_expects(const struct producer *producer, const struct batch
     return batch->base_sequence == (last == INT32_MAX ? 0 : last + 1);
 }
 
+/* In the old flow no field tells a marker from a copy of the one before, which its coordinator gave
+ * up on and sent again over another connection. But that copy was sent before the retry came here.
+ * So a request that may be as old is refused, and a sender that still listens repeats it. */
+static bool marker_may_be_a_copy(const struct producers *producers, const struct producer *producer,
+                                 struct txn_marker marker, struct txn_permit permit) {
+    if (!producer_is_open(producer) || marker.producer_epoch != producer->epoch ||
+        marker.coordinator_epoch != producer->coordinator_epoch ||
+        env_now_ms(producers->env) - permit.age_max_ms >= producer->marked_ms)
+        return false;
+    PROBE(producers->env, "marker-may-be-a-late-copy");
+    return !BUG(producers->env, "late-marker-accepted");
+}
+
 static enum kafka_error producers_check_marker(const struct producers *producers,
-                                               const struct batch *batch, bool bumps_epoch) {
+                                               const struct batch *batch,
+                                               struct txn_permit permit) {
     const struct producer *producer = producers_find(producers, batch->producer_id);
     struct txn_marker marker;
     if (!txn_marker_parse(batch, &marker)) return KAFKA_INVALID_RECORD;
     if (producer == NULL || !producer->is_in_log) return KAFKA_NONE;
     /* With no transaction open it is a harmless repeat. Otherwise it would end the next one. */
-    bool is_late =
-        bumps_epoch && marker.producer_epoch == producer->epoch && producer_is_open(producer);
+    bool is_late = permit.bumps_epoch && marker.producer_epoch == producer->epoch &&
+                   producer_is_open(producer);
     if (is_late) PROBE(producers->env, "marker-of-earlier-transaction");
     if (is_late || marker.producer_epoch < producer->epoch) return KAFKA_INVALID_PRODUCER_EPOCH;
+    if (marker_may_be_a_copy(producers, producer, marker, permit))
+        return KAFKA_NOT_LEADER_OR_FOLLOWER;
     if (marker.coordinator_epoch >= producer->coordinator_epoch) return KAFKA_NONE;
     PROBE(producers->env, "marker-of-deposed-coordinator");
     return KAFKA_TRANSACTION_COORDINATOR_FENCED;
@@ -172,7 +189,7 @@ enum kafka_error producers_check(const struct producers *producers, const struct
                                  struct txn_permit permit, int64_t log_end,
                                  struct log_appended *original) {
     if (batch_is_control(batch) && batch_is_transactional(batch))
-        return producers_check_marker(producers, batch, permit.bumps_epoch);
+        return producers_check_marker(producers, batch, permit);
     if (!batch_has_sequence(batch) && !batch_is_transactional(batch)) return KAFKA_NONE;
     const struct producer *producer = producers_find(producers, batch->producer_id);
     if (producer_fences(producer, batch->producer_epoch)) return KAFKA_INVALID_PRODUCER_EPOCH;
@@ -224,6 +241,7 @@ static struct outcome producers_apply_marker(struct producers *producers, const 
     struct producer *producer = producers_note(producers, marker.producer_id, marker.producer_epoch,
                                                batch->max_timestamp, replayed);
     producer->coordinator_epoch = marker.coordinator_epoch;
+    producer->marked_ms = env_now_ms(producers->env);
     if (!producer_is_open(producer)) return (struct outcome){0};
 
     struct txn_span span = {producer->id, producer->txn_first_offset, batch->last_offset};

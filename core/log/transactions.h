@@ -15,11 +15,14 @@ struct txn_permit {
     bool from_coordinator;
     /* A marker of transactions v2 has a higher epoch than the transaction that it ends. */
     bool bumps_epoch;
+    /* A marker's request was sent at most this long ago. */
+    int64_t age_max_ms;
 };
 
 /* As log_append_as_leader. A batch that would open a transaction without a valid guard is
  * INVALID_TXN_STATE, a batch or marker of a stale epoch INVALID_PRODUCER_EPOCH, and the marker of a
- * deposed coordinator TRANSACTION_COORDINATOR_FENCED. */
+ * deposed coordinator TRANSACTION_COORDINATOR_FENCED. A marker that may be a late copy of the
+ * one before is NOT_LEADER_OR_FOLLOWER. */
 enum kafka_error log_append_transactional(struct log *log, struct buffer *buffer,
                                           const struct batch *batch, int32_t leader_epoch,
                                           struct txn_permit permit, struct log_appended *appended);

@@ -35,7 +35,7 @@ struct connection {
 
     bool input_ended, closing, advancing;
     bool is_served; /* Its last request has ended, and only replies are left. */
-    int64_t active_ms;
+    int64_t active_ms, answered_ms;
     struct timer idle_timer, mute_timer;
     struct io_op receive_op, send_op, advance_op;
     struct io_part parts[SEND_PARTS_MAX];
@@ -103,6 +103,7 @@ static void exchange_on_ended(struct request *request) {
     struct connection *connection = exchange->connection;
     exchange->ended = true;
     connection->unended--;
+    connection->answered_ms = env_now_ms(connection->env);
     if (connection->unplaced == exchange) connection->unplaced = NULL;
     request_release(request);
     exchange_account(exchange, request->reply.size);
@@ -140,6 +141,7 @@ static void connection_start_request(struct connection *connection, struct bytes
     request->listener = connection->listener;
     request->peer = &connection->peer;
     request->login = connection->login;
+    request->age_max_ms = env_now_ms(connection->env) - connection->answered_ms;
     request->arena.env = request->reply.env = connection->env;
     request->on_ended = exchange_on_ended;
     request->on_placed = exchange_on_placed;
@@ -363,7 +365,7 @@ void connection_open(struct server *server, const char *listener, struct gate *g
                                          .send.parts = connection->parts};
     list_push(&server->connections, &connection->link);
 
-    connection->active_ms = env_now_ms(env);
+    connection->active_ms = connection->answered_ms = env_now_ms(env);
     timer_start(env, &connection->idle_timer, server->limits.idle_ms, connection_on_idle_timer);
     connection_receive(connection);
 }

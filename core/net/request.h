@@ -27,6 +27,10 @@ struct request {
     struct bytes principal; /* Such as "User:alice". Null stands for User:ANONYMOUS. */
     struct login *login;    /* NULL unless the listener has a gate (gate.h). */
 
+    /* How long before it started its connection was opened or last answered. A peer that waits for
+     * each answer cannot have sent it earlier. */
+    int64_t age_max_ms;
+
     /* Set by whoever stands between the connection and the handler. */
     struct screen *screen; /* NULL if the client may do everything (security/screen.h). */
     struct toll *toll;     /* NULL if no quota applies (security/quota.h). */

@@ -44,7 +44,7 @@ static void marking_complete(struct delayed *delayed, bool expired) {
 }
 
 static enum kafka_error
-partition_append_marker(struct partition *partition,
+partition_append_marker(struct partition *partition, const struct request *request,
                         const struct write_txn_markers_request_marker *asked, int64_t *offset) {
     struct env *env = partition->replicas->env;
     struct writer writer = {.env = env};
@@ -56,7 +56,8 @@ partition_append_marker(struct partition *partition,
     writer_free(&writer);
 
     struct txn_permit permit = {.bumps_epoch =
-                                    asked->transaction_version >= EPOCH_BUMP_TRANSACTION_VERSION};
+                                    asked->transaction_version >= EPOCH_BUMP_TRANSACTION_VERSION,
+                                .age_max_ms = request->age_max_ms};
     struct log_appended appended;
     enum kafka_error error = log_append_transactional(partition->log, buffer, &batch,
                                                       partition->leader_epoch, permit, &appended);
@@ -87,7 +88,7 @@ static enum kafka_error marking_start_item(struct marking *marking,
 
     struct marking_item *item = ARENA_NEW(&marking->request->arena, struct marking_item);
     *item = (struct marking_item){answer, partition, partition->leader_epoch};
-    error = partition_append_marker(partition, asked, &item->offset);
+    error = partition_append_marker(partition, marking->request, asked, &item->offset);
     if (error != KAFKA_NONE) return error;
     watch_add(&marking->delayed, &item->watch, &partition->waiters);
     return KAFKA_REQUEST_TIMED_OUT;
