@@ -11,7 +11,7 @@ void disk_init(struct host *host) {
     disk->settings = (struct disk_settings){.latency = {.min_us = 5, .max_us = 200},
                                             .sync_latency = {.min_us = 200, .max_us = 3000},
                                             .job_latency = {.min_us = 1, .max_us = 50},
-                                            .capacity = (uint64_t)1024 * 1024 * MIB};
+                                            .capacity = DISK_CAPACITY};
     disk->rng = rng_make(world_rng(host->world, host->name).state, "disk");
     tree_init(&disk->tree);
 }
@@ -202,9 +202,24 @@ static enum status disk_fail(struct flight *flight) {
     return STATUS_IO_ERROR;
 }
 
+static bool flight_is_in_dead_directory(const struct flight *flight) {
+    struct disk *disk = flight_disk(flight);
+    size_t size = strlen(disk->dead_path);
+    if (size == 0) return false;
+    if (flight->kind < IO_READ || flight->kind > IO_TRUNCATE) {
+        const char *path = flight->op->path.name;
+        return strncmp(path, disk->dead_path, size) == 0 &&
+               (path[size] == '/' || path[size] == '\0');
+    }
+    const struct inode *dead = tree_find(&disk->tree, disk->dead_path), *inode = flight->object;
+    while (inode != NULL && inode != dead) inode = inode->views[VIEW_CURRENT].parent;
+    return inode != NULL;
+}
+
 static bool disk_attempt(struct flight *flight) {
     unsigned *fails_in = &flight_disk(flight)->fails_in[flight->kind];
     bool fails = *fails_in > 0 && --*fails_in == 0;
+    fails |= flight_is_in_dead_directory(flight);
     enum status status = fails ? disk_fail(flight) : disk_perform(flight);
     return flight_finish(flight, status, status == STATUS_OK ? flight->result.size : 0);
 }
@@ -294,6 +309,19 @@ void disk_end_stall(struct host *host) {
         LIST_FOR_EACH (struct flight, flight, &process->flights, link)
             if (flight->attempt == disk_attempt && flight->started_us > now_us) disk_begin(flight);
     }
+}
+
+void disk_kill_directory(struct host *host, const char *path) {
+    assert(path == NULL || strlen(path) < sizeof host->disk.dead_path);
+    stpcpy(host->disk.dead_path, path != NULL ? path : "");
+}
+
+const char *disk_dead_directory(const struct host *host) {
+    return host->disk.dead_path[0] != '\0' ? host->disk.dead_path : NULL;
+}
+
+uint64_t disk_used(const struct host *host) {
+    return host->disk.tree.used;
 }
 
 uint64_t disk_losses(const struct host *host) {

@@ -8,6 +8,7 @@
 struct host;
 
 enum { SECTOR_SIZE = 512 };
+#define DISK_CAPACITY ((uint64_t)1024 * 1024 * MIB)
 
 /* How much of what is unsynced outlives a power loss or a failed sync. */
 enum disk_survival { DISK_KEEPS_ANY, DISK_KEEPS_NONE, DISK_KEEPS_ALL };
@@ -35,6 +36,13 @@ void disk_end_stall(struct host *host);
 void disk_cancel_failures(struct host *host);
 /* Does both. */
 void disk_heal(struct host *host);
+/* Every operation on the directory, or on anything in it, fails as under disk_fail_next. It takes
+ * the place of the one that was dead before, and NULL leaves none. */
+void disk_kill_directory(struct host *host, const char *path);
+/* Or NULL. */
+const char *disk_dead_directory(const struct host *host);
+/* The sum of the files' sizes. */
+uint64_t disk_used(const struct host *host);
 /* How many power losses and failed syncs have lost something that had been written here. */
 uint64_t disk_losses(const struct host *host);
 

@@ -52,6 +52,7 @@ struct disk {
     int64_t busy_until_us[LANE_COUNT][LANE_WORKERS];
     unsigned fails_in[KIND_COUNT]; /* 1 for the next of that kind, 0 for none. */
     uint64_t losses;
+    char dead_path[64]; /* Empty if no directory is dead. */
 };
 
 struct host {

@@ -51,6 +51,7 @@ void *client_create(struct run *run, const struct workload *workload, const char
 void producer_start(struct run *run, const struct workload *workload);
 void consumer_start(struct run *run, const struct workload *workload);
 void watcher_start(struct run *run, const struct workload *workload);
+void mover_start(struct run *run, const struct workload *workload);
 void deleter_start(struct run *run, const struct workload *workload);
 void participant_start(struct run *run, const struct workload *workload);
 void transactor_start(struct run *run, const struct workload *workload);

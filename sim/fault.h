@@ -25,6 +25,9 @@
     ROW(FAULT_SHORT_IO, "short-io", fault_short_io)                                                \
     ROW(FAULT_SLOW_DISK, "slow-disk", fault_slow_disk)                                             \
     ROW(FAULT_DISK_STALL, "disk-stall", fault_disk_stall)                                          \
+    ROW(FAULT_DISK_FULL, "disk-full", fault_disk_full)                                             \
+    ROW(FAULT_DIRECTORY_FAILURE, "directory-failure", fault_directory_failure)                     \
+    ROW(FAULT_DIRECTORY_LOSS, "directory-loss", fault_directory_loss)                              \
     ROW(FAULT_DISK_ERROR, "disk-error", fault_disk_error)                                          \
     ROW(FAULT_SYNC_FAILURE, "sync-failure", fault_sync_failure)
 

@@ -1,4 +1,5 @@
 /* Faults that make a node's disk operations slow, or make one fail. */
+#include "sim/directories.h"
 #include "sim/run.h"
 
 enum { TRAP_MS = 5000 }; /* How long a failure waits for an operation of its kind. */
@@ -61,6 +62,7 @@ static void sync_failure_begin(struct strike *strike, struct member *member) {
 void disk_errors_on_completion(struct member *member, const struct io_op *op,
                                struct io_result result) {
     struct run *run = member->run;
+    if (op->kind >= IO_OPEN && directories_on_error(member)) return;
     if (result.status != STATUS_IO_ERROR || op->kind < IO_OPEN) return;
     bool is_sync = op->kind == IO_SYNC || op->kind == IO_SYNC_DIRECTORY;
     enum fault_kind kind = is_sync ? FAULT_SYNC_FAILURE : FAULT_DISK_ERROR;

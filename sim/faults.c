@@ -321,6 +321,7 @@ void faults_on_probe(struct run *run, const struct member *member, int probe) {
 void faults_on_completion(struct run *run, struct member *member, const struct io_op *op,
                           struct io_result result) {
     if (run->faults.ambushes[member->id].completions > 0) ambush_on_completion(member);
+    member->met_full_disk |= result.status == STATUS_NO_SPACE;
     if (result.status == STATUS_IO_ERROR) disk_errors_on_completion(member, op, result);
 }
 

@@ -2,6 +2,7 @@
 
 #include "log/lines.h"
 #include "metadata/image.h"
+#include "sim/directories.h"
 #include "sim/removals.h"
 #include "sim/run.h"
 
@@ -64,7 +65,9 @@ void inspector_on_probe(struct run *run, const struct member *member, const char
 }
 
 static int64_t saved_start(struct host *host, const struct model_partition *partition) {
-    struct lines lines = {.rest = disk_read(host, DATA_DIRECTORY "/log-start-offset-checkpoint")};
+    struct path path = path_format("%s/log-start-offset-checkpoint",
+                                   replica_directory(host, partition->name).text);
+    struct lines lines = {.rest = disk_read(host, path.text)};
     for (int64_t left = lines_checkpoint_count(&lines); left > 0; left--) {
         struct bytes topic = lines_word(&lines, ' ');
         int64_t index = lines_number(&lines, ' ', INT32_MAX);

@@ -5,6 +5,7 @@
 #include "metadata/image.h"
 #include "node/node.h"
 #include "node/storage.h"
+#include "sim/directories.h"
 #include "sim/inspector.h"
 #include "sim/run.h"
 
@@ -14,7 +15,7 @@ enum {
     BUGGIFY_EAGER_CHANCE = 40 * PERCENT,
 };
 
-static const char cluster_id[] = "a2xhbW0tc2ltdWxhdGlvbg";
+static const char cluster_id[] = SIMULATED_CLUSTER_ID;
 
 static void member_on_log(void *context, enum log_level level, const char *line) {
     static const char *const levels[] = {"DEBUG", "INFO", "WARN", "ERROR"};
@@ -78,7 +79,8 @@ static void member_on_halt(void *context, int exit_code) {
     TRACE(member->run, member->name.text, "halted with exit code %d", exit_code);
     /* A failing sync drops its pages before it returns, and a read may come upon the hole first. */
     bool dropped_pages = disk_losses(member->host) != member->losses_seen;
-    if (!member->disk_failed && !dropped_pages)
+    bool gave_up = member->met_full_disk && member->state == MEMBER_STOPPING;
+    if (!member->disk_failed && !gave_up && !dropped_pages)
         verdict_fail(member->run->verdict, "halt", "node %d halted though its disk is sound: %s",
                      member->id, member->last_error);
     member_go_down(member, false);
@@ -94,7 +96,7 @@ static bool member_start_process(struct member *member) {
     io->buggify = member_buggify;
     io->probe = member_probe;
     env_init(&member->env, io);
-    member->was_ready = member->disk_failed = false;
+    member->was_ready = member->disk_failed = member->met_full_disk = false;
     member->last_error[0] = '\0';
 
     struct writer text = {.env = &member->env};
@@ -127,7 +129,9 @@ static void member_on_exit_time(void *argument) {
     TRACE(member->run, member->name.text, "exited");
     member_exit_process(member);
     /* One that had not finished registering cannot prove to the controller that it is whole. */
-    member_go_down(member, member->was_ready);
+    bool is_whole =
+        !member->disk_failed && (!member->met_full_disk || directories_are_marked(member));
+    member_go_down(member, member->was_ready && is_whole);
 }
 
 static void member_on_stopped(void *context) {

@@ -6,6 +6,8 @@
 #include "io_sim/world.h"
 #include "sim/scenario.h"
 
+#define SIMULATED_CLUSTER_ID "a2xhbW0tc2ltdWxhdGlvbg"
+
 enum member_state {
     MEMBER_DOWN,
     MEMBER_STARTING,
@@ -24,6 +26,7 @@ struct member {
     bool has_died;        /* It has stopped uncleanly, and has not been ready since. */
     uint64_t losses_seen; /* Of disk_losses. */
     struct rng buggify_rng;
+    bool awaits_service; /* It is to be restarted for the sake of a failed directory. */
 
     /* Of the current process. */
     struct process *process;
@@ -32,7 +35,8 @@ struct member {
     struct node *node; /* NULL unless it may be looked at. */
     bool was_ready;
     int64_t ready_ms;
-    bool disk_failed; /* It has been given an injected error, and so may halt. */
+    bool disk_failed;   /* It has been given an injected error, and so may halt. */
+    bool met_full_disk; /* And so may halt while it stops. */
     char last_error[256];
 };
 

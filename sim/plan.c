@@ -68,6 +68,14 @@ void plan_make(struct plan *plan, const struct scenario *scenario, uint64_t seed
                       &rng);
 }
 
+const char *plan_log_dirs(const struct plan *plan) {
+    const char *value = NULL;
+    for (size_t i = 0; i < plan->scenario->settings.count; i++)
+        if (bytes_equal_string(plan->scenario->settings.items[i].key, "log.dirs"))
+            value = plan->values[i].text;
+    return value;
+}
+
 struct name node_host_name(int32_t id) {
     struct name name;
     snprintf(name.text, sizeof name.text, "node%d", id);
@@ -77,8 +85,8 @@ struct name node_host_name(int32_t id) {
 static void write_identity(const struct scenario *scenario, int32_t id, struct writer *writer) {
     const struct node_shape *node = &scenario->nodes.items[id - 1];
     const char *comma = node->is_broker && node->is_controller ? "," : "";
-    write_text(writer, "node.id=%d\nlog.dirs=" DATA_DIRECTORY "\nprocess.roles=%s%s%s\n", id,
-               node->is_broker ? "broker" : "", comma, node->is_controller ? "controller" : "");
+    write_text(writer, "node.id=%d\nprocess.roles=%s%s%s\n", id, node->is_broker ? "broker" : "",
+               comma, node->is_controller ? "controller" : "");
     if (node->rack.text[0] != '\0') write_text(writer, "broker.rack=%s\n", node->rack.text);
 
     write_text(writer, "controller.listener.names=CONTROLLER\nlisteners=");
@@ -122,6 +130,7 @@ void plan_write_properties(const struct plan *plan, int32_t id, struct writer *w
     }
     write_int8(writer, '\n');
     swarm_write_settings(plan->scenario, plan->seed, writer);
+    if (plan_log_dirs(plan) == NULL) write_text(writer, "log.dirs=" DATA_DIRECTORY "\n");
     write_identity(plan->scenario, id, writer);
 }
 

@@ -18,6 +18,9 @@ struct plan {
 
 void plan_make(struct plan *plan, const struct scenario *scenario, uint64_t seed);
 
+/* What the scenario gives for log.dirs, or NULL for DATA_DIRECTORY. */
+const char *plan_log_dirs(const struct plan *plan);
+
 struct name node_host_name(int32_t id);
 /* Appends the node's server.properties. */
 void plan_write_properties(const struct plan *plan, int32_t id, struct writer *writer);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "metadata/image.h"
+#include "metadata/topic_name.h"
+#include "sim/directories.h"
 #include "sim/electable.h"
 #include "sim/inspector.h"
 #include "sim/promises.h"
@@ -24,6 +26,15 @@ static bool topic_may_shrink(const struct run *run, int topic) {
             (config->retention_ms >= 0 && config->retention_ms < SCENARIO_TIME_MAX_MS));
 }
 
+/* The internal topics follow any topic that asks for it. */
+static bool topic_is_synced(const struct run *run, size_t topic) {
+    bool is_internal =
+        topic_is_internal(bytes_of_string(run->scenario->topics.items[topic].name.text));
+    for (size_t i = 0; i < run->scenario->topics.count; i++)
+        if ((i == topic || is_internal) && run->topic_configs[i].flush_messages == 1) return true;
+    return false;
+}
+
 void replica_sets_init(struct run *run) {
     struct replica_set *set = run->replica_sets;
     for (size_t i = 0; i < run->scenario->topics.count; i++) {
@@ -43,7 +54,7 @@ void replica_sets_init(struct run *run) {
                 scenario_count_clients(run->scenario, CLIENT_PIPELINE, (int)i) > 0;
             bool is_written =
                 set->is_internal || scenario_count_producers(run->scenario, (int)i) > 0;
-            set->budget.unlimited = config->flush_messages == 1 || !is_written;
+            set->budget.unlimited = topic_is_synced(run, i) || !is_written;
             set->budget.min_insync_replicas = config->min_insync_replicas;
             set->allows_loss = config->unclean_leader_election_enable;
             set->settled_end = NO_OFFSET;
@@ -270,16 +281,15 @@ void replica_sets_find_unsettled(struct run *run, struct verdict *verdict) {
 
 /* Their names sort by offset. */
 bool replica_read(struct host *host, const char *partition, struct writer *log) {
-    bool is_whole = true;
-    char path[IO_PATH_MAX];
-    snprintf(path, sizeof path, DATA_DIRECTORY "/%s", partition);
-    struct io_listing *listing = disk_list(host, path);
+    bool is_whole = replica_count_copies(host, partition) <= 1;
+    struct path directory =
+        path_format("%s/%s", replica_directory(host, partition).text, partition);
+    struct io_listing *listing = disk_list(host, directory.text);
     for (size_t i = 0; listing != NULL && i < listing->count; i++) {
         const char *name = listing->entries[i].name, *suffix = strrchr(name, '.');
         is_whole &= suffix == NULL || strcmp(suffix, ".swap") != 0;
         if (suffix == NULL || strcmp(suffix, ".log") != 0) continue;
-        snprintf(path, sizeof path, DATA_DIRECTORY "/%s/%s", partition, name);
-        write_bytes(log, disk_read(host, path));
+        write_bytes(log, disk_read(host, path_format("%s/%s", directory.text, name).text));
     }
     free(listing);
     return is_whole;
@@ -314,16 +324,12 @@ static int64_t first_difference(struct bytes a, struct bytes b) {
 }
 
 static void replica_set_audit_others(struct run *run, const struct replica_set *set) {
-    char path[IO_PATH_MAX];
-    snprintf(path, sizeof path, DATA_DIRECTORY "/%s", set->partition->name);
     for (int32_t id = 1; id <= run->node_count; id++) {
         if (set->budget.replicas & host_bit(id)) continue;
-        struct io_listing *listing = disk_list(run->members[id].host, path);
-        if (listing != NULL)
+        if (replica_count_copies(run->members[id].host, set->partition->name) > 0)
             verdict_fail(run->verdict, "left-behind",
                          "node %d is no replica of %s, but has its files", id,
                          set->partition->name);
-        free(listing);
     }
 }
 
@@ -350,6 +356,7 @@ static void replica_set_audit(struct run *run, const struct replica_set *set) {
 }
 
 void replica_sets_audit(struct run *run) {
+    for (int32_t id = 1; id <= run->node_count; id++) directories_audit(&run->members[id]);
     for (size_t i = 0; i < run->model.partition_count; i++)
         if (!run->replica_sets[i].is_internal) replica_set_audit(run, &run->replica_sets[i]);
 }

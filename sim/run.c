@@ -141,6 +141,8 @@ void run_workload(struct run *run) {
 static void run_find_unsettled(struct run *run, struct verdict *verdict) {
     for (int32_t id = 1; id <= run->node_count; id++) {
         enum member_state state = run->members[id].state;
+        if (run->members[id].awaits_service)
+            verdict_fail(verdict, "no-progress", "node %d has yet to get a directory back", id);
         if (state != MEMBER_READY)
             verdict_fail(verdict, "no-progress", "node %d has not %s", id,
                          state == MEMBER_STOPPING ? "finished its shutdown" : "become ready");

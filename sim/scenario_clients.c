@@ -141,6 +141,10 @@ static void parse_deleter(struct words *words, struct scenario *scenario) {
                        (struct workload){.kind = CLIENT_DELETER, .every_ms = 3000});
 }
 
+static void parse_mover(struct words *words, struct scenario *scenario) {
+    parse_topic_client(words, scenario, (struct workload){.kind = CLIENT_MOVER, .every_ms = 1000});
+}
+
 static void parse_churn(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_CHURN, .every_ms = 1000});
 }
@@ -212,15 +216,8 @@ static void parse_pipeline(struct words *words, struct scenario *scenario) {
 }
 
 const struct directive client_directives[] = {
-    {"producer", parse_producer},
-    {"consumer", parse_consumer},
-    {"watcher", parse_watcher},
-    {"deleter", parse_deleter},
-    {"churn", parse_churn},
-    {"operator", parse_operator},
-    {"grower", parse_grower},
-    {"group", parse_group},
-    {"transactor", parse_transactor},
-    {"pipeline", parse_pipeline},
-    {0},
+    {"producer", parse_producer},     {"consumer", parse_consumer}, {"watcher", parse_watcher},
+    {"deleter", parse_deleter},       {"mover", parse_mover},       {"churn", parse_churn},
+    {"operator", parse_operator},     {"grower", parse_grower},     {"group", parse_group},
+    {"transactor", parse_transactor}, {"pipeline", parse_pipeline}, {0},
 };

@@ -169,6 +169,7 @@ static void node_close_broker(struct task *task, struct node *node) {
     task_group_stop(task, &node->lifecycle_task);
     if (node->broker_epoch >= 0 && node->config->controlled_shutdown_enable)
         lifecycle_leave(task, node);
+    node->env->is_stopping = true;
 
     server_close(task, &node->broker_server);
     replicas_stop(&node->replicas);
@@ -209,6 +210,9 @@ static void node_main(struct task *task, void *argument) {
     while (!node->stopping) signal_wait_surely(task, &node->stop_requested);
 
     log_info(node->env, "Shutting down");
+    /* A start may be waiting for disk space. Otherwise that can go on until our leaders have moved.
+     */
+    node->env->is_stopping = !task_group_is_empty(&node->start_task);
     task_group_stop(task, &node->start_task);
     node_close_broker(task, node);
     node_close_quorum(task, node);
@@ -220,7 +224,7 @@ static void node_main(struct task *task, void *argument) {
 }
 
 void node_shutdown(struct node *node) {
-    node->stopping = node->env->is_stopping = true;
+    node->stopping = true;
     signal_raise(&node->stop_requested);
 }
 
