@@ -88,6 +88,7 @@ need_sanitizers() {
 
 need_clients() {
     need kcat=kcat openssl=openssl 'python3-pytest=(pytest)' 'python3-confluent-kafka=(confluent_kafka)'
+    need strace=strace
 }
 
 need_kafka() {

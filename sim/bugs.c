@@ -110,6 +110,18 @@ const struct bug bugs[] = {
      "The tombstones of a topic that has gone quiet stay for ever (KIP-534)."},
     {"stale-unload", "transactions-moves", 1000,
      "A coordinator unloads a partition that it has come to lead again (KAFKA-10614)."},
+    {"leader-counts-unsynced", "power-loss", 1000,
+     "Under flush.messages=1, a leader's watermark passes records that it has not synced."},
+    {"follower-acknowledges-unsynced", "power-loss", 1000,
+     "Under flush.messages=1, a follower fetches on before it has synced."},
+    {"internal-topics-unsynced", "power-loss", 1000,
+     "A topic syncs every write, but the offsets and transactions that go with it do not."},
+    {"full-disk-keeps-sequences", "full-disks", 1000,
+     "A batch that a full disk refused leaves its sequence number, so its retry is a duplicate."},
+    {"recreate-offline-replica", "failing-directories", 1000,
+     "A replica whose directory has failed starts again, empty, in another (KIP-858)."},
+    {"move-without-the-tail", "failing-directories", 1000,
+     "A future log takes a replica's place without its latest records (KIP-113)."},
     {0},
 };
 

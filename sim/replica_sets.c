@@ -3,13 +3,14 @@
 #include <stdlib.h>
 
 #include "metadata/image.h"
-#include "metadata/topic_name.h"
 #include "sim/directories.h"
 #include "sim/electable.h"
 #include "sim/inspector.h"
 #include "sim/promises.h"
 #include "sim/removals.h"
 #include "sim/run.h"
+
+enum { SYNCING_GRACE_MS = 1000 };
 
 static void replica_set_excuse(struct run *run, struct replica_set *set) {
     if (set->partition->trusted_from != UINT32_MAX)
@@ -24,15 +25,6 @@ static bool topic_may_shrink(const struct run *run, int topic) {
     return (config->cleanup_policy & CLEANUP_DELETE) != 0 &&
            (config->retention_bytes >= 0 ||
             (config->retention_ms >= 0 && config->retention_ms < SCENARIO_TIME_MAX_MS));
-}
-
-/* The internal topics follow any topic that asks for it. */
-static bool topic_is_synced(const struct run *run, size_t topic) {
-    bool is_internal =
-        topic_is_internal(bytes_of_string(run->scenario->topics.items[topic].name.text));
-    for (size_t i = 0; i < run->scenario->topics.count; i++)
-        if ((i == topic || is_internal) && run->topic_configs[i].flush_messages == 1) return true;
-    return false;
 }
 
 void replica_sets_init(struct run *run) {
@@ -54,7 +46,7 @@ void replica_sets_init(struct run *run) {
                 scenario_count_clients(run->scenario, CLIENT_PIPELINE, (int)i) > 0;
             bool is_written =
                 set->is_internal || scenario_count_producers(run->scenario, (int)i) > 0;
-            set->budget.unlimited = topic_is_synced(run, i) || !is_written;
+            set->budget.unlimited = config->flush_messages == 1 || !is_written;
             set->budget.min_insync_replicas = config->min_insync_replicas;
             set->allows_loss = config->unclean_leader_election_enable;
             set->settled_end = NO_OFFSET;
@@ -122,6 +114,18 @@ void replica_sets_on_leader(struct run *run, struct member *member,
     set->leader_epoch = view->leader_epoch;
 }
 
+/* The internal topics sync once a topic that asks for it exists. The brokers get a moment in which
+ * to hear of it, and to sync what they had written before. */
+static void replica_sets_note_syncing(struct run *run, struct replica_set *synced) {
+    int64_t now_ms = world_now_ms(run->world);
+    for (int32_t id = 1; id <= run->node_count; id++)
+        if (run->members[id].state != MEMBER_READY) synced->serving_since_ms = 0;
+    if (synced->serving_since_ms == 0) synced->serving_since_ms = now_ms;
+    if (now_ms - synced->serving_since_ms < SYNCING_GRACE_MS) return;
+    for (size_t i = 0; i < run->model.partition_count; i++)
+        run->replica_sets[i].budget.unlimited |= run->replica_sets[i].is_internal;
+}
+
 void replica_sets_on_watermark(struct run *run, const struct member *member,
                                const struct replica_view *view) {
     struct replica_set *set = replica_set_of(run, view);
@@ -132,6 +136,8 @@ void replica_sets_on_watermark(struct run *run, const struct member *member,
     removals_on_commit(&run->model, set->partition, view->high_watermark);
     set->partition->committed_end = view->high_watermark;
     electable_on_commit(run, set, member);
+    if (set->partition->config->flush_messages == 1 && !set->is_internal)
+        replica_sets_note_syncing(run, set);
 }
 
 static void replica_set_note_recovery(struct run *run, struct replica_set *set, host_set hosts) {

@@ -23,6 +23,7 @@ struct replica_set {
     bool allows_loss;                 /* Unclean elections are on. */
     bool is_internal;                 /* The coordinators' clients check what is in it. */
     int32_t leader, leader_epoch;     /* The latest; node 0 before the first. */
+    int64_t serving_since_ms;         /* With every node ready, if it syncs every write; or 0. */
     int64_t settled_end;              /* Where all replicas were last seen to end, or NO_OFFSET. */
     int64_t seen_ends[NODES_MAX + 1]; /* Where the inspector last saw each one end. */
     host_set overdue; /* Those that it last saw with a tombstone that should have gone. */

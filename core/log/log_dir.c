@@ -327,7 +327,8 @@ static void opening_load_log(struct task *task, struct opening *opening, const c
     }
     struct log *log = &store->log;
     directory_add(dir, log);
-    if (log->assigned_end < hints.high_watermark && !log->is_future)
+    /* What looks like a torn write could be damage to a batch that was acknowledged. */
+    if ((log->assigned_end < hints.high_watermark || store->was_cut_short) && !log->is_future)
         dir->public.previous_broker_epoch = -1;
     if (!uuid_is_zero(log->topic_id)) return;
     if (log->assigned_end == 0) {
@@ -401,8 +402,8 @@ static bool opening_run(struct task *task, struct opening *opening) {
     if (opening->abandoned) return false;
 
     /* The epoch tells the controller that we still hold every record that we held before. */
-    if (opening->marker.present && map_count(&opening->hints) > 0) {
-        log_warn(dir->env, "%zu partitions have gone from %s since the last shutdown.",
+    if (opening->marker.broker_epoch >= 0 && map_count(&opening->hints) > 0) {
+        log_warn(dir->env, "%zu partitions have gone from %s since its last checkpoint.",
                  map_count(&opening->hints), path);
         dir->public.previous_broker_epoch = -1;
     }

@@ -12,7 +12,7 @@
 struct log_dir {
     struct volume volume;
     bool is_loaded;
-    int64_t previous_broker_epoch; /* From the clean-shutdown marker, or -1. */
+    int64_t previous_broker_epoch; /* As marker.h has it, if nothing is missing; or -1. */
     struct list logs;              /* Of struct log, through `link`. */
 
     /* The owner sets these. `on_change` hears that the directory has gone offline or has room

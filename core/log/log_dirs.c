@@ -1,5 +1,7 @@
 #include "log/log_dirs.h"
 
+#include "log/marker.h"
+
 static void dirs_note_change(struct log_dirs *dirs) {
     dirs->changes++;
     if (dirs->changed != NULL) signal_raise(dirs->changed);
@@ -62,6 +64,16 @@ void log_dirs_close(struct task *task, struct log_dirs *dirs, int64_t broker_epo
         dirs->count--;
     }
     ARRAY_FREE(task->env, *dirs);
+}
+
+void log_dirs_pledge(struct task *task, struct log_dirs *dirs, int64_t broker_epoch) {
+    FOR_EACH (dir, *dirs) {
+        if (broker_epoch >= 0) {
+            pledge_write(task, &(*dir)->volume, broker_epoch);
+        } else {
+            pledge_remove(task, &(*dir)->volume);
+        }
+    }
 }
 
 int64_t log_dirs_previous_epoch(const struct log_dirs *dirs) {

@@ -20,6 +20,8 @@ bool log_dirs_open(struct task *task, const struct config *config, const struct 
 /* As log_dir_close. Harmless on zeroed memory. */
 void log_dirs_close(struct task *task, struct log_dirs *dirs, int64_t broker_epoch);
 
+/* Writes the pledge of marker.h in every directory that has room, or with -1 removes it. */
+void log_dirs_pledge(struct task *task, struct log_dirs *dirs, int64_t broker_epoch);
 /* The epoch under which every directory has kept all that was acknowledged, or -1. */
 int64_t log_dirs_previous_epoch(const struct log_dirs *dirs);
 /* Whether one has been offline from the start, so that nobody knows which logs it holds. */

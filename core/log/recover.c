@@ -217,7 +217,8 @@ static bool recovery_cut(struct recovery *recovery) {
     struct segments removed = store_detach_from(store, recovery->last + 1);
     if (recovery->torn) PROBE(store->env, "log-torn-tail");
     if (removed.count > 0) PROBE(store->env, "log-segments-after-break");
-    if (recovery->torn || removed.count > 0)
+    store->was_cut_short = recovery->torn || removed.count > 0;
+    if (store->was_cut_short)
         log_warn(store->env,
                  "%s: unsynced data was lost in a crash. The log now ends at byte %" PRIu32
                  ", offset %" PRId64 "; %zu later segments are dropped.",

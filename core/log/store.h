@@ -45,7 +45,8 @@ struct store {
     struct segment_cache own_cache; /* Of a log on its own. */
     struct volume *volume;          /* NULL for a log on its own. */
     bool failed, stopping;
-    bool is_starved; /* Sealing waits for space. */
+    bool was_cut_short; /* Recovery dropped a torn tail. */
+    bool is_starved;    /* Sealing waits for space. */
 
     struct segments segments; /* Never empty once open. */
     uint64_t generation;      /* Rises when batches are removed, so that readers can tell. */

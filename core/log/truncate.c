@@ -112,8 +112,9 @@ static struct segments cut_apply(struct store *store, const struct cut *cut) {
     store->sealed_end = MIN(store->sealed_end, store_active(store)->base_offset);
     queue_discard(store);
     store_set_end(store, cut->end_offset);
-    producers_free(store->producers);
-    store->producers = cut->producers;
+    bool keeps_old = store->lacks_space && BUG(store->env, "full-disk-keeps-sequences");
+    producers_free(keeps_old ? cut->producers : store->producers);
+    if (!keeps_old) store->producers = cut->producers;
     return removed;
 }
 

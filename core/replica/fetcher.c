@@ -50,7 +50,9 @@ static int64_t follower_throttled_ms(const struct partition *partition) {
 /* It goes to the back, so that a busy partition cannot use up every response. */
 static void follower_queue(struct partition *partition) {
     struct fetcher *fetcher = partition->fetcher;
-    bool is_written = log_durable_end(partition->log) == partition->log->assigned_end;
+    const struct log *log = partition->log;
+    bool is_hasty = BUG(partition->replicas->env, "follower-acknowledges-unsynced");
+    bool is_written = (is_hasty ? log->written_end : log_durable_end(log)) == log->assigned_end;
     list_remove(&partition->queue_link);
     int64_t throttled_ms = is_written ? follower_throttled_ms(partition) : 0;
     if (throttled_ms > 0) {

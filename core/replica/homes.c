@@ -51,7 +51,8 @@ bool homes_may_create(struct replicas *replicas, struct partition_key key) {
     int32_t self = replicas->config->node_id;
     struct uuid listed = listed_directory(replicas, key);
     const struct log_dir *dir = log_dirs_by_id(replicas->log_dirs, listed);
-    if (dir != NULL && dir->volume.is_offline) return false;
+    if (dir != NULL && dir->volume.is_offline)
+        return BUG(replicas->env, "recreate-offline-replica");
 
     bool may_be_hidden = log_dirs_hide_logs(replicas->log_dirs);
     if (!directory_has_gone(replicas, listed)) {

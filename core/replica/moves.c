@@ -162,6 +162,7 @@ static int64_t move_step(struct task *task, struct replicas *replicas, struct mo
         return 0;
     }
     if (future->assigned_end < end) return 0;
+    if (BUGGIFY(task->env, "directory-move-falls-behind")) task_sleep(task, RETRY_MS);
     if (!move->is_flushed) {
         /* Most of the syncing is done while the replica still serves. */
         log_flush(task, future);

@@ -10,7 +10,8 @@ static bool partition_raise_watermark(struct partition *partition) {
     int64_t committed = log->high_watermark;
     if (partition->role == ROLE_LEADER) committed = isr_replicated_offset(partition);
     if (partition->role == ROLE_FOLLOWER) committed = partition->leader_watermark;
-    committed = MIN(committed, log_durable_end(log));
+    bool counts_unsynced = BUG(partition->replicas->env, "leader-counts-unsynced");
+    committed = MIN(committed, counts_unsynced ? log->written_end : log_durable_end(log));
     if (committed <= log->high_watermark) return false;
 
     log->high_watermark = committed;

@@ -240,6 +240,9 @@ static void replicas_keep_house(struct task *task, void *argument) {
         /* A new log may need the name of one that is on its way out, so those go first. */
         if (replicas->retired.count > 0) {
             replicas_delete_log(task, LIST_POP(&replicas->retired, struct partition, retired_link));
+        } else if (replicas->pledge == PLEDGE_DUE || replicas->pledge == PLEDGE_ENDING) {
+            if (syncing_keep_pledge(task, replicas) && !replicas->stopped)
+                replicas_reconcile_all(replicas);
         } else if (replicas->moves_have_changed) {
             replicas->moves_have_changed = false;
             moves_prepare(task, replicas);
@@ -262,6 +265,7 @@ static void replicas_keep_house(struct task *task, void *argument) {
 }
 
 void replicas_start(struct replicas *replicas, int64_t broker_epoch) {
+    syncing_start(replicas, replicas->broker_epoch < 0);
     if (replicas->broker_epoch < 0) {
         replicas->may_have_strays = replicas->housekeeping = true;
         task_spawn(replicas->env, &replicas->tasks, replicas_keep_house, replicas);

@@ -70,6 +70,7 @@ struct replicas {
     bool moves_have_changed;
     struct throttle move_throttle;
     struct map synced_topics; /* syncing.h */
+    enum pledge { PLEDGE_NONE, PLEDGE_DUE, PLEDGE_GIVEN, PLEDGE_ENDING } pledge;
 };
 
 void replicas_init(struct replicas *replicas);

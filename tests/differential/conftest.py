@@ -63,7 +63,10 @@ def start_cluster(implementation, directory, started):
     cluster = Cluster(implementation, directory, ROLES, {})
     started.append(cluster)
     for node in cluster.nodes:
-        node.configure({**cluster.identity_of(node), **SETTINGS, "broker.rack": f"rack-{node.id}"})
+        own = {"broker.rack": f"rack-{node.id}"}
+        if node.id == 3:
+            own["log.dirs"] = f"{node.data},{node.data}2"
+        node.configure({**cluster.identity_of(node), **SETTINGS, **own})
     cluster.format()
     cluster.start()
     return cluster

@@ -231,9 +231,9 @@ def fill(tool, topic, kilobytes):
     assert f"{kilobytes} records sent" in tool("producer-perf-test", "--topic", topic.name, load)
 
 
-def plan(tmp_path, topic, replicas):
+def plan(tmp_path, topic, replicas, **more):
     path = tmp_path / "plan.json"
-    partition = {"topic": topic.name, "partition": 0, "replicas": replicas}
+    partition = {"topic": topic.name, "partition": 0, "replicas": replicas, **more}
     path.write_text(json.dumps({"version": 1, "partitions": [partition]}))
     return f"--reassignment-json-file {path}"
 
@@ -286,6 +286,36 @@ def test_either_throttle_holds_a_move_until_it_is_cancelled(trio, tool, tmp_path
     assert "Successfully cancelled" in tool("reassign-partitions", move, "--cancel")
     wait_for_replicas(trio, tool, topic, [1, 2])
     assert "No partition reassignments" in tool("reassign-partitions", "--list")
+
+
+def test_reassignment_moves_replicas_between_directories(clusters, tools, tmp_path):
+    cluster = clusters.new([COMBINED, "broker"])
+    for node in cluster.nodes:
+        node.amend({"log.dirs": f"{node.data},{node.data}2"})
+    cluster.format()
+    cluster.start()
+    tool = bind(tools, cluster)
+    topic = placed_topic(cluster, tool, "1")
+    fill(tool, topic, 4000)
+    stored = cluster.node(1).stored(topic.name)
+    targets = [f"{node.data}2" for node in cluster.nodes]
+    move = plan(tmp_path, topic, [1, 2], log_dirs=targets)
+
+    def verify():
+        return tool("reassign-partitions", move, "--verify")
+
+    rate = "--replica-alter-log-dirs-throttle"
+    tool("reassign-partitions", move, f"--execute {rate} 1000")
+    assert f"replica {topic.name}-0-1 is still in progress" in verify()
+    assert '"isFuture":true' in tool("log-dirs", "--describe --topic-list", topic.name)
+    tool("reassign-partitions", move, f"--execute --additional {rate} 1000000000")
+    cluster.wait_for("both moves", lambda: verify().count("completed successfully") == 2)
+
+    assert cluster.settle(topic).leader_id == 1
+    for node in cluster.nodes:
+        assert not node.segments(topic.name)
+        node.data = node.data.with_name("data2")
+        assert node.stored(topic.name) == stored
 
 
 def test_leader_election_tool_restores_the_preferred_leader(trio, tool, tmp_path):

@@ -75,6 +75,48 @@ def describe_log_dirs(peer):
             peer.ask(label, "DescribeLogDirs", at=node_id, view=own, topics=topics)
 
 
+@case("AlterReplicaLogDirs")
+def alter_replica_log_dirs(peer):
+    """Broker 3 has two directories."""
+
+    def own(reply):
+        return reply | {"results": [peer.own("topics", "name")(each) for each in reply.results]}
+
+    def alter(label, path, name, *indexes):
+        dirs = [{"path": str(path), "topics": [{"name": name, "partitions": list(indexes)}]}]
+        peer.ask(label, "AlterReplicaLogDirs", at=3, dirs=dirs)
+
+    def move_to(path):
+        def has_arrived(reply):
+            places = [
+                (result.logDir, partition.isFutureKey)
+                for result in reply.results
+                for each in result.topics
+                for partition in each.partitions
+            ]
+            return places == [(str(path), False)]
+
+        alter(f"to {path.name}", path, topic.name, 0)
+        asked = [{"topic": topic.name, "partitions": [0]}]
+        label = f"in {path.name}"
+        peer.ask(label, "DescribeLogDirs", at=3, until=has_arrived, view=own, topics=asked)
+
+    first = peer.cluster.node(3).data
+    second = first.with_name("data2")
+    topic = peer.topic("t", [3, 1], [1, 2])
+    fill(peer, topic)
+    for path in (second, first, first, second):
+        move_to(path)
+    alter("no such directory", first / "nowhere", topic.name, 0)
+    alter("a relative path", "data2", topic.name, 0)
+    alter("not a replica", second, topic.name, 1)
+    alter("no such partition", second, topic.name, 7, -1)
+    alter("no such topic", second, peer.name("unknown"), 0)
+    alter("too long a name", second, "x" * 240, 0)
+    alter("no partitions", second, topic.name)
+    peer.ask("nothing", "AlterReplicaLogDirs", at=3, dirs=[])
+
+
 def elect(peer, label, kind, *targets, **options):
     entries = [{"topic": topic.name, "partitions": indexes} for topic, indexes in targets]
     peer.ask(label, "ElectLeaders", electionType=kind, topicPartitions=entries, **options)

@@ -53,6 +53,10 @@ class Node:
     def configure(self, settings: Settings) -> None:
         self.config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
+    def amend(self, settings: Settings) -> None:
+        earlier = dict(line.split("=", 1) for line in self.config.read_text().splitlines())
+        self.configure({**earlier, **settings})
+
     def spawn(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
         with self.log_path.open("ab") as log:
             return subprocess.Popen(
