@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(klamm VERSION 0.1.0 LANGUAGES C)
 
-set(KLAMM_FLAVOUR release CACHE STRING "release, asan, tsan or fuzz")
+set(KLAMM_FLAVOUR release CACHE STRING "release, asan, tsan, fuzz or coverage")
 option(KLAMM_TESTS "Build the tests and the load generator" ON)
 
 set(CMAKE_C_STANDARD 11)
@@ -14,6 +14,9 @@ add_compile_options(-g -Wall -Wextra -Werror -Wshadow -Wconversion -Wvla -Wforma
 # Assertions stay on in every flavour. A sanitizer's reports need only line tables.
 if(KLAMM_FLAVOUR STREQUAL release)
     add_compile_options(-O2)
+elseif(KLAMM_FLAVOUR STREQUAL coverage)
+    add_compile_options(-O0)
+    add_link_options(--coverage)
 elseif(KLAMM_FLAVOUR STREQUAL tsan)
     add_compile_options(-O1 -g1 -fsanitize=thread)
     add_link_options(-fsanitize=thread)
@@ -23,7 +26,7 @@ elseif(KLAMM_FLAVOUR MATCHES "^(asan|fuzz)$")
                         -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
 else()
-    message(FATAL_ERROR "KLAMM_FLAVOUR must be release, asan, tsan or fuzz")
+    message(FATAL_ERROR "KLAMM_FLAVOUR must be release, asan, tsan, fuzz or coverage")
 endif()
 
 include(cmake/codecs.cmake OPTIONAL)
@@ -53,6 +56,9 @@ set_target_properties(core PROPERTIES OUTPUT_NAME klamm)
 target_link_libraries(core PUBLIC ${core_libraries})
 klamm_library(core_sim core ${KLAMM_GENERATED_SOURCES})
 target_compile_definitions(core_sim PUBLIC KLAMM_SIMULATION)
+if(KLAMM_FLAVOUR STREQUAL coverage)
+    target_compile_options(core_sim PRIVATE --coverage)
+endif()
 target_link_libraries(core_sim PUBLIC ${core_libraries})
 
 klamm_library(io_fiber io_fiber)

@@ -14,10 +14,12 @@ Usage: ./build.sh [COMMAND]
 serve [ARGS]       Build, then run klamm serve ARGS.
 cluster [ARGS]     Build, then run klamm cluster ARGS: three nodes on this machine.
 sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of every scenario.
-test [STAGE]...    Run these stages, or all: lint unit threads scenarios fuzz clients.
+test [STAGE]...    Run these stages, or all: lint unit threads scenarios bugs fuzz clients.
 conformance [STAGE]...
                    Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
                    oracle differential soak. Only when named: whole-oracle franz-go.
+bugs               Measure how soon the simulator catches each known bug, for docs/known-bugs.md.
+coverage [SEEDS]   Report what that many seeds of each scenario (30) reach of core/.
 docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 soak [MINUTES]     Kill, pause and cut off real nodes under checked load for that long (30).
@@ -204,6 +206,12 @@ stage_scenarios() {
     say "$(wc -l <<<"$expected") runs passed, with the same digests in both builds and in a rerun"
 }
 
+stage_bugs() {
+    compile_plain klamm-sim
+    need "python3=$python"
+    "$python" "$root/tools/known_bugs.py" "$build/bin/klamm-sim" "$@"
+}
+
 stage_fuzz() {
     compile_flavour fuzz
     sanitized fuzz/run.sh --smoke 2
@@ -294,13 +302,29 @@ run_stages() {
 }
 
 command_test() {
-    (($# > 0)) || set -- lint unit threads scenarios fuzz clients
+    (($# > 0)) || set -- lint unit threads scenarios bugs fuzz clients
     run_stages stage "$@"
 }
 
 command_conformance() {
     (($# > 0)) || set -- java oracle differential soak
     run_stages conformance "$@"
+}
+
+command_bugs() {
+    (($# == 0)) || bad_usage "bugs takes no arguments"
+    stage_bugs --table
+}
+
+command_coverage() {
+    local seeds=${1-30} directory=$build/coverage files
+    [[ $# -le 1 && $seeds =~ ^[1-9][0-9]*$ ]] || bad_usage "coverage takes a number of seeds"
+    need gcc=gcov "python3=$python"
+    compile "$directory" "-DKLAMM_FLAVOUR=coverage -DKLAMM_TESTS=OFF -DCMAKE_C_COMPILER=gcc" klamm-sim
+    find "$directory" -name '*.gcda' -delete
+    mapfile -t files < <(scenario_files)
+    "$directory/bin/klamm-sim" run "${files[@]}" --seeds "1..$seeds" --probes
+    "$python" "$root/tools/coverage.py" "$directory"
 }
 
 command_docs() {

@@ -17,7 +17,8 @@ check_scripts() { sources '*.sh' | xargs -0 shellcheck .ci/run packaging/postins
 check_python() {
     sources '*.py' | xargs -0 build/venv/bin/ruff check --quiet &&
         sources '*.py' | xargs -0 build/venv/bin/ruff format --check &&
-        build/venv/bin/mypy --strict --cache-dir build/mypy tests/bench/*.py
+        build/venv/bin/mypy --strict --cache-dir build/mypy tests/bench/*.py \
+            tools/coverage.py tools/known_bugs.py
 }
 
 check_structure() {
