@@ -188,9 +188,9 @@ static void markers_wait_until_the_decision_has_committed(void **state) {
 
 /* The client id of markers that node 2 would send now, as its request of this number. */
 static const char *postmark(struct lab *lab, int number) {
-    const struct api_versions_response *response = lab_call(
-        lab, 1, &api_versions_api, 3,
-        &(struct api_versions_request){bytes_of_string("lab"), bytes_of_string("1")});
+    const struct api_versions_response *response =
+        lab_call(lab, 1, &api_versions_api, 3,
+                 &(struct api_versions_request){bytes_of_string("lab"), bytes_of_string("1")});
     return LAB_TEXT(lab, "klamm-markers-2-%" PRId64 "-%d", response->finalized_features_epoch + 1,
                     number);
 }
@@ -221,7 +221,8 @@ static void a_marker_that_may_have_been_overtaken_is_dropped(void **state) {
 
     struct create_partitions_request_assignment place = {ONE(&(int32_t){1})};
     struct create_partitions_request_topic topic = {bytes_of_string("t"), 3, ONE(&place)};
-    lab_call(lab, 1, &create_partitions_api, 3, &(struct create_partitions_request){ONE(&topic), 1000});
+    lab_call(lab, 1, &create_partitions_api, 3,
+             &(struct create_partitions_request){ONE(&topic), 1000});
     lab_advance(lab, TXN_SETTLE_MS);
     assert_false(marker_is_taken(&client, third));
     assert_true(marker_is_taken(&client, postmark(lab, 4)));

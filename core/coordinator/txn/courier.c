@@ -23,9 +23,8 @@ void couriers_send(struct couriers *couriers, int32_t broker_id, struct list_lin
     struct courier *courier = map_get(&couriers->by_broker, BYTES_OF(broker_id));
     if (courier == NULL) {
         courier = MEMORY_NEW(env, struct courier);
-        *courier = (struct courier){.couriers = couriers,
-                                    .broker_id = broker_id,
-                                    .client = {.env = env}};
+        *courier =
+            (struct courier){.couriers = couriers, .broker_id = broker_id, .client = {.env = env}};
         map_put(&couriers->by_broker, BYTES_OF(broker_id), courier);
         task_spawn(env, &couriers->tasks, courier_run, courier);
     }
@@ -40,7 +39,8 @@ static const struct endpoint *courier_endpoint(const struct courier *courier) {
     return image_broker_endpoint(broker, replicas->config->inter_broker_listener_name);
 }
 
-enum status courier_call(struct task *task, struct courier *courier, const char *client_id, struct rpc *rpc) {
+enum status courier_call(struct task *task, struct courier *courier, const char *client_id,
+                         struct rpc *rpc) {
     const struct couriers *couriers = courier->couriers;
     const struct config *config = couriers->replicas->config;
     rpc->timeout_ms = config->request_timeout_ms;

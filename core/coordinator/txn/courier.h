@@ -39,4 +39,5 @@ void couriers_stop(struct couriers *couriers);
 void couriers_free(struct task *task, struct couriers *couriers);
 
 /* As rpc_call. It sets the time-out, and copies the client id. */
-enum status courier_call(struct task *task, struct courier *courier, const char *client_id, struct rpc *rpc);
+enum status courier_call(struct task *task, struct courier *courier, const char *client_id,
+                         struct rpc *rpc);

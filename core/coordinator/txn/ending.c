@@ -255,7 +255,8 @@ void txn_handle_write_markers(struct txn_coordinator *coordinator, struct replic
     const struct write_txn_markers_request *body = request->body;
     bool is_late = postmarks_is_late(&coordinator->postmarks, replicas->image, request->client_id);
     bool could_harm = false;
-    FOR_EACH (marker, body->markers) could_harm |= marker->transaction_version < TXN_VERSION_BUMPING;
+    FOR_EACH (marker, body->markers)
+        could_harm |= marker->transaction_version < TXN_VERSION_BUMPING;
     if (is_late && could_harm) {
         PROBE(request->env, "txn-markers-possibly-late");
         request_reply(request, &(struct write_txn_markers_response){0});

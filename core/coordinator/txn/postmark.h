@@ -1,8 +1,8 @@
 /* postmark.h: keeps a late WriteTxnMarkers from ending the wrong transaction.
  *
  * A coordinator that hears nothing sends its markers again, and the first request may still be on
- * its way. In the old flow nothing in a marker tells one transaction from the next, so the request's
- * client id says when it was sent:
+ * its way. In the old flow nothing in a marker tells one transaction from the next, so the
+ * request's client id says when it was sent:
  *
  *     klamm-markers-BROKER-OFFSET-NUMBER      how far the sender had read the metadata; a count
  *
