@@ -115,12 +115,26 @@ static void check_producers(struct log_audit *log, const char *path, int64_t off
     producers_free(producers);
 }
 
+/* Apache Kafka writes no checksum, so an index without one is no finding. */
+static void check_txn_index(struct log_audit *log, const char *checksum_path, int64_t offset) {
+    if (!audit_read(log->audit, checksum_path, SMALL_FILE_SIZE_MAX, &log->text)) return;
+    struct reader checksum = reader_make(writer_bytes(&log->text));
+    uint32_t expected = (uint32_t)read_int32(&checksum);
+    struct path path = path_format("%s/%020" PRId64 ".txnindex", log->directory, offset);
+    if (audit_read(log->audit, path.text, SEGMENT_SIZE_MAX, &log->text) &&
+        (checksum.failed || checksum.remaining > 0 || crc32c(writer_bytes(&log->text)) != expected))
+        audit_report(log->audit, FINDING_REBUILDABLE, path.text, "it does not match its .txncrc");
+}
+
 static void check_side_file(struct log_audit *log, const struct io_entry *entry) {
     struct audit *audit = log->audit;
     struct path path = path_format("%s/%s", log->directory, entry->name);
     int64_t offset;
     if (file_kind_of(entry, &offset) == FILE_SNAPSHOT) {
         check_producers(log, path.text, offset);
+    } else if (file_kind_of(entry, &offset) == FILE_INDEX &&
+               strcmp(strchr(entry->name, '.'), ".txncrc") == 0) {
+        check_txn_index(log, path.text, offset);
     } else if (strcmp(entry->name, EPOCHS_FILE) == 0) {
         if (audit_read(audit, path.text, CHECKPOINT_SIZE_MAX, &log->text) && log->text.size > 0 &&
             !epochs_decode(log->text.env, &log->epochs, writer_bytes(&log->text)))

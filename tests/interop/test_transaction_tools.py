@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import subprocess
 
 import pytest
 
@@ -11,6 +12,7 @@ from clients import TIMEOUT_S
 from harness import records
 from harness.cluster import COMBINED
 from harness.node import kill, stop
+from harness.programs import Kafka
 from test_tools import bind, dump
 from tools import Tools
 
@@ -93,3 +95,44 @@ def test_a_hung_transaction_is_found_aborted_and_dumped(clusters):
     assert f"producerId: {producer_id} firstOffset: 0 lastOffset: 3 lastStableOffset: 4" in index
     states = dump(node.segments("__transaction_state"), "--transaction-log-decoder")
     assert re.search(r'"transactionalId":"later".*"transactionStatus":4', states), states
+
+
+@pytest.mark.klamm_only
+def test_kafka_and_klamm_take_over_each_others_transactions(clusters, implementation):
+    cluster = clusters.new([COMBINED], SETTINGS | {"log.roll.ms": 1})
+    cluster.format()
+    cluster.start()
+    (node,) = cluster.nodes
+    topic = cluster.create_topic()
+    committed = []
+    for turn, successor in enumerate((Kafka(), implementation), start=1):
+        producer = transactional_producer(cluster, "ended")
+        begin_with(producer, topic.name, -turn)
+        producer.abort_transaction(TIMEOUT_S)
+        begin_with(producer, topic.name, turn)
+        producer.commit_transaction(TIMEOUT_S)
+        committed.append(turn)
+        begin_with(transactional_producer(cluster, "left open"), topic.name, -10 * turn)
+
+        stop(node)
+        node.implementation = cluster.implementation = successor
+        cluster.start()
+        cluster.settle(topic)
+        cluster.wait_for("the commit", lambda: read_all(cluster, topic.name) == {"k": committed})
+
+        # Its successor aborts the open transaction, which releases what follows.
+        producer = transactional_producer(cluster, "left open")
+        begin_with(producer, topic.name, 10 * turn)
+        producer.commit_transaction(TIMEOUT_S)
+        committed.append(10 * turn)
+        cluster.wait_for("the release", lambda: read_all(cluster, topic.name) == {"k": committed})
+
+    stop(node)
+    index = min(node.data.glob(f"{topic.name}-0/*.txnindex"))
+    index.write_bytes(index.read_bytes()[:9] + b"\xff" + index.read_bytes()[10:])
+    check = [implementation.path, "check", node.data]
+    report = subprocess.run(check, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
+    assert f"{index.name}: it does not match its .txncrc" in report.stdout
+    cluster.start()
+    cluster.settle(topic)
+    assert read_all(cluster, topic.name) == {"k": committed}
