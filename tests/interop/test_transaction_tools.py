@@ -99,10 +99,11 @@ def test_a_hung_transaction_is_found_aborted_and_dumped(clusters):
 
 @pytest.mark.klamm_only
 def test_kafka_and_klamm_take_over_each_others_transactions(clusters, implementation):
-    cluster = clusters.new([COMBINED], SETTINGS | {"log.roll.ms": 1})
+    patient = {"broker.session.timeout.ms": 20000}  # For a cold JVM.
+    cluster = clusters.new(["controller", "broker"], SETTINGS | patient | {"log.roll.ms": 1})
     cluster.format()
     cluster.start()
-    (node,) = cluster.nodes
+    (node,) = cluster.brokers
     topic = cluster.create_topic()
     committed = []
     for turn, successor in enumerate((Kafka(), implementation), start=1):
@@ -116,7 +117,7 @@ def test_kafka_and_klamm_take_over_each_others_transactions(clusters, implementa
 
         stop(node)
         node.implementation = cluster.implementation = successor
-        cluster.start()
+        cluster.start(node)
         cluster.settle(topic)
         cluster.wait_for("the commit", lambda: read_all(cluster, topic.name) == {"k": committed})
 
@@ -132,7 +133,7 @@ def test_kafka_and_klamm_take_over_each_others_transactions(clusters, implementa
     index.write_bytes(index.read_bytes()[:9] + b"\xff" + index.read_bytes()[10:])
     check = [implementation.path, "check", node.data]
     report = subprocess.run(check, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
-    assert f"{index.name}: it does not match its .txncrc" in report.stdout
-    cluster.start()
+    assert f'rebuildable path="{index}"' in report.stdout
+    cluster.start(node)
     cluster.settle(topic)
     assert read_all(cluster, topic.name) == {"k": committed}
