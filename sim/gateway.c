@@ -165,8 +165,12 @@ void gateway_watch(struct gateway *gateway, struct loopback_round *round) {
 }
 
 void gateway_close(struct gateway *gateway) {
-    if (gateway->client != NULL) process_crash(gateway->client->process);
+    LIST_FOR_EACH (struct link, link, &gateway->links, in_gateway) link_close(link);
+    for (; gateway->door_count > 0; gateway->door_count--)
+        close(gateway->doors[gateway->door_count - 1].listener);
+}
+
+void gateway_free(struct gateway *gateway) {
     while (gateway->links.count > 0) link_free(LIST_POP(&gateway->links, struct link, in_gateway));
-    for (size_t i = 0; i < gateway->door_count; i++) close(gateway->doors[i].listener);
-    *gateway = (struct gateway){0};
+    gateway_close(gateway);
 }

@@ -27,5 +27,7 @@ bool gateway_add_door(struct gateway *gateway, int32_t node_id, uint16_t port);
 /* Once the run has its nodes. */
 void gateway_start(struct gateway *gateway, struct run *run);
 void gateway_watch(struct gateway *gateway, struct loopback_round *round);
-/* Between events. Closes every real socket, and ends the simulated process. */
+/* Closes every real socket. */
 void gateway_close(struct gateway *gateway);
+/* Once the world has gone. */
+void gateway_free(struct gateway *gateway);

@@ -338,7 +338,7 @@ int serve_run(const struct options *options, struct source *source, uint64_t see
     served->scenario = &source->scenario;
     served->arena.env = heap_init(&served->heap);
     int code = served_listen(served) ? served_run(served, seed, bug) : EXIT_USAGE;
-    gateway_close(&served->gateway);
+    gateway_free(&served->gateway);
     arena_free(&served->arena);
     free(served);
     return code;
