@@ -17,13 +17,13 @@ sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of eve
 test [STAGE]...    Run these stages, or all: lint unit threads scenarios bugs fuzz clients.
 conformance [STAGE]...
                    Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
-                   oracle differential soak. Only when named: whole-oracle franz-go.
+                   oracle differential explainers soak. Only when named: whole-oracle franz-go.
 bugs               Measure how soon the simulator catches each known bug, for docs/known-bugs.md.
 coverage [SEEDS]   Report what that many seeds of each scenario (30) reach of core/.
 docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 soak [MINUTES]     Kill, pause and cut off real nodes under checked load for that long (30).
-bench [NAME]       Measure klamm and Apache Kafka under the same loads.
+bench [NAME]       Measure klamm and Apache Kafka under the same loads, and the simulator's speed.
 install PREFIX     Build, then copy the programs, manual pages and docs under PREFIX.
 package            Build a Debian package in build/package/.
 END
@@ -204,6 +204,7 @@ stage_scenarios() {
         return 1
     done
     say "$(wc -l <<<"$expected") runs passed, with the same digests in both builds and in a rerun"
+    "$build/bin/klamm-sim" run "$root"/scenarios/regressions/* # Each under its own seeds.
 }
 
 stage_bugs() {
@@ -222,6 +223,8 @@ stage_clients() {
     need_clients
     need dpkg-dev=dpkg-shlibdeps
     interop -m 'not java'
+    KLAMM_SIM=$build/bin/klamm-sim "$python" -m pytest -q "$root/examples/pytest"
+    "$python" -m pytest -q "$root/tests/simulator" -m 'not heavy'
 }
 
 # --- Conformance.
@@ -259,6 +262,13 @@ conformance_franz-go() {
     need_oracle
     need_members
     "$python" -m pytest -q "$root/tests/interop/franz_go_suite.py"
+}
+
+conformance_explainers() {
+    compile_plain klamm-sim
+    need_clients
+    need chromium=chromium gdb=gdb
+    "$python" -m pytest -q "$root/tests/simulator" -m heavy
 }
 
 conformance_soak() { command_soak 1; }
@@ -307,7 +317,7 @@ command_test() {
 }
 
 command_conformance() {
-    (($# > 0)) || set -- java oracle differential soak
+    (($# > 0)) || set -- java oracle differential explainers soak
     run_stages conformance "$@"
 }
 
@@ -351,6 +361,12 @@ command_soak() {
 }
 
 command_bench() {
+    if [[ ${1-} == simulator || $# -eq 0 ]]; then
+        compile_plain klamm-sim
+        need "python3=$python"
+        "$python" "$root/tests/bench/simulator.py" "$build/bin/klamm-sim" "${@:2}"
+        (($# == 0)) || return 0
+    fi
     compile_plain klamm
     compile "$build/release" -DKLAMM_TESTS=ON klamm-load
     need_kafka

@@ -29,6 +29,11 @@ static void seed(struct workshop *workshop) {
     add_words(workshop, target_names, COUNT_OF(target_names));
     add_words(workshop, far_side_names, COUNT_OF(far_side_names));
     add_words(workshop, metric_names, COUNT_OF(metric_names));
+    /* Those that no built-in scenario need have. */
+    static const char *const rare[] = {"properties", "build",          "new-leader", "ready",
+                                       "probe",      "reassign",       "preferred",  "brokers",
+                                       "1,2,3",      "lost-write|halt"};
+    add_words(workshop, rare, COUNT_OF(rare));
 
     struct scenario *scenario = ARENA_NEW(&workshop->arena, struct scenario);
     for (const struct builtin_scenario *file = builtin_scenarios; file->name != NULL; file++) {
@@ -55,6 +60,12 @@ static void require_reproducible(struct env *env, const struct scenario *scenari
     require(scenario_parse(writer_bytes(&repro), again, &error),
             "line %d of a reproduction is refused: %s", error.line, error.text);
     struct plan *replanned = plan_create(env, again);
+    require(again->steps.count == scenario->steps.count, "a reproduction has other steps");
+    require(again->settings.count == scenario->settings.count, "a reproduction has other settings");
+    for (size_t i = 0; i < again->settings.count; i++)
+        require(again->settings.items[i].choice_count == 1 &&
+                    strcmp(plan->values[i].text, replanned->values[i].text) == 0,
+                "setting %zu of a reproduction is open, or differs", i);
     require(replanned->faults.count == plan->faults.count, "a reproduction has other faults");
     for (size_t i = 0; i < plan->faults.count; i++) {
         const struct fault *a = &plan->faults.items[i], *b = &replanned->faults.items[i];
@@ -79,4 +90,7 @@ static void run(struct sandbox *sandbox, struct bytes input) {
 }
 
 const struct fuzz_target fuzz_target = {
-    .aims = "sim/scenario.c sim/words.c", seed, mutate_text, .run = run};
+    .aims = "sim/scenario.c sim/scenario_expect.c sim/scenario_steps.c sim/words.c",
+    seed,
+    mutate_text,
+    .run = run};

@@ -108,6 +108,7 @@ void client_on_refusal(struct client *client, int32_t broker, int32_t partition,
 }
 
 void client_on_disconnect(struct client *client, int32_t broker) {
+    client->silent |= host_bit(broker);
     for (int32_t partition = 0; partition < client->partition_count; partition++)
         client_on_refusal(client, broker, partition, NO_ROUTE);
 }
@@ -199,9 +200,12 @@ static void client_refresh(struct task *task, struct client *client) {
     struct metadata_request request = metadata_request_default();
     request.allow_auto_topic_creation = false;
     metadata_request_topic_add(&arena, &request.topics)->name = client->topic;
+    /* Like Kafka's clients, it does not wait for a dead broker again while there are others. */
+    if ((client->run->brokers & ~client->silent) == 0) client->silent = 0;
+    int32_t broker =
+        __builtin_ctzll(host_set_pick(client->run->brokers & ~client->silent, &client->rng));
     const struct metadata_response *response =
-        wire_call(task, client, client_pick_broker(client), &metadata_api, client->metadata_version,
-                  &request, &arena);
+        wire_call(task, client, broker, &metadata_api, client->metadata_version, &request, &arena);
     if (response != NULL) client_read_metadata(client, response);
     arena_free(&arena);
 }
@@ -220,6 +224,7 @@ static void client_keep_routes(struct task *task, void *argument) {
         backoff_ms = MIN(2 * backoff_ms, METADATA_BACKOFF_MAX_MS);
         if (!client_has_all_routes(client)) continue;
         backoff_ms = CLIENT_BACKOFF_MS;
+        client->silent = 0;
         signal_wait(task, &client->routes_lost, METADATA_AGE_MAX_MS);
     }
 }

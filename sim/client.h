@@ -40,6 +40,7 @@ struct client {
     int16_t metadata_version;
     struct route routes[PARTITIONS_MAX];
     struct signal routes_found, routes_lost;
+    host_set silent; /* Brokers that have failed it since it last knew every leader. */
 };
 
 /* Starts the admin, and a client for each of the scenario's workloads. */

@@ -32,7 +32,8 @@ static int64_t expectation_value(const struct run *run, size_t index) {
 
 static void expectation_fail(const struct expectation *expected, int64_t value,
                              struct verdict *verdict) {
-    if (expected->metric >= METRIC_WORD_COUNT) {
+    bool is_figure = expected->metric < METRIC_WORD_COUNT;
+    if (!is_figure && value == 0) {
         const char *what = expected->metric == METRIC_PROBE   ? "no node reached the probe"
                            : expected->metric == METRIC_ERROR ? "no client was given"
                                                               : "the run did not end in";
@@ -40,9 +41,11 @@ static void expectation_fail(const struct expectation *expected, int64_t value,
         return;
     }
     bool low = value < expected->allowed.low;
-    verdict_fail(verdict, "expectation", "%s is %" PRId64 ", and should be at %s %" PRId64,
-                 metric_names[expected->metric], value, low ? "least" : "most",
-                 low ? expected->allowed.low : expected->allowed.high);
+    struct bytes subject =
+        is_figure ? bytes_of_string(metric_names[expected->metric]) : expected->subject;
+    verdict_fail(verdict, "expectation", "%s%.*s is %" PRId64 ", and should be at %s %" PRId64,
+                 is_figure ? "" : "the count of ", BYTES_ARG(subject), value,
+                 low ? "least" : "most", low ? expected->allowed.low : expected->allowed.high);
 }
 
 void expectations_judge(struct run *run) {

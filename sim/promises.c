@@ -7,8 +7,7 @@ void promises_make_absolute(struct run *run) {
     for (size_t i = 0; i < run->model.partition_count; i++) {
         struct replica_set *set = &run->replica_sets[i];
         set->budget.unlimited = true;
-        set->allows_loss = set->partition->excused = false;
-        set->partition->trusted_from = 0;
+        set->allows_loss = false;
     }
 }
 

@@ -13,6 +13,7 @@
 enum { SYNCING_GRACE_MS = 1000 };
 
 static void replica_set_excuse(struct run *run, struct replica_set *set) {
+    if (run->scenario->has_no_budget) return;
     if (set->partition->trusted_from != UINT32_MAX)
         TRACE(run, "budget", "%s is beyond the budget", set->partition->name);
     set->partition->excused = true;

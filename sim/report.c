@@ -234,7 +234,9 @@ bool report_finish(struct report *report) {
             percent * (double)report->within_budget_count,
             percent * (double)report->leader_change_count);
 
-    int column = fprintf(out, "    faults:");
+    static const uint64_t none[FAULT_COUNTER_COUNT];
+    bool has_faults = memcmp(report->total.faults, none, sizeof none) != 0;
+    int column = fprintf(out, has_faults ? "    faults:" : "    no faults");
     for (size_t i = 0; i < FAULT_COUNTER_COUNT; i++) {
         if (report->total.faults[i] == 0) continue;
         if (column > 72) column = fprintf(out, "\n           ");

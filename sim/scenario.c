@@ -194,6 +194,10 @@ static void check_whole(struct words *words, const struct scenario *scenario) {
     if (broker_count == 0 || controller_count == 0)
         words_fail(words, "a cluster needs a broker and a controller: add \"nodes 3 combined\"");
 
+    for (size_t i = 0; i < scenario->script.count; i++)
+        if (scenario->script.items[i].at_ms >= scenario->duration_ms)
+            words_fail(words, "the last duration ends before a fault above it");
+
     int64_t fault_count = (int64_t)scenario->script.count;
     for (size_t i = 0; i < scenario->rates.count; i++)
         fault_count += 2 * scenario->duration_ms / scenario->rates.items[i].every_ms;

@@ -69,6 +69,8 @@ static void parse_subject(struct words *words, struct bytes word, struct expecta
         expectation->metric = METRIC_ERROR;
         expectation->error = word_error(words, expectation->subject);
     }
+    if (subject != VIOLATION && words_rest(words).size > 0)
+        expectation->allowed = words_comparison(words, UNIT_NONE);
 }
 
 static void parse_expect(struct words *words, struct scenario *scenario) {

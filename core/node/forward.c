@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "base/probe.h"
 #include "node/api.h"
 #include "protocol/frame.h"
 #include "protocol/messages/describe_quorum.h"
@@ -134,8 +135,10 @@ static void enclosed_on_ended(struct request *request) {
     if (reply.size > 0)
         response = (struct envelope_response){bytes_skip(writer_bytes(&reply), FRAME_PREFIX_SIZE)};
     /* A controller that is deposed fails all that it holds. The broker can ask its successor. */
-    if (!controller_is_active(enclosed->controller))
+    if (!controller_is_active(enclosed->controller)) {
+        PROBE(envelope->env, "controller-deposed-with-an-envelope");
         response = (struct envelope_response){.error_code = KAFKA_NOT_CONTROLLER};
+    }
     request_release(request);
     request_reply(envelope, &response);
     writer_free(&reply);

@@ -18,7 +18,9 @@ check_python() {
     sources '*.py' | xargs -0 build/venv/bin/ruff check --quiet &&
         sources '*.py' | xargs -0 build/venv/bin/ruff format --check &&
         build/venv/bin/mypy --strict --cache-dir build/mypy tests/bench/*.py \
-            tools/coverage.py tools/known_bugs.py
+            tools/coverage.py tools/known_bugs.py &&
+        build/venv/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators \
+            --cache-dir build/mypy examples/pytest/*.py
 }
 
 check_structure() {

@@ -60,6 +60,46 @@ static void test_a_run_repeats(void **state) {
     writer_free(&repro);
 }
 
+struct lapse {
+    struct world *world;
+    bool strays;
+    uint64_t event;
+};
+
+static void stray_on_time(void *argument) {
+    struct lapse *stray = argument;
+    stray->event = world_events(stray->world);
+    if (stray->strays) world_mix(stray->world, bytes_of_string("from a real clock"));
+}
+
+/* The second run does something that the first does not, inside one known event. */
+static void test_a_rerun_names_the_first_event_that_differs(void **state) {
+    (void)state;
+    load(LONE);
+    struct journal journals[2] = {{0}};
+    struct outcome outcomes[2];
+    uint64_t stray_event = 0;
+    for (uint64_t strays = 0; strays < 2; strays++) {
+        for (size_t i = 0; i < 2; i++) {
+            struct run_options options = {.seed = 1, .journal = &journals[i]};
+            struct run *run = run_create(&scenario, options, &outcomes[i]);
+            struct lapse stray = {run->world, strays && i == 1};
+            world_schedule(run->world, 1500, stray_on_time, &stray);
+            run_workload(run);
+            run_free(run);
+            stray_event = stray.event;
+        }
+        struct verdict verdict = {0};
+        journal_compare(journals, outcomes, &verdict);
+        assert_string_equal(verdict.name, strays ? "nondeterminism" : "");
+        char expected[100];
+        snprintf(expected, sizeof expected,
+                 "event %" PRIu64 " was one of the simulator's own at 1500000 us", stray_event);
+        assert_true(!strays || strstr(verdict.text, expected) != NULL);
+        for (size_t i = 0; i < 2; i++) journal_free(&journals[i]);
+    }
+}
+
 static void plant_nothing(struct run *run) {
     (void)run;
 }
@@ -259,6 +299,7 @@ static void test_exit_codes(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_run_repeats),
+        cmocka_unit_test(test_a_rerun_names_the_first_event_that_differs),
         cmocka_unit_test(test_planted_faults),
         cmocka_unit_test(test_faults_wait_for_the_budget),
         cmocka_unit_test(test_a_crash_fails_only_its_seed),

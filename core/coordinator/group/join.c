@@ -157,8 +157,10 @@ static enum kafka_error join_as_successor(struct classic_member *member, struct 
     struct group *group = member->group;
     struct classic *classic = &group->classic;
     struct bytes old_leader_id = call_copy(call, classic->leader_id);
-    bool is_outdated =
-        member_changes_topics(member, call) || member_owes_rejoin(member, &call->request->arena);
+    bool owes_rejoin = member_owes_rejoin(member, &call->request->arena);
+    bool is_outdated = owes_rejoin || member_changes_topics(member, call);
+    if (owes_rejoin && classic->state == CLASSIC_STABLE)
+        PROBE(group->env, "classic-successor-owes-a-rejoin");
     PROBE(group->env, "classic-static-member-replaced");
     member_rename(member, id);
     member_update(member, call);
