@@ -115,14 +115,8 @@ const struct api *api_of(const struct request *request) {
 
 /* Dispatch */
 
-static void api_dispatch(struct node *node, struct request *request, bool on_controller) {
-    const struct api *api = api_of(request);
-    const struct api_handler *handler = on_controller ? &api->on_controller : &api->on_broker;
-    /* What a broker only forwards, the controller screens. */
-    if (node->config->has_authorizer && handler->node != node_forward &&
-        !security_screen(&node->security, request, on_controller, api->fail))
-        return;
-
+static void api_serve(struct node *node, const struct api_handler *handler,
+                      struct request *request) {
     if (handler->replicas != NULL) {
         handler->replicas(&node->replicas, request);
     } else if (handler->groups != NULL) {
@@ -140,8 +134,23 @@ static void api_dispatch(struct node *node, struct request *request, bool on_con
     }
 }
 
+static void api_dispatch(struct node *node, struct request *request, bool on_controller) {
+    const struct api *api = api_of(request);
+    const struct api_handler *handler = on_controller ? &api->on_controller : &api->on_broker;
+    /* What a broker only forwards, the controller screens. */
+    if (node->config->has_authorizer && handler->node != node_forward &&
+        !security_screen(&node->security, request, on_controller, api->fail))
+        return;
+
+    api_serve(node, handler, request);
+}
+
 static void broker_handle(void *node, struct request *request) {
     api_dispatch(node, request, false);
+}
+
+static void own_handle(void *node, struct request *request) {
+    api_serve(node, &api_of(request)->on_broker, request);
 }
 
 static void controller_handle(void *node, struct request *request) {
@@ -168,6 +177,10 @@ static const struct api_schema *forwarded_find(void *node, int16_t key, int16_t 
 
 struct service api_broker_service(struct node *node) {
     return (struct service){node, broker_find, broker_handle};
+}
+
+struct service api_own_service(struct node *node) {
+    return (struct service){node, broker_find, own_handle};
 }
 
 struct service api_controller_service(struct node *node) {

@@ -43,6 +43,8 @@ bool api_handler_is_set(const struct api_handler *handler);
 int16_t api_version_max(const struct api *api);
 
 struct service api_broker_service(struct node *node);
+/* For what a broker asks of itself, to which no ACL or quota applies. */
+struct service api_own_service(struct node *node);
 struct service api_controller_service(struct node *node);
 /* What an Envelope may carry: the APIs that brokers forward. */
 struct service api_forwarded_service(struct node *node);

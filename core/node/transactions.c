@@ -22,7 +22,7 @@ static void marker_appended(void *context, const struct partition *partition,
 void node_wire_transactions(struct node *node) {
     node->replicas.transactions =
         (struct transaction_hooks){node, ask_coordinator, admits_marker, marker_appended};
-    txn_coordinator_init(&node->transactions, &node->replicas, api_broker_service(node),
+    txn_coordinator_init(&node->transactions, &node->replicas, api_own_service(node),
                          (struct producer_id_source){node, node_take_producer_id});
 }
 

@@ -1,6 +1,7 @@
 /* The transaction coordinator, in whole nodes. */
 #include "tests/unit/support/txn_client.h"
 
+#include "metadata/acls.h"
 #include "metadata/features.h"
 #include "metadata/image.h"
 
@@ -53,6 +54,29 @@ static void a_lone_node_needs_no_settings_and_no_socket_to_itself(void **state) 
     struct lab *lab = *state;
     lab->settings = "advertised.listeners=PLAINTEXT://nowhere:1";
     txn_lab_open(lab, 1);
+    struct txn_client client = txn_client_start(lab, "x", true);
+    txn_write(&client, 0);
+    OK(txn_end(&client, true));
+    lab_advance(lab, TXN_SETTLE_MS);
+    assert_int_equal(txn_lab_stable_end(lab, 0), 2);
+}
+
+static void no_acl_comes_between_a_broker_and_itself(void **state) {
+    struct lab *lab = *state;
+    lab->settings =
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n"
+        "allow.everyone.if.no.acl.found=true";
+    txn_lab_open(lab, 1);
+    struct create_acls_request_creation acls[2] = {{ACL_CLUSTER, bytes_of_string(ACL_CLUSTER_NAME),
+                                                    ACL_LITERAL, bytes_of_string("User:*"),
+                                                    bytes_of_string("*"), ACL_ALL, ACL_ALLOW}};
+    acls[1] = acls[0];
+    acls[1].host = bytes_of_string("127.0.0.1");
+    acls[1].permission_type = ACL_DENY;
+    const struct create_acls_response *response = lab_call(
+        lab, 1, &create_acls_api, 3, &(struct create_acls_request){{acls, COUNT_OF(acls)}});
+    OK(response->results.items[1].error_code);
+    lab_advance(lab, TXN_SETTLE_MS);
     struct txn_client client = txn_client_start(lab, "x", true);
     txn_write(&client, 0);
     OK(txn_end(&client, true));
@@ -330,6 +354,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TXN_TEST(transactions_follow_each_other_in_both_flows),
         TXN_TEST(a_lone_node_needs_no_settings_and_no_socket_to_itself),
+        TXN_TEST(no_acl_comes_between_a_broker_and_itself),
         TXN_TEST(a_new_producer_aborts_and_fences_the_old),
         TXN_TEST(a_retried_bump_gets_the_same_answer_from_a_new_coordinator),
         TXN_TEST(a_late_end_reaches_the_next_transaction_only_in_the_old_flow),

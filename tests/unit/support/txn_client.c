@@ -20,9 +20,9 @@ void txn_lab_open(struct lab *lab, int32_t node_count) {
     lab->settings = LAB_TEXT(lab, TXN_LAB_SETTINGS "%s", lab->settings);
     lab_launch(lab, node_count, 1);
     lab_create_topic(lab, 2, "1");
-    for (int8_t type = GROUP_KEY; type <= TRANSACTION_KEY; type++)
+    for (int type = GROUP_KEY; type <= TRANSACTION_KEY; type++)
         lab_call(lab, 1, &find_coordinator_api, 3,
-                 &(struct find_coordinator_request){bytes_of_string("any"), type});
+                 &(struct find_coordinator_request){bytes_of_string("any"), (int8_t)type});
     lab_advance(lab, TXN_SETTLE_MS);
 }
 
