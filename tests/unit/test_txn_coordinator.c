@@ -67,6 +67,8 @@ static void no_acl_comes_between_a_broker_and_itself(void **state) {
         "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n"
         "allow.everyone.if.no.acl.found=true";
     txn_lab_open(lab, 1);
+    /* First, because the rule also cuts the node off from its controller, which has the ids. */
+    struct txn_client client = txn_client_start(lab, "x", true);
     struct create_acls_request_creation acls[2] = {{ACL_CLUSTER, bytes_of_string(ACL_CLUSTER_NAME),
                                                     ACL_LITERAL, bytes_of_string("User:*"),
                                                     bytes_of_string("*"), ACL_ALL, ACL_ALLOW}};
@@ -77,7 +79,6 @@ static void no_acl_comes_between_a_broker_and_itself(void **state) {
         lab, 1, &create_acls_api, 3, &(struct create_acls_request){{acls, COUNT_OF(acls)}});
     OK(response->results.items[1].error_code);
     lab_advance(lab, TXN_SETTLE_MS);
-    struct txn_client client = txn_client_start(lab, "x", true);
     txn_write(&client, 0);
     OK(txn_end(&client, true));
     lab_advance(lab, TXN_SETTLE_MS);
