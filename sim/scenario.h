@@ -1,4 +1,4 @@
-/* scenario.h: a scenario file as data. docs/simulator.md describes the syntax.
+/* scenario.h: a scenario file as data. docs/scenarios.md describes the syntax.
  * A scenario owns no memory: the values of its settings are views into the text. */
 #pragma once
 

@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 struct verdict {
-    char name[32]; /* Such as "lost-write". docs/simulator.md lists them. */
+    char name[32]; /* Such as "lost-write". docs/checks.md lists them. */
     char text[600];
 };
 
