@@ -20,7 +20,6 @@ PACKAGE = "github.com/twmb/franz-go/pkg/kgo"
 TEST_FUNCTION = re.compile(r"^func (Test\w+)\((.*?)^}", re.MULTILINE | re.DOTALL)
 USES_THE_CLUSTER = re.compile(r"\b(newTestClient|tmpTopic\w*|adm)\(")
 NEEDS_A_MISSING_FEATURE = {
-    "TestTxnEtl": "transactions",
     "TestShareGroup": "share groups",
     "TestShareGroupETL": "share groups",
     "TestShareGroupAckOnClose": "share groups",
@@ -55,7 +54,7 @@ def test_franz_go_passes_its_own_tests(clusters):
         for name, body in TEST_FUNCTION.findall(path.read_text())
         if USES_THE_CLUSTER.search(body)
     } - set(NEEDS_A_MISSING_FEATURE)
-    assert "TestGroupETL" in names
+    assert {"TestGroupETL", "TestTxnEtl"} <= names
 
     cluster = clusters.new([COMBINED] * 3, SETTINGS)
     cluster.format()
