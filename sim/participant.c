@@ -145,8 +145,7 @@ static void participant_hang_up(struct participant *self) {
 
 static void participant_live(struct task *task, struct participant *self) {
     struct life *life = &self->life;
-    const struct membership *membership =
-        life->protocol == SPEAKS_CONSUMER ? &consumer_membership : &classic_membership;
+    const struct membership *membership = membership_of(life->protocol);
     while (life->state == LIFE_RUNNING) {
         if (life->coordinator == NO_BROKER) participant_find_coordinator(task, self);
         membership->keep(task, self);

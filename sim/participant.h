@@ -13,10 +13,16 @@ struct participant;
 struct membership {
     /* Joins, or sends a heartbeat and does what the answer asks. */
     void (*keep)(struct task *task, struct participant *self);
+    /* Only the heartbeat: it gives up no partition, and takes none. */
+    void (*beat)(struct task *task, struct participant *self);
     void (*leave)(struct task *task, struct participant *self);
 };
 
 extern const struct membership classic_membership, consumer_membership;
+
+static inline const struct membership *membership_of(enum group_protocol protocol) {
+    return protocol == SPEAKS_CONSUMER ? &consumer_membership : &classic_membership;
+}
 
 /* What a member does with its partitions. */
 struct duty {

@@ -258,4 +258,4 @@ static void classic_leave(struct task *task, struct participant *self) {
     if (response != NULL) participant_check(self, &leave_group_api, response->error_code);
 }
 
-const struct membership classic_membership = {classic_keep, classic_leave};
+const struct membership classic_membership = {classic_keep, classic_heartbeat, classic_leave};

@@ -110,4 +110,4 @@ static void consumer_leave(struct task *task, struct participant *self) {
         participant_check(self, &consumer_group_heartbeat_api, response->error_code);
 }
 
-const struct membership consumer_membership = {consumer_keep, consumer_leave};
+const struct membership consumer_membership = {consumer_keep, consumer_heartbeat, consumer_leave};

@@ -5,14 +5,17 @@
 #include "sim/participant.h"
 #include "sim/txn_producer.h"
 
-enum { CHECK_CHANCE = 20 * PERCENT, NEW_ID_CHANCE = 50 * PERCENT };
+enum { CHECK_CHANCE = 20 * PERCENT, NEW_ID_CHANCE = 50 * PERCENT, BEAT_INTERVAL_MS = 400 };
 
 struct pipeline {
     struct participant member;
     struct pipeline_model *model;
     struct txn_producer producer;
     uint32_t id;
-    int32_t generation; /* In which it read its positions. */
+    /* Its place in the group when it read its input. */
+    int32_t generation;
+    struct bytes member_id;
+    int64_t beat_ms;
 
     /* What it has read of each partition since its last transaction. */
     struct intake {
@@ -39,6 +42,7 @@ static void pipeline_on_death(struct participant *member) {
 static void pipeline_on_offset(struct participant *member, int32_t partition, int64_t number,
                                int64_t offset) {
     pipeline_model_on_read(pipeline_of(member)->model, partition, number, offset, member->span);
+    member->life.holdings[partition].committed = offset;
 }
 
 static void pipeline_on_records(struct participant *member,
@@ -83,8 +87,8 @@ static void pipeline_send_offsets(struct task *task, struct pipeline *self, cons
     struct arena *arena = &member->life.arena;
     struct txn_offset_commit_request request = txn_offset_commit_request_default();
     request.group_id = member->group_id;
-    request.generation_id = member->life.generation;
-    request.member_id = bytes_of_string(member->life.member_id);
+    request.generation_id = self->generation;
+    request.member_id = self->member_id;
     request.group_instance_id = member->instance_id;
     struct txn_offset_commit_request_topic *topic =
         txn_offset_commit_request_topic_add(arena, &request.topics);
@@ -109,18 +113,30 @@ static void pipeline_send_offsets(struct task *task, struct pipeline *self, cons
     }
 }
 
-static void pipeline_think(struct task *task, struct client *client) {
+/* Between the steps of a slow transaction, in place of a consumer's heartbeat thread. The
+ * transaction goes on whatever the answer is. */
+static void pipeline_beat(struct task *task, struct pipeline *self) {
+    const struct life *life = &self->member.life;
+    if (life->generation <= 0 || env_now_ms(task->env) - self->beat_ms < BEAT_INTERVAL_MS) return;
+    self->beat_ms = env_now_ms(task->env);
+    membership_of(life->protocol)->beat(task, &self->member);
+}
+
+static void pipeline_think(struct task *task, struct pipeline *self) {
+    struct client *client = &self->member.client;
     task_sleep(task, rng_between(&client->rng, 0, client->workload->every_ms / 2));
+    pipeline_beat(task, self);
 }
 
 static bool pipeline_transact(struct task *task, struct pipeline *self, partition_mask partitions) {
     struct client *client = &self->member.client;
     if (!txn_producer_begin(task, &self->producer)) return false;
+    pipeline_beat(task, self);
     uint32_t steps[PARTITIONS_MAX] = {0};
     pipeline_write(task, self, partitions, steps);
-    pipeline_think(task, client);
+    pipeline_think(task, self);
     if (self->producer.state == TXN_PRODUCER_READY) pipeline_send_offsets(task, self, steps);
-    pipeline_think(task, client);
+    pipeline_think(task, self);
     bool aborts = !client->run->healed && rng_chance(&client->rng, client->workload->abort_chance);
     return txn_producer_end(task, &self->producer, !aborts);
 }
@@ -131,6 +147,8 @@ static void pipeline_poll(struct task *task, struct participant *member) {
     struct life *life = &member->life;
     if (self->generation != life->generation) pipeline_rewind(self);
     self->generation = life->generation;
+    self->member_id = arena_copy(&life->arena, bytes_of_string(life->member_id));
+    self->beat_ms = env_now_ms(task->env);
     if (!life->is_in_step) return;
 
     partition_mask placed =
