@@ -3,6 +3,7 @@
 #include "log/lines.h"
 #include "metadata/image.h"
 #include "sim/directories.h"
+#include "sim/markers.h"
 #include "sim/removals.h"
 #include "sim/run.h"
 
@@ -31,6 +32,9 @@ static void inspect_replica(struct run *run, struct replica_set *set, const stru
     if (replica_read(member->host, partition->name, &log))
         removals_read_replica(&run->model, partition, writer_bytes(&log), view.start_offset,
                               view.high_watermark, member->name.text);
+    else
+        markers_note(&run->model, partition, writer_bytes(&log), view.high_watermark,
+                     member->name.text);
     set->overdue &= ~host_bit(member->id);
     if (removals_are_overdue(&run->model, writer_bytes(&log), view.start_offset))
         set->overdue |= host_bit(member->id);

@@ -28,6 +28,13 @@ uint32_t markers_identify(struct model *model, struct model_partition *partition
                                                        .producer_id = batch->producer_id});
 }
 
+void markers_note(struct model *model, struct model_partition *partition, struct bytes log,
+                  int64_t end_offset, const char *witness) {
+    for (struct batch batch; batch_next(&log, &batch) == STATUS_OK;)
+        if (batch_is_control(&batch) && batch.last_offset < end_offset)
+            model_on_read(model, partition, &batch, witness);
+}
+
 void markers_resolve(struct model *model, struct model_partition *partition, int64_t end_offset) {
     if (!partition->has_transactions) return;
     struct map next_markers = {.env = model->env}; /* From a producer id to a slot. */

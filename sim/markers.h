@@ -9,6 +9,11 @@
 uint32_t markers_identify(struct model *model, struct model_partition *partition,
                           const struct batch *batch);
 
+/* Reads just the markers below `end_offset`, from a log that may lack some segments. One that went
+ * unseen would leave its batches to the next. */
+void markers_note(struct model *model, struct model_partition *partition, struct bytes log,
+                  int64_t end_offset, const char *witness);
+
 /* Gives the batches their markers. The log must have just been read up to `end_offset`. */
 void markers_resolve(struct model *model, struct model_partition *partition, int64_t end_offset);
 
