@@ -344,11 +344,13 @@ static void audit_lookup(struct model *model, const struct model_partition *part
 void model_audit(struct model *model, struct model_partition *partition, struct bytes log) {
     int64_t end = audit_batches(model, partition, log);
     markers_resolve(model, partition, end);
-    for (size_t number = MAX(partition->trusted_from, 1); number <= model->batches.count;
-         number++) {
+    for (size_t number = 1; number <= model->batches.count; number++) {
         const struct model_batch *batch = model_batch_of(model, (uint32_t)number);
-        if (batch->partition == partition && batch->acked && !batch->audited &&
-            !may_be_gone(partition, batch->offset))
+        if (batch->partition != partition || !batch->acked || batch->audited ||
+            may_be_gone(partition, batch->offset))
+            continue;
+        model->lost_count++;
+        if (number >= partition->trusted_from)
             verdict_fail(model->verdict, "lost-write",
                          "%s: batch %zu was acknowledged at offset %" PRId64
                          ", and is not in the log on disk",

@@ -101,6 +101,7 @@ struct model {
     struct map producer_ids;
     struct map keyed_batches; /* From what compaction leaves of a batch to its number. */
     uint64_t acked_count;
+    uint64_t lost_count;        /* Of those, beyond the budget. The audit counts them. */
     int64_t longest_silence_ms; /* Between two acknowledgements on a partition, under acks=all. */
     int64_t clock_spread_ms;    /* The most by which wall clocks have differed, the true one too. */
 };

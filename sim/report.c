@@ -234,6 +234,9 @@ bool report_finish(struct report *report) {
             percent * (double)report->within_budget_count,
             percent * (double)report->leader_change_count);
 
+    if (report->failure_count == 0 && report->total.metrics[METRIC_LOST_BATCHES] > 0)
+        fprintf(out, "    %" PRIu64 " acknowledged batches were lost beyond the budget\n",
+                report->total.metrics[METRIC_LOST_BATCHES]);
     static const uint64_t none[FAULT_COUNTER_COUNT];
     bool has_faults = memcmp(report->total.faults, none, sizeof none) != 0;
     int column = fprintf(out, has_faults ? "    faults:" : "    no faults");

@@ -213,6 +213,7 @@ void run_stop(struct run *run) {
 static void run_count(struct run *run) {
     uint64_t *metrics = run->outcome->metrics;
     metrics[METRIC_ACKED_BATCHES] = run->model.acked_count;
+    metrics[METRIC_LOST_BATCHES] = run->model.lost_count;
     metrics[METRIC_COMMITTED_TRANSACTIONS] = run->transactions.committed_count;
     metrics[METRIC_BROKEN_TRANSACTIONS] = run->transactions.broken_count;
     if (txn_model_is_excused(&run->transactions))

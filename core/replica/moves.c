@@ -113,6 +113,7 @@ static void move_switch(struct task *task, struct replicas *replicas, struct mov
                         struct partition *partition) {
     struct log *source = partition->log, *future = move->future;
     struct partition_key key = move->key;
+    PROBE(task->env, "directory-move-switches");
     map_remove(&replicas->partitions, BYTES_OF(key));
     partition_retire(partition);
     partition_free(task, partition);

@@ -81,6 +81,7 @@ class Normaliser:
             self.places[node.port] = f"<port of {node}>"
             self.places[node.controller_port] = f"<controller port of {node}>"
             self.places[str(node.data)] = f"<directory of {node}>"
+            self.places[f"{node.data}2"] = f"<second directory of {node}>"
 
     def alias(self, kind, value):
         if value in NO_IDS or (kind, value) == ("session", 0):

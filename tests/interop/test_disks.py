@@ -121,14 +121,17 @@ def test_full_disk_refuses_writes_serves_reads_and_recovers(clusters):
         cluster.start()
         ledger = Ledger(cluster, cluster.create_topic())
         ledger.write(20)
-        for ending in (None, kill):
+        for restarts in (False, True):
             disk.fill()
             assert ledger.write_until_refused() == Error.KAFKA_STORAGE_ERROR
             ledger.check()
-            if ending is not None:
-                ending(node)
+            if restarts:
+                kill(node)
+                disk.fill()
+                node.log_path.write_text("")
                 node.start()
-                cluster.wait_for("its complaint", lambda: "this node waits" in node.log())
+                # Its recovery may free a page, which is enough to start.
+                cluster.wait_for("its start", lambda: re.search("node waits|is ready", node.log()))
             disk.free()
             cluster.wait_for_brokers()
             ledger.write(20)

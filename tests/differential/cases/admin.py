@@ -104,7 +104,7 @@ def alter_replica_log_dirs(peer):
     first = peer.cluster.node(3).data
     second = first.with_name("data2")
     topic = peer.topic("t", [3, 1], [1, 2])
-    fill(peer, topic)
+    fill(peer, topic, at=3)
     for path in (second, first, first, second):
         move_to(path)
     alter("no such directory", first / "nowhere", topic.name, 0)
