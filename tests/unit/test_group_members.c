@@ -241,6 +241,22 @@ static void a_live_group_changes_protocol_both_ways(struct group_rig *rig) {
     assert_int_equal(offset_committed(rig), 7);
 }
 
+static void a_static_member_that_left_at_a_downgrade_returns_as_a_new_one(struct group_rig *rig) {
+    struct classic_client old = {rig, "", NULL, "0123"}, successor = {rig, "", "seat"};
+    struct consumer_client new = {rig, "new", "seat"};
+    classic_client_join(&old);
+    classic_client_sync(&old, &old, 1);
+    assert_owns(&new, 2, "");
+    assert_string_equal(guest_rejoin(&old), "01");
+    assert_string_equal(guest_rejoin(&old), "01");
+    new.epoch = -1;
+    assert_owns(&new, -1, "");
+
+    group_fail_over(rig);
+    classic_client_join(&successor);
+    assert_int_equal(classic_client_heartbeat(&old), KAFKA_REBALANCE_IN_PROGRESS);
+}
+
 static void an_upgrade_respects_what_is_still_being_revoked(struct group_rig *rig) {
     struct classic_client old = {rig, "", NULL, "0123"};
     struct consumer_client new = {rig, "new"};
@@ -280,6 +296,7 @@ int main(void) {
         GROUP_CASE(the_consumer_protocol_can_be_switched_off,
                    "group.coordinator.rebalance.protocols=classic"),
         GROUP_CASE(a_live_group_changes_protocol_both_ways, ""),
+        GROUP_CASE(a_static_member_that_left_at_a_downgrade_returns_as_a_new_one, ""),
         GROUP_CASE(an_upgrade_respects_what_is_still_being_revoked, ""),
         GROUP_CASE(the_policy_can_forbid_an_upgrade, "group.consumer.migration.policy=downgrade"),
     };

@@ -127,7 +127,7 @@ member_as_classic(const struct consumer_member *member, struct bytes protocol_na
     const struct consumer_group_member_metadata_value *profile = &member->profile;
     struct group_metadata_value_member_metadata stored = {
         .member_id = member->id,
-        .group_instance_id = profile->instance_id,
+        .group_instance_id = member->is_leaving ? NULL_BYTES : profile->instance_id,
         .client_id = profile->client_id,
         .client_host = profile->client_host,
         .rebalance_timeout = profile->rebalance_timeout_ms,
@@ -144,7 +144,8 @@ member_as_classic(const struct consumer_member *member, struct bytes protocol_na
 }
 
 /* Those that are leaving are stored too. A classic rebalance is not, so if the coordinator changes
- * before it ends, their expiry is what gets their partitions an owner. */
+ * before it ends, their expiry is what gets their partitions an owner. They lose their instance
+ * ids, or a successor would take their place without a rebalance. */
 static struct group *group_downgrade(struct group *group, struct arena *arena) {
     struct groups *groups = group->groups;
     struct bytes id = arena_copy(arena, group->id);
