@@ -20,6 +20,10 @@ static const char *const files[] = {
     "controller.listener.names=CONTROLLER\nlisteners=CONTROLLER://:9093\n",
     "\xef\xbb\xbf# comment\r\n! another\r\n  num.partitions : 3 \r\nlog.dir /a\\\r\n  b\\t\\u00e9"
     "\\ud83d\\ude00\rauto.create.topics.enable=FALSE",
+    "listeners=A://:1,SASL_SSL://:2\nlistener.security.protocol.map=A:SSL\n"
+    "listener.name.a.ssl.client.auth=required\nsecurity.inter.broker.protocol=SASL_SSL\n"
+    "listener.name.sasl_ssl.plain.sasl.jaas.config=a required;\nsuper.users=User:a;User:b\n"
+    "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n",
     "num.network.threads=3\nssl.keystore.location=/key\nnum.partitons=2\n",
 };
 

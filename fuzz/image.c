@@ -4,7 +4,9 @@
 #include "fuzz/support/messages.h"
 #include "fuzz/support/pieces.h"
 #include "fuzz/support/target.h"
+#include "metadata/acls.h"
 #include "metadata/features.h"
+#include "metadata/quotas.h"
 #include "protocol/messages/all.h"
 
 static void add_hints(struct workshop *workshop) {
@@ -36,6 +38,15 @@ static void add_hints(struct workshop *workshop) {
     hint_text(workshop, "config_record.name", "segment.bytes");
     hint_text(workshop, "config_record.name", "log.roll.ms");
     hint_text(workshop, "value", "2");
+    hint_number(workshop, "pattern_type permission_type operation", ACL_LITERAL);
+    hint_number(workshop, "pattern_type", ACL_PREFIXED);
+    hint_number(workshop, "mechanism", 1);
+    hint_number(workshop, "mechanism", 2);
+    hint_text(workshop, "principal", "User:a");
+    hint_text(workshop, "entity_type", "user");
+    hint_text(workshop, "entity_type", "client-id");
+    hint_text(workshop, "client_quota_record.key", "producer_byte_rate");
+    hint_number(workshop, "client_quota_record.value", (int64_t)bits_of_float(1000));
 }
 
 static void write_sample(struct workshop *workshop, struct writer *series,
@@ -116,6 +127,10 @@ static void require_sound(const struct image *image) {
         partition_count += topic->partitions.count;
     }
     require(partition_count == image->partition_count, "the partitions are miscounted");
+    MAP_FOR_EACH (const struct acl, acl, &image->acls->by_id)
+        require(acl_problem(&acl->entry) == NULL &&
+                    acls_of_pattern(image->acls, &acl->entry) == acl->link.list,
+                "an ACL is unsound, or cannot be looked up");
 }
 
 static void require_restorable(const struct image *image) {

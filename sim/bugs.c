@@ -53,6 +53,8 @@ const struct bug bugs[] = {
      "A new segment counts as durable before its directory is synced (KAFKA-3968)."},
     {"forget-recent-batches", "single-node-crash", 10,
      "A producer's retry is refused as out of order instead of being recognised."},
+    {"open-while-loading", "security-chaos", 1000,
+     "A controller judges requests by the ACLs and passwords that it has loaded so far."},
     {"clean-above-watermark", "compaction-chaos", 10,
      "An uncommitted record displaces a committed one."},
     {"early-delete-horizon", "compaction-chaos", 10,

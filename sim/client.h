@@ -60,6 +60,7 @@ void pipeline_start(struct run *run, const struct workload *workload);
 void admin_start(struct run *run);
 void churn_start(struct run *run, const struct workload *workload);
 void operator_start(struct run *run, const struct workload *workload);
+void tenant_start(struct run *run, const struct workload *workload);
 void grower_start(struct run *run, const struct workload *workload);
 
 /* The newest half of the time, and otherwise any. */

@@ -8,6 +8,7 @@
 #include "sim/directories.h"
 #include "sim/inspector.h"
 #include "sim/run.h"
+#include "sim/tenant.h"
 
 enum {
     IMAGE_CHECK_INTERVAL = 32, /* In metadata offsets. */
@@ -210,7 +211,8 @@ void member_start(struct member *member) {
 
 static void member_format(struct task *task, void *argument) {
     struct member *member = argument;
-    if (!storage_format(task, member->config, bytes_of_string(cluster_id), false))
+    if (!storage_format(task, member->config, bytes_of_string(cluster_id), false) ||
+        !tenants_format(task, member->run->scenario, member->config))
         verdict_fail(member->run->verdict, "halt", "node %d could not be formatted: %s", member->id,
                      member->last_error);
 }

@@ -6,6 +6,7 @@
 #include "sim/faults.h"
 #include "sim/heap.h"
 #include "sim/swarm.h"
+#include "sim/tenant.h"
 #include "sim/words.h"
 
 static struct name setting_value(const struct setting *setting, size_t choice, int64_t number) {
@@ -90,6 +91,8 @@ static void write_identity(const struct scenario *scenario, int32_t id, struct w
     if (node->rack.text[0] != '\0') write_text(writer, "broker.rack=%s\n", node->rack.text);
 
     write_text(writer, "controller.listener.names=CONTROLLER\nlisteners=");
+    if (node->is_broker && scenario_has_tenant(scenario))
+        write_text(writer, "INNER://%s:%d,", node_host_name(id).text, SASL_PORT);
     if (node->is_broker) write_text(writer, "PLAINTEXT://:%d%s", BROKER_PORT, comma);
     if (node->is_controller) write_text(writer, "CONTROLLER://:%d", CONTROLLER_PORT);
     if (node->is_broker)
@@ -132,6 +135,7 @@ void plan_write_properties(const struct plan *plan, int32_t id, struct writer *w
     swarm_write_settings(plan->scenario, plan->seed, writer);
     if (plan_log_dirs(plan) == NULL) write_text(writer, "log.dirs=" DATA_DIRECTORY "\n");
     write_identity(plan->scenario, id, writer);
+    tenants_write_properties(plan->scenario, writer);
 }
 
 static bool refuse(struct scenario_error *error, int line, const char *cause) {

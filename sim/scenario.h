@@ -78,6 +78,7 @@ enum client_kind {
     CLIENT_MEMBER,
     CLIENT_TRANSACTOR,
     CLIENT_PIPELINE,
+    CLIENT_TENANT,
 };
 
 enum group_protocol {

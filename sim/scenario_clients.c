@@ -158,6 +158,10 @@ static void parse_grower(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_GROWER, .every_ms = 1000});
 }
 
+static void parse_tenant(struct words *words, struct scenario *scenario) {
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_TENANT, .every_ms = 200});
+}
+
 static void make_member(struct words *words, struct scenario *scenario, struct workload *workload) {
     workload->every_ms = 500;
     workload->protocol = SPEAKS_MIXED;
@@ -216,8 +220,17 @@ static void parse_pipeline(struct words *words, struct scenario *scenario) {
 }
 
 const struct directive client_directives[] = {
-    {"producer", parse_producer},     {"consumer", parse_consumer}, {"watcher", parse_watcher},
-    {"deleter", parse_deleter},       {"mover", parse_mover},       {"churn", parse_churn},
-    {"operator", parse_operator},     {"grower", parse_grower},     {"group", parse_group},
-    {"transactor", parse_transactor}, {"pipeline", parse_pipeline}, {0},
+    {"producer", parse_producer},
+    {"consumer", parse_consumer},
+    {"watcher", parse_watcher},
+    {"deleter", parse_deleter},
+    {"mover", parse_mover},
+    {"churn", parse_churn},
+    {"operator", parse_operator},
+    {"grower", parse_grower},
+    {"group", parse_group},
+    {"tenant", parse_tenant},
+    {"transactor", parse_transactor},
+    {"pipeline", parse_pipeline},
+    {0},
 };

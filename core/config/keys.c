@@ -42,7 +42,7 @@ static const struct key_group {
      "alter.config.policy.class.name config.providers create.topic.policy.class.name "
      "sasl.client.callback.handler.class sasl.login.callback.handler.class sasl.login.class "
      "sasl.server.callback.handler.class "},
-    {KEY_REFUSED, "klamm enforces no quotas",
+    {KEY_REFUSED, "klamm takes quotas only from kafka-configs",
      "client.quota.callback.class quota.consumer.default quota.producer.default "},
     {KEY_REFUSED, "klamm keeps its metadata in a KRaft quorum", "zookeeper.connect "},
     {KEY_IGNORED, "klamm has neither share groups nor streams groups",
@@ -97,14 +97,13 @@ static const struct key_group {
      "remote.log.metadata.manager.listener.name remote.log.reader.max.pending.tasks "
      "remote.log.reader.threads remote.log.storage.manager.class.name "
      "remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix "},
-    {KEY_IGNORED, "klamm has no metrics or quotas",
+    {KEY_IGNORED, "klamm does not measure in this way",
      "alter.log.dirs.replication.quota.window.num "
      "alter.log.dirs.replication.quota.window.size.seconds "
      "controller.performance.always.log.threshold.ms controller.performance.sample.period.ms "
-     "controller.quota.window.num controller.quota.window.size.seconds "
      "kafka.metrics.polling.interval.secs kafka.metrics.reporters metric.reporters "
-     "metrics.num.samples metrics.recording.level metrics.sample.window.ms quota.window.num "
-     "quota.window.size.seconds replication.quota.window.num "
+     "metrics.num.samples metrics.recording.level metrics.sample.window.ms "
+     "replication.quota.window.num "
      "replication.quota.window.size.seconds telemetry.max.bytes "},
     {KEY_IGNORED, "klamm has no counterpart to it",
      "background.threads controller.quorum.append.linger.ms "

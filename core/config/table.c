@@ -284,6 +284,13 @@ const struct setting settings[] = {
     {"ssl.cipher.suites", NULL, "", LIST, PER_LISTENER},
     {"klamm.ssl.reload.interval.ms", NULL, "10000", INT_FROM(0)},
 
+    /* Quotas. */
+    {"quota.window.num", NULL, "11", RANGE(1, MIB), NODE(quota_window_num)},
+    {"quota.window.size.seconds", NULL, "1", INT_FROM(1), NODE(quota_window_size_seconds)},
+    {"controller.quota.window.num", NULL, "11", RANGE(1, MIB), NODE(controller_quota_window_num)},
+    {"controller.quota.window.size.seconds", NULL, "1", INT_FROM(1),
+     NODE(controller_quota_window_size_seconds)},
+
     /* Held to their defaults. */
     {"max.connections", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
     {"max.connections.per.ip", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},

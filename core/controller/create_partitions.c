@@ -3,6 +3,7 @@
 
 #include "controller/reassignment.h"
 #include "protocol/messages/create_partitions.h"
+#include "security/quota.h"
 
 /* One topic on its way through the checks. */
 struct growth {
@@ -88,6 +89,8 @@ static void grow(struct controller *controller, struct request *request,
                             .arena = {.env = controller->env}};
     struct refusal refusal = measure(&growth, allowance);
     if (refusal.error == KAFKA_NONE) refusal = assign(&growth);
+    if (refusal.error == KAFKA_NONE && !quota_admits_mutation(request, growth.count))
+        refusal = (struct refusal){KAFKA_THROTTLING_QUOTA_EXCEEDED, QUOTA_EXCEEDED};
     if (refusal.error == KAFKA_NONE && !body->validate_only) write_partitions(controller, &growth);
     result->error_code = (int16_t)refusal.error;
     result->error_message = arena_copy(&request->arena, bytes_of_string(refusal.reason));

@@ -2,6 +2,7 @@
 #include "controller/state.h"
 
 #include "protocol/messages/create_topics.h"
+#include "security/quota.h"
 
 enum { USE_DEFAULT = -1 };
 
@@ -181,7 +182,9 @@ static void create(struct controller *controller, struct request *request,
                                 .reply_arena = &request->arena,
                                 .arena = {.env = controller->env},
                                 .overrides = {.env = controller->env}};
-    if (check_name(&creation) && check_configs(&creation) && assign(&creation)) {
+    if (check_name(&creation) && check_configs(&creation) && assign(&creation) &&
+        (quota_admits_mutation(request, creation.partition_count) ||
+         refuse(&creation, KAFKA_THROTTLING_QUOTA_EXCEEDED, QUOTA_EXCEEDED))) {
         result->topic_id = uuid_random(controller->env);
         result->num_partitions = (int32_t)creation.partition_count;
         result->replication_factor = (int16_t)creation.replica_count;

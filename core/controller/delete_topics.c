@@ -2,6 +2,7 @@
 #include "controller/state.h"
 
 #include "protocol/messages/delete_topics.h"
+#include "security/quota.h"
 
 /* A result for each mention, with the name or id as it was given. */
 static struct delete_topics_response *respond(struct request *request) {
@@ -88,6 +89,11 @@ static const void *decide(struct controller *controller, struct call *call) {
     merge_repeats(controller->env, response); /* Once by name and once by id. */
     FOR_EACH (result, response->responses) {
         if (result->error_code != KAFKA_NONE) continue;
+        const struct image_topic *topic = image_topic_by_id(controller->image, result->topic_id);
+        if (!quota_admits_mutation(request, topic->partitions.count)) {
+            refuse(result, KAFKA_THROTTLING_QUOTA_EXCEEDED, QUOTA_EXCEEDED);
+            continue;
+        }
         log_info(controller->env, "Deleting topic %.*s with id %s.", BYTES_ARG(result->name),
                  uuid_format(result->topic_id).text);
         const struct remove_topic_record record = {result->topic_id};

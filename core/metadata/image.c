@@ -26,6 +26,7 @@ void image_free(struct image *image) {
     settings_free(image);
     acls_free(image);
     users_free(image);
+    quotas_free(image);
     memory_free(image->env, image);
 }
 
@@ -67,6 +68,7 @@ static enum status apply(struct image *image, struct bytes value,
         return acls_remove(image, ((const struct remove_access_control_entry_record *)body)->id);
     case USER_SCRAM_CREDENTIAL_RECORD_TYPE_ID: return users_set(image, body);
     case REMOVE_USER_SCRAM_CREDENTIAL_RECORD_TYPE_ID: return users_remove(image, body);
+    case CLIENT_QUOTA_RECORD_TYPE_ID: return quotas_set(image, body);
     case NO_OP_RECORD_TYPE_ID:
     case ZK_MIGRATION_STATE_RECORD_TYPE_ID: return STATUS_OK; /* Kafka 4 ignores it too. */
     default: return STATUS_UNSUPPORTED;
@@ -97,6 +99,7 @@ void image_write(const struct image *image, void (*emit)(void *sink, struct byte
     topics_write(image, &output);
     acls_write(image, &output);
     users_write(image, &output);
+    quotas_write(image, &output);
     if (image->next_producer_id > 0) {
         const struct producer_ids_record record = {
             .broker_id = -1, .broker_epoch = -1, .next_producer_id = image->next_producer_id};

@@ -61,3 +61,8 @@ enum status users_remove(struct image *image,
                          const struct remove_user_scram_credential_record *record);
 void users_write(const struct image *image, struct image_output *output);
 void users_free(struct image *image);
+
+/* quotas.c */
+enum status quotas_set(struct image *image, const struct client_quota_record *record);
+void quotas_write(const struct image *image, struct image_output *output);
+void quotas_free(struct image *image);

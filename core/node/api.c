@@ -3,6 +3,7 @@
 #include "metadata/features.h"
 #include "node/parts.h"
 #include "protocol/messages/all.h"
+#include "security/quota.h"
 
 static void handle_api_versions(struct node *node, struct request *request);
 
@@ -86,6 +87,8 @@ const struct api apis[] = {
     {&delete_acls_api,                     FORWARDED(delete_acls)},
     {&describe_user_scram_credentials_api, EVERYWHERE(describe_users)},
     {&alter_user_scram_credentials_api,    FORWARDED(alter_users)},
+    {&describe_client_quotas_api,          {.security = security_handle_describe_quotas}},
+    {&alter_client_quotas_api,             FORWARDED(alter_quotas)},
 };
 /* clang-format on */
 
@@ -93,8 +96,8 @@ const size_t api_count = COUNT_OF(apis);
 
 bool api_handler_is_set(const struct api_handler *handler) {
     return handler->node != NULL || handler->replicas != NULL || handler->raft != NULL ||
-           handler->controller != NULL || handler->groups != NULL || handler->transactions != NULL ||
-           handler->security != NULL;
+           handler->controller != NULL || handler->groups != NULL ||
+           handler->transactions != NULL || handler->security != NULL;
 }
 
 int16_t api_version_max(const struct api *api) {
@@ -137,11 +140,14 @@ static void api_serve(struct node *node, const struct api_handler *handler,
 static void api_dispatch(struct node *node, struct request *request, bool on_controller) {
     const struct api *api = api_of(request);
     const struct api_handler *handler = on_controller ? &api->on_controller : &api->on_broker;
-    /* What a broker only forwards, the controller screens. */
-    if (node->config->has_authorizer && handler->node != node_forward &&
-        !security_screen(&node->security, request, on_controller, api->fail))
-        return;
-
+    /* What a broker only forwards, the controller screens and meters. */
+    if (handler->node != node_forward) {
+        if (node->config->has_authorizer &&
+            !security_screen(&node->security, request, on_controller, api->fail))
+            return;
+        if (map_count(&node->image->quotas) > 0 && handler->raft == NULL)
+            quota_attach(&node->security, request);
+    }
     api_serve(node, handler, request);
 }
 

@@ -23,9 +23,9 @@ extern const struct rule rules_for_records[], rules_for_topics[], rules_for_grou
 /* NULL if there is none. */
 const struct rule *rule_find(int16_t key, bool on_controller);
 
-/* Where a response has the error code that speaks for all of it, or NULL. */
-const struct field *response_error_field(const struct api_schema *api);
-/* Sets that code in `denials`. Always false. */
+/* One at the top of the API's response, or NULL. */
+const struct field *response_field(const struct api_schema *api, const char *name);
+/* Sets the error code that speaks for all of `denials`. Always false. */
 bool screen_refuse(struct screen *screen, enum kafka_error error);
 
 /* True for KAFKA_NONE. Any other error is set as that code. */

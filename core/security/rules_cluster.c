@@ -19,6 +19,29 @@ static bool check_describe_users(struct screen *screen) {
     return screen_admit(screen, KAFKA_CLUSTER_AUTHORIZATION_FAILED);
 }
 
+static bool check_describe_quotas(struct screen *screen) {
+    ((struct describe_client_quotas_response *)screen->denials)->entries.is_null = true;
+    return screen_allows_on_cluster(screen, ACL_DESCRIBE_CONFIGS) ||
+           screen_admit(screen, KAFKA_CLUSTER_AUTHORIZATION_FAILED);
+}
+
+static bool check_move_replicas(struct screen *screen) {
+    const struct alter_replica_log_dirs_request *body = screen->request->body;
+    struct alter_replica_log_dirs_response *denials = screen->denials;
+    if (screen_allows_on_cluster(screen, ACL_ALTER)) return true;
+    FOR_EACH (directory, body->dirs)
+        FOR_EACH (topic, directory->topics) {
+            struct alter_replica_log_dirs_response_result *out =
+                ANSWER(screen, alter_replica_log_dirs_response_result, denials->results);
+            out->topic_name = topic->name;
+            FOR_EACH (index, topic->partitions)
+                *ANSWER(screen, alter_replica_log_dirs_response_partition, out->partitions) =
+                    (struct alter_replica_log_dirs_response_partition){
+                        *index, KAFKA_CLUSTER_AUTHORIZATION_FAILED};
+        }
+    return false;
+}
+
 const struct rule rules_for_cluster[] = {
     {API_API_VERSIONS, .is_open = true},
     {API_SASL_HANDSHAKE, .is_open = true},
@@ -33,7 +56,10 @@ const struct rule rules_for_cluster[] = {
     {API_DESCRIBE_ACLS, ACL_DESCRIBE},
     {API_DESCRIBE_USER_SCRAM_CREDENTIALS, .check = check_describe_users},
     {API_LIST_CONFIG_RESOURCES, ACL_DESCRIBE_CONFIGS},
+    {API_DESCRIBE_CLIENT_QUOTAS, .check = check_describe_quotas},
+    {API_ALTER_CLIENT_QUOTAS, ACL_ALTER_CONFIGS},
 
+    {API_ALTER_REPLICA_LOG_DIRS, .check = check_move_replicas},
     {API_ELECT_LEADERS, ACL_ALTER},
     {API_ALTER_PARTITION_REASSIGNMENTS, ACL_ALTER},
     {API_UPDATE_FEATURES, ACL_ALTER},

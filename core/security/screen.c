@@ -1,5 +1,7 @@
 #include "security/rules.h"
 
+#include "base/probe.h"
+
 enum { NAME_LOGGED_MAX = 250 };
 
 const struct rule *rule_find(int16_t key, bool on_controller) {
@@ -58,18 +60,18 @@ int32_t screen_cluster_operations(const struct screen *screen, int32_t bits) {
 
 /* Answering */
 
-const struct field *response_error_field(const struct api_schema *api) {
+const struct field *response_field(const struct api_schema *api, const char *name) {
     const struct schema *schema = api->response;
     for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
          field++)
-        if (strcmp(field->name, "error_code") == 0) return field;
+        if (strcmp(field->name, name) == 0) return field;
     return NULL;
 }
 
 bool screen_refuse(struct screen *screen, enum kafka_error error) {
     int16_t code = (int16_t)error;
-    memcpy((uint8_t *)screen->denials + response_error_field(screen->request->api)->offset, &code,
-           sizeof code);
+    memcpy((uint8_t *)screen->denials + response_field(screen->request->api, "error_code")->offset,
+           &code, sizeof code);
     return false;
 }
 
@@ -115,6 +117,7 @@ bool security_screen(struct security *security, struct request *request, bool on
     if (rule != NULL && rule->is_open) return true;
     /* A denial would be final, where a closed connection has the client try again. */
     if (rule == NULL || !security_is_loaded(security)) {
+        if (rule != NULL) PROBE(request->env, "refused-while-loading");
         request_refuse(request, "%.*s is not in super.users, and only those may send %s%s",
                        BYTES_ARG(principal), request->api->name,
                        rule != NULL ? " until this node has loaded the ACLs" : "");

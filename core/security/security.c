@@ -1,10 +1,12 @@
 #include "security/security.h"
 
+#include "base/probe.h"
 #include "config/setting.h"
 #include "config/text.h"
 #include "metadata/features.h"
 #include "raft/raft.h"
 #include "security/jaas.h"
+#include "security/quota.h"
 #include "security/secured.h"
 
 enum { COMPLAINT_INTERVAL_MS = 5000 };
@@ -14,7 +16,7 @@ bool security_is_loaded(struct security *security) {
     security->is_loaded = security->is_loaded ||
                           (security->raft != NULL && raft_has_caught_up(security->raft) &&
                            image_feature_level(*security->image, FEATURE_METADATA_VERSION) > 0);
-    return security->is_loaded;
+    return security->is_loaded || BUG(security->env, "open-while-loading");
 }
 
 static struct secured *secured_find(const struct security *security, const char *listener) {
@@ -228,7 +230,7 @@ static bool secured_open(struct task *task, struct security *security, const cha
 
 bool security_open(struct task *task, struct security *security, struct config_error *error) {
     const struct config *config = security->config;
-    security->super_users.env = security->listeners.env = security->env;
+    security->meters.env = security->super_users.env = security->listeners.env = security->env;
     struct bytes users = listener_text(&(struct listener_scope){config}, "super.users");
     for (struct bytes user; text_split(&users, ';', &user);)
         if (user.size > 0) map_put(&security->super_users, user, security);
@@ -258,6 +260,7 @@ void security_close(struct task *task, struct security *security) {
         arena_free(&secured->arena);
         memory_free(env, secured);
     }
+    quota_free_meters(security);
     map_free(&security->listeners);
     map_free(&security->super_users);
 }

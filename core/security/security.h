@@ -21,6 +21,8 @@ struct security {
     /* Private. */
     struct map super_users;
     struct map listeners; /* struct secured, by name: those that are not PLAINTEXT. */
+    struct map meters;    /* Of quotas. */
+    struct list meters_by_use;
     struct rpc_guard guard;
     struct task_group reloader;
     struct signal settings_changed;

@@ -194,7 +194,7 @@ static void test_refusals(void **state) {
          "would protect nothing"},
         {"listeners=SSL://a:1\nlistener.name.ssl.ssl.client.auth=yes", "one of none, requested"},
         {"sasl.kerberos.service.name=kafka", "no Kerberos"},
-        {"quota.producer.default=1", "no quotas"},
+        {"quota.producer.default=1", "only from kafka-configs"},
         {"replica.selector.class=org.example.Mine", "RackAwareReplicaSelector"},
         {"zookeeper.connect=a:1", "KRaft"},
         {"security.inter.broker.protocol=SSL", "protocol=SSL: it must name a listener"},

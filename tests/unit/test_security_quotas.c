@@ -1,0 +1,136 @@
+/* Quotas on a whole node, in virtual time. The lab's client is "lab", and its user ANONYMOUS. */
+#include "tests/unit/support/lab.h"
+
+#include "metadata/quotas.h"
+#include "protocol/errors.h"
+
+enum { RATE = 10000, BATCH_SIZE = 5000, BATCH_COUNT = 40 };
+
+/* A name of "" is the default, and NULL leaves the part out. A rate of 0 removes the quota. */
+static void set_quota(struct lab *lab, const char *user, const char *client_id,
+                      enum quota_kind kind, double rate) {
+    struct alter_client_quotas_request_op change = {bytes_of_string(quota_kind_names[kind]),
+                                                    bits_of_float(rate), rate == 0};
+    struct alter_client_quotas_request_entry entry = {.ops = ONE(&change)};
+    const char *names[] = {user, client_id};
+    for (size_t part = 0; part < COUNT_OF(names); part++)
+        if (names[part] != NULL)
+            *ARENA_PUSH(&lab->arena, entry.entity) = (struct alter_client_quotas_request_entity){
+                bytes_of_string(quota_part_names[part]),
+                bytes_of_string(names[part][0] != '\0' ? names[part] : NULL)};
+    const struct alter_client_quotas_response *response =
+        lab_call(lab, 1, &alter_client_quotas_api, 1,
+                 &(struct alter_client_quotas_request){.entries = ONE(&entry)});
+    assert_int_equal(response->entries.items[0].error_code, KAFKA_NONE);
+}
+
+static struct lab *lab_with_topic(const char *settings) {
+    struct lab *lab = lab_create();
+    lab->settings = settings;
+    lab_launch(lab, 1, 1);
+    lab_create_topic(lab, 1, "1");
+    return lab;
+}
+
+/* The time that `count` calls take, in seconds, must be that of their bytes less the first burst.
+ * The last call's debt is not waited for. */
+static void expect_paced(int64_t took_ms, int64_t burst_s) {
+    int64_t due_ms = 1000 * ((int64_t)(BATCH_COUNT - 1) * BATCH_SIZE / RATE - burst_s);
+    assert_in_range(took_ms, due_ms, due_ms + 2000);
+}
+
+static void a_producer_is_held_to_its_rate(void **state) {
+    (void)state;
+    struct lab *lab = lab_with_topic("quota.window.num=2\nquota.window.size.seconds=3\n");
+    set_quota(lab, "", NULL, QUOTA_PRODUCE, RATE);
+    int64_t began_ms = lab_now_ms(lab);
+    lab_produce_many(lab, BATCH_COUNT, (struct lab_batch){.value_size = BATCH_SIZE});
+    expect_paced(lab_now_ms(lab) - began_ms, 6);
+    assert_in_range(((struct produce_response *)lab->rpc.response)->throttle_time_ms, 400, 600);
+
+    set_quota(lab, "", NULL, QUOTA_PRODUCE, 0);
+    began_ms = lab_now_ms(lab);
+    lab_produce_many(lab, BATCH_COUNT, (struct lab_batch){.value_size = BATCH_SIZE});
+    assert_in_range(lab_now_ms(lab) - began_ms, 0, 1000);
+    lab_free(lab);
+}
+
+static void a_consumer_is_held_to_its_rate(void **state) {
+    (void)state;
+    struct lab *lab = lab_with_topic("quota.window.num=1\n");
+    lab_produce_many(lab, 1, (struct lab_batch){.value_size = BATCH_SIZE});
+    set_quota(lab, NULL, "lab", QUOTA_FETCH, RATE);
+    struct fetch_request request = fetch_request_default();
+    struct fetch_request_topic *topic = fetch_request_topic_add(&lab->arena, &request.topics);
+    topic->topic = bytes_of_string("t");
+    fetch_request_partition_add(&lab->arena, &topic->partitions)->partition_max_bytes = MIB;
+    int64_t began_ms = lab_now_ms(lab);
+    for (int i = 0; i < BATCH_COUNT; i++)
+        assert_non_null(lab_call(lab, 1, &fetch_api, 12, &request));
+    expect_paced(lab_now_ms(lab) - began_ms, 1);
+    lab_free(lab);
+}
+
+/* Each row outranks those before it, so a tight quota there must be the one that bites. */
+static void the_narrowest_quota_counts(void **state) {
+    (void)state;
+    static const char *const entities[][2] = {
+        {NULL, ""},  {NULL, "lab"},       {"", NULL},        {"", ""},
+        {"", "lab"}, {"ANONYMOUS", NULL}, {"ANONYMOUS", ""}, {"ANONYMOUS", "lab"}};
+    struct lab *lab = lab_with_topic("quota.window.num=1\n");
+    set_quota(lab, "another", NULL, QUOTA_PRODUCE, 1);
+    set_quota(lab, "ANONYMOUS", "another", QUOTA_PRODUCE, 1);
+    for (size_t i = 0; i < COUNT_OF(entities); i++) {
+        bool is_tight = i % 2 == 0;
+        set_quota(lab, entities[i][0], entities[i][1], QUOTA_PRODUCE, is_tight ? 1000 : 1e9);
+        lab_produce_many(lab, 1, (struct lab_batch){.value_size = BATCH_SIZE});
+        const struct produce_response *response = lab->rpc.response;
+        if ((response->throttle_time_ms > 0) != is_tight) fail_msg("row %zu", i);
+    }
+    lab_free(lab);
+}
+
+static const struct create_topics_response *create(struct lab *lab, const char *name,
+                                                   int32_t partition_count, int16_t version) {
+    struct create_topics_request_topic topic = {bytes_of_string(name), partition_count, 1};
+    return lab_call(lab, 1, &create_topics_api, version,
+                    &(struct create_topics_request){.topics = ONE(&topic), .timeout_ms = 5000});
+}
+
+static void partitions_are_rationed(void **state) {
+    (void)state;
+    struct lab *lab =
+        lab_with_topic("controller.quota.window.num=2\ncontroller.quota.window.size.seconds=2\n");
+    set_quota(lab, "ANONYMOUS", NULL, QUOTA_MUTATIONS, 0.5);
+    const struct create_topics_response *response = create(lab, "overdraws", 7, 7);
+    assert_int_equal(response->topics.items[0].error_code, KAFKA_NONE);
+    assert_in_range(response->throttle_time_ms, 9500, 10001);
+    assert_int_equal(create(lab, "refused", 1, 7)->topics.items[0].error_code,
+                     KAFKA_THROTTLING_QUOTA_EXCEEDED);
+    assert_int_equal(create(lab, "old-client", 1, 5)->topics.items[0].error_code, KAFKA_NONE);
+
+    struct bytes name = bytes_of_string("t");
+    const struct delete_topics_request deletion = {.topic_names = ONE(&name), .timeout_ms = 5000};
+    const struct delete_topics_response *deleted =
+        lab_call(lab, 1, &delete_topics_api, 5, &deletion);
+    assert_int_equal(deleted->responses.items[0].error_code, KAFKA_THROTTLING_QUOTA_EXCEEDED);
+    struct create_partitions_request_topic wish = {name, 2, .assignments.is_null = true};
+    const struct create_partitions_request growth = {.topics = ONE(&wish), .timeout_ms = 5000};
+    const struct create_partitions_response *grown =
+        lab_call(lab, 1, &create_partitions_api, 3, &growth);
+    assert_int_equal(grown->results.items[0].error_code, KAFKA_THROTTLING_QUOTA_EXCEEDED);
+
+    lab_advance(lab, grown->throttle_time_ms);
+    assert_int_equal(create(lab, "refused", 1, 7)->topics.items[0].error_code, KAFKA_NONE);
+    lab_free(lab);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_producer_is_held_to_its_rate),
+        cmocka_unit_test(a_consumer_is_held_to_its_rate),
+        cmocka_unit_test(the_narrowest_quota_counts),
+        cmocka_unit_test(partitions_are_rationed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
