@@ -43,6 +43,15 @@ void contents_truncate(struct contents *contents, size_t size) {
     contents->lowest_size = MIN(contents->lowest_size, size);
 }
 
+void contents_spoil(struct contents *contents, size_t position, struct bytes data) {
+    assert(position + data.size <= contents->written.size);
+    memcpy(contents->written.data + position, data.data, data.size);
+    if (position < contents->synced.size)
+        memcpy(contents->synced.data + position, data.data,
+               MIN(data.size, contents->synced.size - position));
+    contents->rewrites++;
+}
+
 static void contents_store_sector(struct contents *contents, size_t sector) {
     size_t start = sector * SECTOR_SIZE;
     size_t end = MIN(start + SECTOR_SIZE, MIN(contents->written.size, contents->synced.size));

@@ -36,6 +36,8 @@ static inline struct bytes contents_view(const struct contents_copy *copy) {
 
 void contents_write(struct contents *contents, size_t position, struct bytes data);
 void contents_truncate(struct contents *contents, size_t size);
+/* Within the written size. What is dirty stays so. */
+void contents_spoil(struct contents *contents, size_t position, struct bytes data);
 void contents_sync(struct contents *contents);
 /* Lets fate pick which unsynced sectors, and unless `keep_size` which changes of size, reach the
  * disk, and empties the cache. Returns how many sectors now read differently. */

@@ -57,6 +57,8 @@ struct bytes disk_read_synced(struct host *host, const char *path);
 struct io_listing *disk_list(struct host *host, const char *path);
 /* Durably gives the file these contents, making it and its directories if they are missing. */
 void disk_write(struct host *host, const char *path, struct bytes contents);
+/* Changes bytes that the file has, on the disk and in the cache alike, and syncs nothing. */
+void disk_spoil(struct host *host, const char *path, size_t position, struct bytes bytes);
 /* Durably removes a file, or a directory with all that is in it. False if there is none. */
 bool disk_remove(struct host *host, const char *path);
 /* Durably replaces all that `host` has with the files of `source`. */

@@ -54,6 +54,10 @@ void disk_write(struct host *host, const char *path, struct bytes contents) {
     free(copy);
 }
 
+void disk_spoil(struct host *host, const char *path, size_t position, struct bytes bytes) {
+    contents_spoil(&tree_find(&host->disk.tree, path)->contents, position, bytes);
+}
+
 bool disk_remove(struct host *host, const char *path) {
     struct place place;
     enum status status = tree_resolve(&host->disk.tree, path, &place);

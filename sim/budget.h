@@ -35,10 +35,12 @@ struct budget {
     int64_t min_insync_replicas;
     host_set replicas; /* Empty until the partition exists. */
     struct damage damage;
+    host_set spoilt; /* Compacted replicas with damage. Until repaired they count as wiped. */
 };
 
 static inline bool budget_covers(const struct budget *budget, struct damage more) {
     struct damage all = damage_add(budget->damage, more);
+    all = damage_add(all, (struct damage){budget->spoilt, budget->spoilt, budget->spoilt});
     if (((budget->unlimited ? all.wiped : all.lossy) & budget->replicas) == 0) return true;
     int64_t needed = MIN(budget->min_insync_replicas, __builtin_popcountll(budget->replicas));
     return __builtin_popcountll(all.unclean & budget->replicas) < needed;

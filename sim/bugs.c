@@ -124,6 +124,13 @@ const struct bug bugs[] = {
      "A replica whose directory has failed starts again, empty, in another (KIP-858)."},
     {"move-without-the-tail", "failing-directories", 1000,
      "A future log takes a replica's place without its latest records (KIP-113)."},
+    {"compaction-outruns-replica", "long-absence", 1000,
+     "A replica that was away goes on past a tombstone that compaction has removed elsewhere."},
+    {"send-unchecked", "bit-rot", 1000, "What an earlier process wrote is sent without a look."},
+    {"believe-small-files", "bit-rot", 1000,
+     "A checkpoint or a vote is believed without its checksum."},
+    {"truncate-while-electable", "bit-rot", 1000,
+     "A damaged replica gives up its copy while it is still in the ISR."},
     {0},
 };
 

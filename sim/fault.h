@@ -25,6 +25,10 @@
     ROW(FAULT_SHORT_IO, "short-io", fault_short_io)                                                \
     ROW(FAULT_SLOW_DISK, "slow-disk", fault_slow_disk)                                             \
     ROW(FAULT_DISK_STALL, "disk-stall", fault_disk_stall)                                          \
+    ROW(FAULT_BIT_ROT, "bit-rot", fault_rot)                                                       \
+    ROW(FAULT_MISDIRECTED_WRITE, "misdirected-write", fault_rot)                                   \
+    ROW(FAULT_VANISHED_WRITE, "vanished-write", fault_rot)                                         \
+    ROW(FAULT_LOST_SEGMENT, "lost-segment", fault_rot)                                             \
     ROW(FAULT_DISK_FULL, "disk-full", fault_disk_full)                                             \
     ROW(FAULT_DIRECTORY_FAILURE, "directory-failure", fault_directory_failure)                     \
     ROW(FAULT_DIRECTORY_LOSS, "directory-loss", fault_directory_loss)                              \

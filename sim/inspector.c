@@ -28,6 +28,7 @@ static void inspect_replica(struct run *run, struct replica_set *set, const stru
 
     /* A failing sync leaves holes a moment before the node halts. */
     if (!partition->is_compacted || disk_losses(member->host) != member->losses_seen) return;
+    if (set->budget.spoilt & host_bit(member->id)) return;
     struct writer log = {.env = &run->heap.env};
     if (replica_read(member->host, partition->name, &log))
         removals_read_replica(&run->model, partition, writer_bytes(&log), view.start_offset,

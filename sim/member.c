@@ -196,6 +196,7 @@ static void member_on_watermark(void *context, const struct replica_view *replic
 void member_start(struct member *member) {
     TRACE(member->run, member->name.text, "starting");
     replica_sets_note_losses(member->run, member);
+    rot_surface(member);
     if (!member_start_process(member)) return;
     member->state = MEMBER_STARTING;
     member->node = node_start(&member->env, member->config,

@@ -175,7 +175,7 @@ void removals_read_replica(struct model *model, struct model_partition *partitio
         offset = batch.last_offset + 1;
     }
     markers_resolve(model, partition, offset);
-    if (is_whole && !partition->excused && !partition->is_outrun && !verdict_is_bad(model->verdict))
+    if (is_whole && !partition->excused && !verdict_is_bad(model->verdict))
         check_present(model, partition, is_present, (struct range){start_offset, end_offset - 1},
                       witness);
     arena_free(&arena);
@@ -201,8 +201,6 @@ static const char *removal_problem(const struct model *model, const struct topic
 
 void removals_audit(struct model *model, const struct model_partition *partition) {
     if (!partition->is_compacted || partition->excused) return;
-    /* A replica that has missed a marker may go on to clean by the wrong one. */
-    if (partition->has_transactions && partition->is_outrun) return;
     const struct model_slot *next[KEYS_MAX] = {0};
     for (int64_t offset = partition->committed_end; offset-- > 0;) {
         const struct model_slot *slot = &partition->history.items[offset];

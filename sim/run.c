@@ -148,6 +148,7 @@ static void run_find_unsettled(struct run *run, struct verdict *verdict) {
                          state == MEMBER_STOPPING ? "finished its shutdown" : "become ready");
     }
     if (!verdict_is_bad(verdict)) replica_sets_find_unsettled(run, verdict);
+    if (!verdict_is_bad(verdict)) wounds_find_open(run, verdict);
     for (size_t i = 0; i < run->client_count; i++) {
         const struct client *client = run->clients[i];
         const char *work = client->unfinished(client);

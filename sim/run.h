@@ -22,6 +22,7 @@
 #include "sim/replica_sets.h"
 #include "sim/steps.h"
 #include "sim/trace.h"
+#include "sim/wounds.h"
 
 struct run_options {
     uint64_t seed;
@@ -57,6 +58,7 @@ struct run {
     size_t client_count;
 
     struct faults faults;
+    struct wounds wounds;
     struct model model;
     struct group_model groups[GROUPS_MAX];
     struct txn_model transactions;

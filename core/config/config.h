@@ -129,6 +129,7 @@ struct config {
     enum log_level klamm_log_level;
     int64_t klamm_open_files_max; /* Segment and index files kept open at once. */
     bool klamm_allow_small_segments;
+    int64_t klamm_scrub_interval_ms, klamm_scrub_bytes_per_second;
 
     /* Private. */
     const char **given; /* For each row of the table, the value that the node was given, or NULL. */

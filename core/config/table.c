@@ -91,6 +91,9 @@ const struct setting settings[] = {
     {"klamm.log.level", NULL, "info", ONE_OF("debug, info, warn, error"), NODE(klamm_log_level)},
     {"klamm.disk.reserve.bytes", NULL, "67108864", LONG_FROM(0), NODE(klamm_disk_reserve_bytes)},
     {"klamm.open.files.max", NULL, "4096", RANGE(1, MIB), NODE(klamm_open_files_max)},
+    {"klamm.scrub.bytes.per.second", NULL, "16777216", LONG_FROM(0),
+     NODE(klamm_scrub_bytes_per_second)},
+    {"klamm.scrub.interval.ms", NULL, "86400000", LONG_FROM(0), NODE(klamm_scrub_interval_ms)},
 
     /* The node's place in the cluster. */
     {"node.id", NULL, "1", INT_FROM(0), NODE(node_id)},

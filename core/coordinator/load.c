@@ -4,7 +4,7 @@
 #include "base/probe.h"
 #include "record/compression.h"
 
-enum { RECORDS_PER_SLICE = 2000 };
+enum { RECORDS_PER_SLICE = 2000, REPAIR_POLL_MS = 100 };
 
 struct load {
     struct shard *shard;
@@ -90,6 +90,7 @@ static enum status load_until(struct task *task, struct load *load, int64_t end_
             task_yield(task);
             continue;
         }
+        if (status == STATUS_MALFORMED && task_sleep(task, REPAIR_POLL_MS) == STATUS_OK) continue;
         if (status != STATUS_OK || load->buffer.size == 0) return status;
         status = load_buffer(task, load);
         if (status != STATUS_OK) return status;

@@ -1,5 +1,6 @@
 #include "log/checkpoints.h"
 
+#include "log/guarded.h"
 #include "log/lines.h"
 
 static const char file_names[CHECKPOINT_KINDS][40] = {
@@ -49,12 +50,14 @@ bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct
         struct path path = path_format("%s/%s", checkpoints->volume->path, file_names[kind]);
         struct writer *text = &checkpoints->saved[kind];
         text->env = checkpoints->env;
-        enum status status = fs_read_file(task, path.text, CHECKPOINT_SIZE_MAX, text);
+        enum status status = guarded_read(task, checkpoints->volume->path, file_names[kind],
+ CHECKPOINT_SIZE_MAX, text, NULL);
         if (status == STATUS_NOT_FOUND) continue;
         if (status != STATUS_TOO_LARGE &&
             !volume_check(checkpoints->volume, status, "read", path.text))
             return false;
-        if (!checkpoint_read(writer_bytes(text), kind, hints))
+        checkpoints->was_damaged[kind] = !checkpoint_read(writer_bytes(text), kind, hints);
+        if (checkpoints->was_damaged[kind])
             log_warn(checkpoints->env, "%s is damaged; rebuilding it from the logs.", path.text);
     }
     return true;
@@ -101,7 +104,7 @@ static bool checkpoint_save(struct task *task, struct checkpoints *checkpoints,
     *saved = text;
     if (!changed) return true;
     enum status status =
-        fs_replace_file(task, checkpoints->volume->path, file_names[kind], writer_bytes(saved));
+        guarded_write(task, checkpoints->volume->path, file_names[kind], writer_bytes(saved));
     if (status != STATUS_OK) write_int8(saved, '?'); /* So that the next text differs. */
     return volume_check_write(
         checkpoints->volume, status,

@@ -17,6 +17,7 @@ struct checkpoints {
     struct env *env;
     struct volume *volume;
     const struct list *logs;
+    bool was_damaged[CHECKPOINT_KINDS]; /* When it was loaded. */
 
     /* Private, and zero at first. */
     struct writer saved[CHECKPOINT_KINDS]; /* What each file holds. */

@@ -297,6 +297,7 @@ static enum status cleaning_run(struct cleaning *cleaning) {
     sieve->now_ms = env_wall_ms(store->env);
     sieve->horizon_ms = saturating_add(sieve->now_ms, store->log.config.delete_retention_ms);
     if (BUG(store->env, "early-delete-horizon")) sieve->horizon_ms = sieve->now_ms;
+    if (store_keeps_tombstones(store)) sieve->now_ms = 0; /* No horizon has come. */
     for (int64_t offset = store->segments.items[0]->base_offset;
          status == STATUS_OK && offset < sieve->end_offset; offset = cleaning->group_end) {
         if (!cleaning_may_go_on(cleaning)) return STATUS_CANCELLED;

@@ -58,7 +58,7 @@ static bool segment_is_overdue(const struct store *store, const struct segment *
 
 /* Tombstones must go even if nothing more is written (KIP-534). */
 static bool store_has_due_tombstones(const struct store *store, int64_t end_offset) {
-    if (BUG(store->env, "horizon-waits-for-dirt")) return false;
+    if (store_keeps_tombstones(store) || BUG(store->env, "horizon-waits-for-dirt")) return false;
     int64_t now_ms = env_wall_ms(store->env);
     FOR_EACH (segment, store->segments) {
         if ((*segment)->base_offset >= end_offset) break;

@@ -2,11 +2,17 @@
 
 #include "log/lines.h"
 
+static void epochs_change_from(struct epochs *epochs, int64_t offset) {
+    epochs->unsaved_offset = MIN(offset, epochs_saved_end(epochs));
+    epochs->dirty = epochs->end_is_unsaved = true;
+}
+
 void epochs_assign(struct env *env, struct epochs *epochs, int32_t epoch, int64_t offset) {
     if (epoch < 0 || (epochs->count > 0 && ARRAY_LAST(*epochs).epoch == epoch)) return;
     epochs_trim_end(epochs, offset);
-    while (epochs->count > 0 && ARRAY_LAST(*epochs).epoch > epoch) epochs->count--;
-    epochs->dirty = true;
+    for (; epochs->count > 0 && ARRAY_LAST(*epochs).epoch > epoch; epochs->count--)
+        epochs_change_from(epochs, ARRAY_LAST(*epochs).offset);
+    epochs_change_from(epochs, offset);
 
     /* A deposed leader that wrote nothing may go on to copy more of the epoch before its own. */
     if (epochs->count > 0 && ARRAY_LAST(*epochs).epoch == epoch) return;
@@ -14,10 +20,8 @@ void epochs_assign(struct env *env, struct epochs *epochs, int32_t epoch, int64_
 }
 
 void epochs_trim_end(struct epochs *epochs, int64_t offset) {
-    while (epochs->count > 0 && ARRAY_LAST(*epochs).offset >= offset) {
-        epochs->count--;
-        epochs->dirty = true;
-    }
+    for (; epochs->count > 0 && ARRAY_LAST(*epochs).offset >= offset; epochs->count--)
+        epochs_change_from(epochs, ARRAY_LAST(*epochs).offset);
 }
 
 void epochs_trim_start(struct epochs *epochs, int64_t offset) {

@@ -12,8 +12,15 @@ struct epoch_start {
 /* Zeroed memory is an empty cache. */
 struct epochs {
     ARRAY_FIELDS(struct epoch_start);
-    bool dirty; /* It differs from leader-epoch-checkpoint. */
+    bool dirty; /* It differs from leader-epoch-checkpoint... */
+    bool end_is_unsaved;
+    int64_t unsaved_offset; /* ...and with the second, about this offset and later ones. */
 };
+
+/* The file tells the epoch of every offset below this. */
+static inline int64_t epochs_saved_end(const struct epochs *epochs) {
+    return epochs->end_is_unsaved ? epochs->unsaved_offset : INT64_MAX;
+}
 
 /* Notes that `epoch` is in force at `offset`, the log's end, and drops what contradicts that. */
 void epochs_assign(struct env *env, struct epochs *epochs, int32_t epoch, int64_t offset);

@@ -1,5 +1,6 @@
 /* files.c: reads, writes and removes the files in a log's directory. */
 #include "base/probe.h"
+#include "log/guarded.h"
 #include "log/lines.h"
 #include "log/store.h"
 
@@ -95,7 +96,8 @@ bool topic_id_decode(struct bytes text, struct uuid *id) {
 bool store_load_topic_id(struct task *task, struct store *store) {
     struct path path = path_format("%s/" TOPIC_ID_FILE, store->directory);
     struct writer text = {.env = store->env};
-    enum status status = fs_read_file(task, path.text, TOPIC_ID_FILE_SIZE_MAX, &text);
+    enum status status = 
+        guarded_read(task, store->directory, TOPIC_ID_FILE, TOPIC_ID_FILE_SIZE_MAX, &text, NULL);
     if (status == STATUS_OK && !topic_id_decode(writer_bytes(&text), &store->log.topic_id))
         status = STATUS_MALFORMED;
     writer_free(&text);
@@ -112,7 +114,7 @@ bool store_save_topic_id(struct task *task, struct store *store, struct uuid top
     struct writer text = {.env = store->env};
     write_text(&text, "version: 0\ntopic_id: %s", uuid_format(topic_id).text);
     enum status status;
-    do status = fs_replace_file(task, store->directory, TOPIC_ID_FILE, writer_bytes(&text));
+    do status = guarded_write(task, store->directory, TOPIC_ID_FILE, writer_bytes(&text));
     while (store->volume == NULL && fs_await_space(task, status, store->directory));
     writer_free(&text);
     store->log.topic_id = topic_id;
@@ -150,11 +152,11 @@ bool store_save_epochs(struct task *task, struct store *store) {
     store->epochs.dirty = false;
     struct writer text = {.env = store->env};
     epochs_encode(&store->epochs, &text);
-    bool saved = store_write_file(
-        task, store, path_format("%s/" EPOCHS_FILE, store->directory).text, writer_bytes(&text));
+    enum status status = guarded_write(task, store->directory, EPOCHS_FILE, writer_bytes(&text));
     writer_free(&text);
-    store->epochs.dirty |= !saved;
-    return saved;
+    store->epochs.dirty |= status != STATUS_OK;
+    if (!store->epochs.dirty) store->epochs.end_is_unsaved = false;
+    return store_check_write(store, status, path_format("%s/" EPOCHS_FILE, store->directory).text);
 }
 
 bool store_save_snapshot(struct task *task, struct store *store, int64_t offset,
@@ -219,6 +221,15 @@ bool store_create_active_file(struct task *task, struct store *store) {
     fs_close(store->env, &file);
     segment->exists = segment->name_is_durable = true;
     return store_check(store, status, "create", segment->path) && store_sync_directory(task, store);
+}
+
+bool store_restore_file(struct task *task, struct store *store, struct segment *segment) {
+    io_handle file;
+    enum status status = fs_open(task, segment->path, IO_OPEN_WRITE | IO_OPEN_CREATE, &file, NULL);
+    fs_close(store->env, &file);
+    segment->exists = status == STATUS_OK;
+    return status != STATUS_NO_SPACE && store_check(store, status, "create", segment->path) &&
+           store_sync_directory(task, store);
 }
 
 bool store_remove_segments(struct task *task, struct store *store, struct segments *segments) {

@@ -57,6 +57,7 @@ static enum status search_segment(struct search *search, struct scan *scan) {
     int64_t end = MIN(search->end_offset, segment->end_offset);
     enum status status = scan_prepare(scan);
     if (status != STATUS_OK) return status;
+    if (segment->holes.count > 0) return STATUS_CANCELLED;
     if (segment->index.peak.timestamp < search->timestamp) return scan_save_index(scan);
 
     /* The time index tells nothing of the largest if that may be among the deleted records. */
@@ -85,7 +86,8 @@ static enum status search_segment(struct search *search, struct scan *scan) {
 }
 
 static enum status search_log(struct task *task, struct store *store, struct search *search) {
-    enum status status = STATUS_OK;
+    /* Any timestamp could be in a hole. */
+    enum status status = store->log.is_damaged ? STATUS_MALFORMED : STATUS_OK;
     int64_t offset = search->start_offset;
     while (status == STATUS_OK && offset < search->end_offset && !search_is_over(search)) {
         struct segment *segment = store_segment(store, offset);

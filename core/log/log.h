@@ -4,8 +4,8 @@
  *     | survives power loss | survives a crash, readable | queued in memory | <- next append
  *
  * Offsets rise, with gaps where batches have been compacted away, and leader epochs never fall.
- * A disk error takes the log's directory offline, or stops the node (volume.h), as damage inside
- * synced data does; from then on nothing is written or read, and every wait returns at once.
+ * A disk error takes the log's directory offline, or stops the node (volume.h); from then on
+ * nothing is written or read, and every wait returns at once. damage.h tells of damaged data.
  *
  * When a write finds the disk full, all that was queued is taken back, and assigned_end falls to
  * written_end. A log on its own keeps its queue instead, and waits for space. */
@@ -41,6 +41,14 @@ struct log {
     bool is_future; /* A copy in the making, for a move to its directory. */
     bool is_moving; /* It has such a copy, and is not compacted meanwhile. The owner sets it. */
 
+    /* See damage.h. The owner sets the last two. A frozen log refuses a leader's appends, and thaws
+     * when it is whole. on_damage may be called inside a call to the log, and must not call back. */
+    bool is_damaged, is_unrecovered, is_frozen;
+    void (*on_damage)(void *owner);
+
+    /* The owner sets it, while another replica may need every tombstone and marker. Monotonic. */
+    int64_t keeps_tombstones_until_ms;
+
     struct list_link link; /* In log_dir.logs. */
 };
 
@@ -58,6 +66,9 @@ bool log_check(struct log *log, enum status status, const char *action);
 
 /* The bytes of all its batches, queued ones too. */
 uint64_t log_size(const struct log *log);
+
+/* The largest timestamp in the latest segment that is known to have one, or NO_TIMESTAMP. */
+int64_t log_recent_timestamp(const struct log *log);
 
 /* Until this is first called, nothing is removed by retention or compaction. */
 void log_set_config(struct log *log, const struct topic_config *config);
@@ -142,7 +153,7 @@ struct log_read {
 /* Without waiting. False means that it takes log_read. */
 bool log_read_recent(struct log *log, struct log_read *read);
 /* STATUS_CANCELLED if a truncation, deletion or cleaning overtook it: check the offsets and try
- * again. */
+ * again. STATUS_MALFORMED if its first batch is damaged. */
 enum status log_read(struct task *task, struct log *log, struct log_read *read);
 
 struct log_found {

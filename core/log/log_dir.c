@@ -2,6 +2,7 @@
 
 #include "base/probe.h"
 #include "log/checkpoints.h"
+#include "log/holes.h"
 #include "log/marker.h"
 #include "log/upkeep.h"
 
@@ -121,7 +122,11 @@ static void directory_checkpoint(struct task *task, void *argument) {
     struct directory *dir = argument;
     int64_t interval_ms = MIN(dir->config->replica_high_watermark_checkpoint_interval_ms,
                               dir->config->log_flush_offset_checkpoint_interval_ms);
-    while (task_sleep(task, interval_ms) == STATUS_OK) checkpoints_save(task, &dir->checkpoints);
+    struct upkeep upkeep = {dir->config, &dir->public.logs};
+    while (task_sleep(task, interval_ms) == STATUS_OK) {
+        upkeep_visit_all(task, &upkeep, store_secure_epochs);
+        checkpoints_save(task, &dir->checkpoints);
+    }
 }
 
 static void directory_expire_producers(struct task *task, void *argument) {
@@ -138,6 +143,7 @@ void log_dir_start_upkeep(struct log_dir *dir) {
     struct directory *own = directory_of(dir);
     own->upkeep = (struct upkeep){.config = own->config, .logs = &dir->logs};
     task_spawn(own->env, &own->chores, retention_run, &own->upkeep);
+    task_spawn(own->env, &own->chores, scrubber_run, &own->upkeep);
     if (own->config->log_cleaner_enable)
         task_spawn(own->env, &own->chores, cleaner_run, &own->upkeep);
 }
@@ -320,6 +326,7 @@ static void opening_load_log(struct task *task, struct opening *opening, const c
     hints.clean = opening->marker.present;
     store->checkpointed_max = MAX(MAX(hints.recovery_point, hints.high_watermark),
                                   MAX(hints.start_offset, hints.clean_end));
+    hints.trusts_snapshots = dir->checkpoints.was_damaged[CHECKPOINT_RECOVERY_POINT];
     if (!store_load_topic_id(task, store) || !store_recover(task, store, hints)) {
         opening->abandoned = true;
         store_free(task, store);
@@ -393,6 +400,8 @@ static bool opening_run(struct task *task, struct opening *opening) {
         !volume_check(&dir->public.volume, fs_list(task, path, &opening->listing), "list", path))
         return false;
     dir->public.previous_broker_epoch = opening->marker.broker_epoch;
+    /* It could serve deleted records, so it has to learn the start offsets before it may lead. */
+    if (dir->checkpoints.was_damaged[CHECKPOINT_START_OFFSET]) dir->public.previous_broker_epoch = -1;
     for (size_t i = 0; i < opening->listing->count; i++)
         opening_claim(opening, opening->listing->entries[i].name);
     run_workers(task, opening->listing->count, opening_work, opening);

@@ -208,7 +208,7 @@ static void queue_on_flush_timer(struct timer *timer) {
 
 void queue_advance(struct store *store) {
     const struct log *log = &store->log;
-    if (store->stopping) return;
+    if (store->stopping || store->is_recovering_again) return;
     int64_t unclaimed = log->written_end - MAX(store->sync_wanted, log->synced_end);
     if (unclaimed >= log->config.flush_messages) {
         store->sync_wanted = log->written_end;

@@ -1,6 +1,6 @@
 /* read.c: turns offsets into a range of a segment's file. */
 #include "base/probe.h"
-#include "log/scan.h"
+#include "log/holes.h"
 
 /* Clears the results. Returns where the read must end, which is its offset if it gets nothing. */
 static int64_t read_begin(const struct log *log, struct log_read *read) {
@@ -46,7 +46,7 @@ bool log_read_recent(struct log *log, struct log_read *read) {
     struct store *store = store_of(log);
     int64_t end = read_begin(log, read);
     if (end == read->offset) return true;
-    if (store->failed || BUGGIFY(store->env, "log-read-by-index")) return false;
+    if (store->failed || log->is_damaged || BUGGIFY(store->env, "log-read-by-index")) return false;
     return read_from_recent(store_segment(store, read->offset), read, end);
 }
 
@@ -54,13 +54,19 @@ bool log_read_recent(struct log *log, struct log_read *read) {
 static enum status read_find_end(struct scan *scan, int64_t end, uint64_t position_max,
                                  bool *more) {
     const struct segment *segment = scan->segment;
-    if (segment->index_is_loaded && segment->end_offset <= end && segment->size <= position_max) {
+    bool is_trusted = segment_trusts(segment, scan->position, position_max) ||
+                      BUG(segment->env, "send-unchecked");
+    if (is_trusted && segment->index_is_loaded && segment->end_offset <= end &&
+        segment->size <= position_max) {
         scan->position = segment->size;
         scan->offset = segment->end_offset;
         *more = segment->end_offset < end;
         return STATUS_OK;
     }
-    enum status status = scan_jump(scan, end, position_max);
+    /* Every batch that is not trusted is checked on the way. */
+    if (!is_trusted)
+        scan->read_size = MIN(position_max - scan->position + SCAN_WINDOW_SMALL, SCAN_WINDOW_LARGE);
+    enum status status = is_trusted ? scan_jump(scan, end, position_max) : STATUS_OK;
     while (status == STATUS_OK && scan->offset < MIN(end, segment->end_offset)) {
         struct batch batch;
         status = scan_peek(scan, &batch);
@@ -117,7 +123,10 @@ static enum status read_from_file(struct scan *scan, struct log_read *read, int6
     uint32_t start = scan->position;
     uint64_t position_max = read_position_max(read, start);
     if (read->at_least_one) position_max = MAX(position_max, start + first.size);
-    status = read_find_end(scan, end, position_max, &read->more);
+    const struct hole *hole = segment_next_hole(scan->segment, read->offset);
+    int64_t sound_end = hole != NULL ? MIN(end, hole->offset) : end;
+    status = read_find_end(scan, sound_end, position_max, &read->more);
+    read->more |= sound_end < end;
     if (status == STATUS_OK) status = scan_save_index(scan);
     if (status != STATUS_OK || scan->position == start) return status;
     read_leave_bookmark(scan, read);
@@ -127,8 +136,9 @@ static enum status read_from_file(struct scan *scan, struct log_read *read, int6
     return STATUS_OK;
 }
 
-enum status log_read(struct task *task, struct log *log, struct log_read *read) {
+static enum status read_across_gaps(struct task *task, struct log *log, struct log_read *read) {
     struct store *store = store_of(log);
+    if (store->is_recovering_again) return STATUS_MALFORMED;
     enum status status = STATUS_OK;
     int64_t offset = read->offset;
     for (bool in_gap = true; in_gap && !log_read_recent(log, read);) {
@@ -147,4 +157,10 @@ enum status log_read(struct task *task, struct log *log, struct log_read *read) 
     read->offset = offset;
     if (status == STATUS_CANCELLED) PROBE(store->env, "log-read-overtaken");
     return status;
+}
+
+/* The second try knows of the hole that the first has met, and stops before it. */
+enum status log_read(struct task *task, struct log *log, struct log_read *read) {
+    enum status status = read_across_gaps(task, log, read);
+    return status == STATUS_MALFORMED ? read_across_gaps(task, log, read) : status;
 }

@@ -1,8 +1,10 @@
 /* recover.c: opens a log's directory in whatever state a stop, a crash or a power loss left it.
- * It reads first, and changes files only once it knows that no synced data is damaged. */
+ * It reads first, and changes files only once it knows that no synced data is damaged.
+ * Otherwise quarantine.c takes over. */
 #include "base/probe.h"
+#include "log/guarded.h"
+#include "log/holes.h"
 #include "log/lines.h"
-#include "log/scan.h"
 
 enum { OFFSET_DIGITS = 20 };
 
@@ -15,6 +17,7 @@ struct recovery {
     size_t first;            /* The first segment that is not taken on trust. */
     size_t last;             /* The last that is kept. */
     bool torn;               /* The last one's file goes on past its batches. */
+    int64_t break_offset;    /* Of damage inside synced data, or -1. */
 };
 
 enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset) {
@@ -40,12 +43,31 @@ enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset) {
     return FILE_FOREIGN;
 }
 
-static void recovery_add_segment(struct store *store, int64_t base_offset, uint32_t size) {
+static struct segment *recovery_add_segment(struct store *store, int64_t base_offset,
+                                            uint32_t size) {
     if (store->segments.count > 0) store_active(store)->end_offset = base_offset;
     struct segment *segment = store_add_segment(store, base_offset);
-    segment->size = segment->written_size = size;
+    segment->size = segment->written_size = segment->own_position = size;
     segment->exists = segment->name_is_durable = segment->sealed = true;
     segment->index_is_loaded = segment->peak_is_known = false;
+    return segment;
+}
+
+/* Names sort as their offsets do. A segment whose file has gone keeps its place. */
+static void recovery_add_segments(struct recovery *recovery) {
+    struct store *store = recovery->store;
+    const struct recovery_hints *hints = &recovery->hints;
+    for (size_t i = 0; i < recovery->listing->count; i++) {
+        const struct io_entry *entry = &recovery->listing->entries[i];
+        int64_t offset = 0;
+        if (file_kind_of(entry, &offset) == FILE_SEGMENT) {
+            recovery_add_segment(store, offset, (uint32_t)MIN(entry->size, SEGMENT_SIZE_MAX));
+        } else if (listing_misses_segment(store, recovery->listing, i, hints)) {
+            recovery_add_segment(store, offset, 0)->exists = false;
+        }
+    }
+    if (store->segments.count == 0 && hints->recovery_point > hints->start_offset)
+        recovery_add_segment(store, hints->start_offset, 0)->exists = false;
 }
 
 static bool recovery_read_names(struct recovery *recovery) {
@@ -65,7 +87,6 @@ static bool recovery_finish_swaps(struct recovery *recovery) {
     return true;
 }
 
-/* Names sort as their offsets do. */
 static bool recovery_list(struct recovery *recovery) {
     struct store *store = recovery->store;
     if (!recovery_read_names(recovery) || !recovery_finish_swaps(recovery)) return false;
@@ -77,12 +98,13 @@ static bool recovery_list(struct recovery *recovery) {
             store_report_damage(store, store_path(store, offset, ".log").text, 0, offset);
             return false;
         }
-        if (kind == FILE_SEGMENT) recovery_add_segment(store, offset, (uint32_t)entry->size);
         if (kind == FILE_SNAPSHOT) *ARRAY_PUSH(store->env, store->snapshots) = offset;
     }
-    /* A log on its own has no checkpoint, but a snapshot also proves that all below is synced. */
-    if (store->checkpoints == NULL && store->snapshots.count > 0)
-        recovery->hints.recovery_point = ARRAY_LAST(store->snapshots);
+    /* A snapshot also proves that all below it is synced. */
+    if (recovery->hints.trusts_snapshots && store->snapshots.count > 0)
+        recovery->hints.recovery_point =
+            MAX(recovery->hints.recovery_point, ARRAY_LAST(store->snapshots));
+    recovery_add_segments(recovery);
     return true;
 }
 
@@ -100,21 +122,34 @@ static bool recovery_remove_leftovers(struct recovery *recovery) {
     return true;
 }
 
-/* The file speaks only for offsets below the snapshot's. False if it is needed but no good. */
+/* A file that fits its checksum speaks for all below the recovery point, and so exposes a batch
+ * whose epoch is damaged. Any other is believed only for the segments that need no replay. False if
+ * it is needed for those but no good. */
 static bool recovery_load_epochs(struct recovery *recovery) {
     struct store *store = recovery->store;
     int64_t first = store->segments.items[0]->base_offset;
-    if (recovery->snapshot_offset == first) return true;
-    struct path path = path_format("%s/" EPOCHS_FILE, store->directory);
+    if (store->doubtful_offset <= first) return true;
     struct writer text = {.env = store->env};
-    bool sound = store_read_file(recovery->task, store, path.text, CHECKPOINT_SIZE_MAX, &text) &&
+    enum guard_verdict verdict;
+    enum status status = guarded_read(recovery->task, store->directory, EPOCHS_FILE,
+                                      CHECKPOINT_SIZE_MAX, &text, &verdict);
+    if (status != STATUS_NOT_FOUND && status != STATUS_TOO_LARGE)
+        store_check(store, status, "read " EPOCHS_FILE " in", store->directory);
+    bool sound = status == STATUS_OK &&
                  epochs_decode(store->env, &store->epochs, writer_bytes(&text)) &&
                  epochs_at(&store->epochs, MAX(first, recovery->hints.start_offset)) >= 0;
     writer_free(&text);
-    if (!sound) PROBE(store->env, "log-epochs-rebuilt");
+    store->epochs.dirty |= verdict == GUARD_FOREIGN;
+    if (sound)
+        store->epochs_known_end = verdict != GUARD_FOREIGN
+                                      ? store->doubtful_offset
+                                      : store_segment(store, recovery->snapshot_offset)->base_offset;
+    if (sound || recovery->snapshot_offset == first) return true;
+    PROBE(store->env, "log-epochs-rebuilt");
     if (BUG(store->env, "unsynced-side-files")) return true;
-    if (!sound) log_warn(store->env, "%s is missing or damaged; rebuilding it.", path.text);
-    return sound;
+    log_warn(store->env, "%s/" EPOCHS_FILE " is missing or damaged; rebuilding it.",
+             store->directory);
+    return false;
 }
 
 /* After a clean stop the active segment's files tell all, if its first and last batches agree. */
@@ -186,8 +221,8 @@ static bool recovery_pass_segment(struct recovery *recovery, struct segment *seg
  * log ends at the first such break. */
 static bool recovery_replay(struct recovery *recovery) {
     struct store *store = recovery->store;
-    epochs_trim_end(&store->epochs,
-                    recovery->first > 0 ? store->segments.items[recovery->first]->base_offset : 0);
+    if (store->epochs_known_end <= store->segments.items[0]->base_offset) store->epochs_known_end = 0;
+    epochs_trim_end(&store->epochs, store->epochs_known_end);
     store->epochs.dirty = true;
     struct replay replay = {.end_offset = INT64_MAX,
                             .epochs = &store->epochs,
@@ -197,7 +232,8 @@ static bool recovery_replay(struct recovery *recovery) {
                             .outcomes = &store->outcomes};
     for (size_t i = recovery->first;; i++) {
         struct segment *segment = store->segments.items[i];
-        if (!recovery->hints.clean && task_is_cancelled(recovery->task)) return false;
+        if (!recovery->hints.clean && !store->is_recovering_again && task_is_cancelled(recovery->task))
+            return false;
         if (recovery_replay_segment(recovery, segment, &replay) != STATUS_OK) return false;
         recovery->last = i;
         if (recovery->torn || i + 1 == store->segments.count ||
@@ -210,8 +246,8 @@ static bool recovery_replay(struct recovery *recovery) {
 static bool recovery_cut(struct recovery *recovery) {
     struct store *store = recovery->store;
     const struct segment *last = store->segments.items[recovery->last];
-    if (last->end_offset < MAX(recovery->hints.recovery_point, recovery->snapshot_offset)) {
-        store_report_damage(store, last->path, last->size, last->end_offset);
+    if (last->end_offset < store->doubtful_offset) {
+        recovery->break_offset = last->end_offset;
         return false;
     }
     struct segments removed = store_detach_from(store, recovery->last + 1);
@@ -229,8 +265,11 @@ static bool recovery_cut(struct recovery *recovery) {
 static bool recovery_load(struct recovery *recovery) {
     struct store *store = recovery->store;
     int64_t first = store->segments.items[0]->base_offset;
-    recovery->snapshot_offset = MAX(recovery->hints.recovery_point, first);
-    store->producers = store_load_producers(recovery->task, store, &recovery->snapshot_offset);
+    recovery->snapshot_offset = store->doubtful_offset = MAX(recovery->hints.recovery_point, first);
+    struct producers *producers =
+        store_load_producers(recovery->task, store, &recovery->snapshot_offset);
+    producers_free(store->producers);
+    store->producers = producers;
     bool has_epochs = recovery_load_epochs(recovery);
     if (store->failed) return false;
 
@@ -242,11 +281,8 @@ static bool recovery_load(struct recovery *recovery) {
 
 static bool recovery_start_empty(struct recovery *recovery) {
     struct store *store = recovery->store;
-    if (recovery->hints.recovery_point > 0) {
-        store_report_damage(store, store->directory, 0, recovery->hints.start_offset);
-        return false;
-    }
     recovery->snapshot_offset = recovery->hints.start_offset;
+    producers_free(store->producers);
     store->producers = producers_create(store->env);
     store->epochs.dirty = true;
     store_add_segment(store, recovery->hints.start_offset);
@@ -263,22 +299,58 @@ static bool recovery_finish(struct recovery *recovery) {
     store_set_end(store, store_active(store)->end_offset);
     epochs_trim_start(&store->epochs, first);
     epochs_trim_end(&store->epochs, store->log.assigned_end);
+    store->epochs_known_end = INT64_MAX;
     if (!store_load_outcomes(recovery->task, store, recovery->listing, recovery->snapshot_offset))
         return false;
 
     task_lock(recovery->task, &store->files_lock);
     bool sealed = seal_below(recovery->task, store, INT64_MAX);
     task_unlock(&store->files_lock);
-    return sealed;
+    store_secure_epochs(recovery->task, store);
+    return sealed && !store->failed;
+}
+
+/* Starts again from the names, since the replay has cut segments in memory. */
+static bool recovery_quarantine(struct recovery *recovery) {
+    struct store *store = recovery->store;
+    struct log_hole hole;
+    int64_t offset = log_first_hole(&store->log, &hole) ? hole.offset : recovery->break_offset;
+    store_drop_segments(store);
+    store->is_recovering_again = true;
+    if (!recovery_read_names(recovery)) return false;
+    recovery_add_segments(recovery);
+    if (store_quarantine(recovery->task, store, &recovery->hints, offset)) return true;
+    if (!store->failed) store_report_damage(store, store->directory, 0, offset);
+    return false;
+}
+
+/* Other damage among the segments that were taken on trust is left to reads and the scrubber. */
+static bool recovery_survey_missing(struct recovery *recovery) {
+    struct store *store = recovery->store;
+    store->doubtful_offset = INT64_MAX;
+    store->log.is_unrecovered = false;
+    for (size_t i = 0; i < store->segments.count; i++)
+        if (!store->segments.items[i]->exists &&
+            segment_survey(recovery->task, store, store->segments.items[i]) != STATUS_OK)
+            return false;
+    return true;
 }
 
 bool store_recover(struct task *task, struct store *store, struct recovery_hints hints) {
-    struct recovery recovery = {.task = task, .store = store, .hints = hints};
+    struct recovery recovery = {.task = task, .store = store, .hints = hints, .break_offset = -1};
+    store->epochs_known_end = 0;
     store->clean_end = hints.clean_end;
     bool recovered =
         recovery_list(&recovery) &&
         (store->segments.count > 0 ? recovery_load(&recovery) : recovery_start_empty(&recovery)) &&
         recovery_remove_leftovers(&recovery) && recovery_finish(&recovery);
+    struct log_hole hole;
+    if (!store->failed && (recovery.break_offset >= 0 || log_first_hole(&store->log, &hole))) {
+        recovered = recovery_quarantine(&recovery);
+    } else if (recovered) {
+        recovered = recovery_survey_missing(&recovery);
+    }
+    store->is_recovering_again = false;
     memory_free(store->env, recovery.listing);
     return recovered;
 }

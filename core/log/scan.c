@@ -1,5 +1,8 @@
 #include "log/scan.h"
 
+#include "base/probe.h"
+#include "log/holes.h"
+
 struct scan scan_begin(struct task *task, struct store *store, struct segment *segment,
                        size_t read_size) {
     segment_pin(segment);
@@ -18,16 +21,28 @@ void scan_end(struct scan *scan) {
     segment_unpin(scan->segment);
 }
 
+static bool scan_is_in_hole(const struct scan *scan) {
+    FOR_EACH (hole, scan->segment->holes)
+        if (scan->position == hole->position ||
+            (scan->position > hole->position && scan->position < hole->end_position))
+            return true;
+    return false;
+}
+
 enum status scan_require(struct scan *scan, enum status status) {
+    struct store *store = scan->store;
     if (status != STATUS_MALFORMED && status != STATUS_CLOSED) return status;
     if (status == STATUS_CLOSED && scan_ended_early(scan)) return STATUS_OK;
-    if (scan->offset < scan->store->log.synced_end) {
-        store_report_damage(scan->store, scan->segment->path, scan->position, scan->offset);
-    } else {
-        store_check(scan->store, STATUS_IO_ERROR, "read back unsynced data from",
-                    scan->segment->path);
+    if (scan->offset >= store->log.synced_end && !scan->segment->sealed) {
+        store_check(store, STATUS_IO_ERROR, "read back unsynced data from", scan->segment->path);
+        return STATUS_IO_ERROR;
     }
-    return STATUS_IO_ERROR;
+    task_lock(scan->task, &store->surveying);
+    status = scan->generation == store->generation ? STATUS_OK : STATUS_CANCELLED;
+    if (status == STATUS_OK && !scan_is_in_hole(scan))
+        status = segment_survey(scan->task, store, scan->segment);
+    task_unlock(&store->surveying);
+    return status == STATUS_OK ? STATUS_MALFORMED : status;
 }
 
 /* After a wait. A file that is missing or short is no fault if we have just removed or cut it. */
@@ -43,11 +58,14 @@ enum status scan_open_file(struct scan *scan) {
     io_handle file;
     enum status status = fs_open(scan->task, scan->segment->path, IO_OPEN_WRITE, &file, NULL);
     if (status == STATUS_OK) segment_adopt_file(scan->segment, file);
+    if (status == STATUS_NOT_FOUND && scan->generation == scan->store->generation) {
+        scan->segment->exists = false;
+        return STATUS_MALFORMED;
+    }
     return scan_check(scan, status, "open");
 }
 
-/* The next `size` bytes, and whatever follows them in the window. */
-static enum status scan_fill(struct scan *scan, size_t size, struct bytes *bytes) {
+enum status scan_fill(struct scan *scan, size_t size, struct bytes *bytes) {
     struct writer *window = &scan->window;
     size_t left = scan->end_position - scan->position;
     if (size > left) return STATUS_MALFORMED;
@@ -81,7 +99,8 @@ static bool scan_fits(const struct scan *scan, const struct batch *batch) {
            batch->size <= scan->end_position - scan->position;
 }
 
-enum status scan_peek(struct scan *scan, struct batch *batch) {
+static enum status scan_peek_header(struct scan *scan, struct batch *batch) {
+    if (!scan->ignores_holes && scan_is_in_hole(scan)) return STATUS_MALFORMED;
     if (scan_ended_early(scan)) scan->offset = scan->segment->end_offset;
     if (scan->position >= scan->end_position) return STATUS_CLOSED;
     struct bytes bytes;
@@ -91,40 +110,77 @@ enum status scan_peek(struct scan *scan, struct batch *batch) {
     return scan_fits(scan, batch) ? STATUS_OK : STATUS_MALFORMED;
 }
 
+/* A gap is no work of compaction if what follows goes on as though there were none, or from inside
+ * the batch: then a base offset is damaged. What follows the recovery point may be torn. */
+static enum status scan_check_gap(struct scan *scan, const struct batch *batch) {
+    if (scan->offset == OFFSET_UNKNOWN || batch->base_offset == scan->offset) return STATUS_OK;
+    int64_t doubtful = scan->store->doubtful_offset;
+    int64_t end_without_gap = scan->offset + (batch->last_offset - batch->base_offset) + 1;
+    if (scan->segment == store_active(scan->store) && scan->offset < doubtful &&
+        (end_without_gap == doubtful || batch->last_offset > doubtful))
+        return STATUS_MALFORMED;
+
+    size_t size = batch->size + sizeof(int64_t);
+    if (size > scan->end_position - scan->position) return STATUS_OK;
+    struct bytes bytes;
+    enum status status = scan_fill(scan, size, &bytes);
+    if (status != STATUS_OK) return status;
+    int64_t next = (int64_t)load_u64(bytes.data + batch->size);
+    bool overlaps =
+        next > end_without_gap && next <= batch->last_offset && batch->last_offset + 1 < doubtful;
+    return next == end_without_gap || overlaps ? STATUS_MALFORMED : STATUS_OK;
+}
+
 enum status scan_peek_whole(struct scan *scan, struct batch *batch) {
     struct bytes bytes;
-    enum status status = scan_peek(scan, batch);
+    enum status status = scan_peek_header(scan, batch);
+    if (status == STATUS_OK) status = scan_check_gap(scan, batch);
     if (status == STATUS_OK) status = scan_fill(scan, batch->size, &bytes);
     if (status != STATUS_OK) return status;
     batch->bytes = bytes_make(bytes.data, batch->size);
-    return batch_crc_matches(batch) ? STATUS_OK : STATUS_MALFORMED;
+    if (!batch_crc_matches(batch) || !store_epoch_fits(scan->store, batch)) return STATUS_MALFORMED;
+    if (scan->position == scan->segment->checked_size)
+        scan->segment->checked_size += (uint32_t)batch->size;
+    return STATUS_OK;
+}
+
+enum status scan_peek(struct scan *scan, struct batch *batch) {
+    bool is_trusted = segment_trusts(scan->segment, scan->position, scan->position + 1) ||
+                      BUG(scan->store->env, "send-unchecked");
+    return is_trusted ? scan_peek_header(scan, batch) : scan_peek_whole(scan, batch);
+}
+
+/* Peeks at a window's worth of batches, without moving, and tells where the last of them ends. */
+static enum status scan_check_ahead(struct scan *scan, uint32_t *end) {
+    uint32_t start = scan->position;
+    int64_t offset = scan->offset;
+    *end = scan->end_position;
+    if (segment_trusts(scan->segment, start, *end)) return STATUS_OK;
+    enum status status = STATUS_OK;
+    struct batch batch;
+    while (scan->position - start <= scan->read_size / 2 &&
+           (status = scan_peek(scan, &batch)) == STATUS_OK)
+        scan_skip(scan, &batch);
+    if (status != STATUS_OK && status != STATUS_CLOSED) return status;
+    *end = scan->position;
+    scan->position = start;
+    scan->offset = offset;
+    return STATUS_OK;
 }
 
 enum status scan_take_run(struct scan *scan, struct bytes *run) {
     struct batch batch;
-    enum status status = scan_peek(scan, &batch);
+    uint32_t end;
+    enum status status = scan_check_ahead(scan, &end);
+    if (status == STATUS_OK) status = scan_peek_header(scan, &batch);
     if (status == STATUS_OK) status = scan_fill(scan, batch.size, run);
     if (status != STATUS_OK) return status;
     uint32_t start = scan->position;
-    for (struct bytes rest = *run;
-         batch_next(&rest, &batch) == STATUS_OK && scan_fits(scan, &batch);)
+    for (struct bytes rest = *run; scan->position < end && batch_next(&rest, &batch) == STATUS_OK &&
+                                   scan_fits(scan, &batch);)
         scan_skip(scan, &batch);
     run->size = scan->position - start;
     return STATUS_OK;
-}
-
-/* A gap is no work of compaction if the batch after it goes on as though there were none: then the
- * base offset is damaged. This may move the window from under the batch's bytes. */
-static enum status scan_check_gap(struct scan *scan, const struct batch *batch) {
-    size_t size = batch->size + sizeof(int64_t);
-    if (batch->base_offset == scan->offset || size > scan->end_position - scan->position)
-        return STATUS_OK;
-    struct bytes bytes;
-    enum status status = scan_fill(scan, size, &bytes);
-    if (status != STATUS_OK) return status;
-    int64_t end_without_gap = scan->offset + (batch->last_offset - batch->base_offset) + 1;
-    return (int64_t)load_u64(bytes.data + batch->size) == end_without_gap ? STATUS_MALFORMED
-                                                                          : STATUS_OK;
 }
 
 enum status scan_replay(struct scan *scan, struct replay *replay) {
@@ -133,16 +189,14 @@ enum status scan_replay(struct scan *scan, struct replay *replay) {
     while (status == STATUS_OK && scan->offset < replay->end_offset) {
         struct batch batch;
         status = scan_peek_whole(scan, &batch);
-        if (status == STATUS_OK) status = scan_check_gap(scan, &batch);
-        /* A marker's record is needed, and the window may have moved. */
-        if (status == STATUS_OK && batch_is_control(&batch)) status = scan_peek_whole(scan, &batch);
         if (status != STATUS_OK || batch.last_offset >= replay->end_offset) break;
         if (batch.leader_epoch < replay->epoch) return STATUS_MALFORMED;
         replay->epoch = batch.leader_epoch;
 
         index_add(env, replay->index, &batch, scan->position,
                   scan->store->log.config.index_interval_bytes);
-        if (replay->epochs != NULL) epochs_note(env, replay->epochs, &batch, scan->offset);
+        if (replay->epochs != NULL && batch.last_offset >= scan->store->epochs_known_end)
+            epochs_note(env, replay->epochs, &batch, scan->offset);
         if (replay->producers != NULL && batch.base_offset >= replay->producers_offset) {
             struct outcome outcome = producers_apply(replay->producers, &batch, true);
             if (replay->outcomes != NULL)

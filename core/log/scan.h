@@ -17,6 +17,7 @@ struct scan {
     uint64_t generation;
     uint32_t position, end_position; /* The next batch starts at `position`... */
     int64_t offset;                  /* ...and at this offset or later, or OFFSET_UNKNOWN. */
+    bool ignores_holes;              /* It judges the bytes of a known hole anew. */
 
     size_t read_size;
     struct writer window;
@@ -26,11 +27,15 @@ struct scan {
 struct scan scan_begin(struct task *task, struct store *store, struct segment *segment,
                        size_t read_size);
 void scan_end(struct scan *scan);
-/* Stops the node if `status`, from a step that should have found a batch, means damage. */
+/* Takes the status of a step that should have found a batch. If that means damage, quarantines it
+ * and gives STATUS_MALFORMED. */
 enum status scan_require(struct scan *scan, enum status status);
 
 enum status scan_open_file(struct scan *scan);
-/* The header of the next batch, or all of it with its CRC checked. Neither moves on. */
+/* The next `size` bytes, and whatever follows them in the window. */
+enum status scan_fill(struct scan *scan, size_t size, struct bytes *bytes);
+/* The header of the next batch, or all of it. Neither moves on. The second checks its CRC and the
+ * fields outside that, and so does the first where the segment is not trusted. */
 enum status scan_peek(struct scan *scan, struct batch *batch);
 enum status scan_peek_whole(struct scan *scan, struct batch *batch);
 
@@ -70,6 +75,8 @@ enum status scan_replay(struct scan *scan, struct replay *replay);
 /* seek.c: the steps that use the segment's index. Nothing in an index file is believed until the
  * segment bears it out: a bad entry is dropped, and a bad file is rebuilt. */
 
+/* Into a new index, as far as the files are well formed. */
+enum status scan_read_index(struct scan *scan, struct index *index);
 /* Loads the index from its files alone: STATUS_MALFORMED if they do not match the segment. */
 enum status scan_load_index(struct scan *scan);
 /* Opens the file, and loads or rebuilds the index. The others need this first, but for

@@ -86,6 +86,7 @@ static bool seal_active(struct task *task, struct store *store) {
 }
 
 bool seal_for_close(struct task *task, struct store *store) {
+    if (store->log.is_unrecovered) return !store->failed;
     log_flush(task, &store->log);
     task_lock(task, &store->files_lock);
     store->is_starved = false;
@@ -96,9 +97,11 @@ bool seal_for_close(struct task *task, struct store *store) {
 }
 
 /* Kafka believes the indexes of every segment before the one that holds the recovery point, so the
- * point stays inside the first that is not sealed. */
+ * point stays inside the first that is not sealed. We believe the saved epochs below it. */
 int64_t seal_recovery_point(const struct store *store) {
+    if (store->log.is_unrecovered) return store->log.synced_end;
+    int64_t epochs_end = MAX(epochs_saved_end(&store->epochs), store->sealed_end);
+    int64_t point = MIN(store->log.synced_end, epochs_end);
     const struct segment *segment = store_segment(store, store->sealed_end);
-    if (segment == store_active(store)) return store->log.synced_end;
-    return MIN(store->log.synced_end, segment->end_offset - 1);
+    return segment == store_active(store) ? point : MIN(point, segment->end_offset - 1);
 }

@@ -1,6 +1,6 @@
 /* seek.c: finds batches through a segment's index, which it loads, checks and mends. */
 #include "base/probe.h"
-#include "log/scan.h"
+#include "log/holes.h"
 
 /* Moves to the entry's batch. STATUS_MALFORMED, without moving, if that is not where it says. */
 static enum status scan_try_entry(struct scan *scan, struct offset_entry entry) {
@@ -59,7 +59,7 @@ static enum status scan_index_rest(struct scan *scan, struct index *index) {
     return status == STATUS_OK && !whole ? STATUS_MALFORMED : status;
 }
 
-static enum status scan_read_index(struct scan *scan, struct index *index) {
+enum status scan_read_index(struct scan *scan, struct index *index) {
     struct store *store = scan->store;
     const struct segment *segment = scan->segment;
     struct writer offsets = {.env = store->env}, times = {.env = store->env};
@@ -105,23 +105,15 @@ enum status scan_load_index(struct scan *scan) {
     return status;
 }
 
+/* It may be the segment that is at fault. */
 static enum status scan_rebuild_index(struct scan *scan) {
-    struct env *env = scan->store->env;
-    PROBE(env, "log-index-rebuilt");
-    log_warn(env, "The indexes of %s are missing or damaged; rebuilding them.",
-             scan->segment->path);
-    struct index index = index_make(scan->segment->base_offset);
-    size_t read_size = scan->read_size;
-    scan->read_size = SCAN_WINDOW_LARGE;
-    enum status status = scan_require(scan, scan_index_rest(scan, &index));
-    scan->read_size = read_size;
-    if (status == STATUS_OK) {
-        segment_adopt_index(scan->segment, index, true);
-    } else {
-        index_unload(env, &index);
-    }
-    scan_rewind(scan);
-    return status;
+    struct segment *segment = scan->segment;
+    enum status status = segment_survey(scan->task, scan->store, segment);
+    if (status != STATUS_OK || segment->holes.count > 0) return status;
+    PROBE(segment->env, "log-index-rebuilt");
+    log_warn(segment->env, "The indexes of %s are missing or damaged; rebuilding them.",
+             segment->path);
+    return STATUS_OK;
 }
 
 enum status scan_prepare(struct scan *scan) {
@@ -165,6 +157,13 @@ enum status scan_jump(struct scan *scan, int64_t end_offset, uint64_t position_m
 }
 
 enum status scan_seek(struct scan *scan, int64_t offset, struct batch *batch) {
+    FOR_EACH (hole, scan->segment->holes) {
+        if (hole->offset > offset || hole->position < scan->position) continue;
+        bool is_inside = offset < hole->end_offset;
+        scan->position = is_inside ? hole->position : hole->end_position;
+        scan->offset = is_inside ? hole->offset : hole->end_offset;
+        if (is_inside) return STATUS_MALFORMED;
+    }
     enum status status = scan_jump(scan, offset + 1, UINT64_MAX);
     return status == STATUS_OK ? scan_walk_to(scan, offset, batch) : status;
 }
@@ -189,7 +188,8 @@ enum status scan_seek_time(struct scan *scan, int64_t timestamp, int64_t end_off
 
 enum status scan_save_index(struct scan *scan) {
     struct store *store = scan->store;
-    if (!scan->segment->sealed || !scan->segment->index_is_dirty) return STATUS_OK;
+    if (!scan->segment->sealed || !scan->segment->index_is_dirty || store->log.is_damaged)
+        return STATUS_OK;
     task_lock(scan->task, &store->files_lock);
     enum status status = STATUS_CANCELLED;
     if (scan->generation == store->generation)

@@ -31,6 +31,7 @@ static void segment_free(struct segment *segment) {
     fs_close(segment->env, &segment->file);
     index_unload(segment->env, &segment->index);
     writer_free(&segment->snapshot);
+    ARRAY_FREE(segment->env, segment->holes);
     memory_free(segment->env, segment->path);
     memory_free(segment->env, segment);
 }

@@ -17,6 +17,23 @@ struct bookmark {
     uint32_t position; /* Zero if unused. */
 };
 
+enum hole_extent {
+    HOLE_EXACT,     /* Its batches had just these bytes. */
+    HOLE_ENDS_FILE, /* Nothing sound follows, and the file may have been longer or be missing. */
+    HOLE_OPEN,      /* It runs into what may be a torn write. */
+};
+
+/* See damage.h. */
+struct hole {
+    int64_t offset, end_offset;
+    uint32_t position, end_position;
+    enum hole_extent extent;
+};
+
+struct holes {
+    ARRAY_FIELDS(struct hole);
+};
+
 struct segment_cache {
     struct list idle; /* Least recently used first. */
     size_t count_max;
@@ -45,11 +62,21 @@ struct segment {
     struct bookmark bookmarks[SEGMENT_BOOKMARKS]; /* Newest first. */
     struct writer snapshot; /* The producers as of end_offset, from the roll to the seal. */
 
+    /* This process has checked the bytes below the first, and written those from the second on. */
+    uint32_t checked_size, own_position;
+    struct holes holes; /* In order. */
+
     size_t pins;
     struct list ranges;
     struct list_link idle_link;
     size_t idle_index_size;
 };
+
+/* Whether the bytes from `position` to `end` can be sent without a look. */
+static inline bool segment_trusts(const struct segment *segment, uint32_t position, uint64_t end) {
+    return position >= segment->own_position ||
+           MIN(end, segment->own_position) <= segment->checked_size;
+}
 
 /* Empty, and with no file yet. */
 struct segment *segment_create(struct env *env, struct segment_cache *cache, const char *directory,

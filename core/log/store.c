@@ -1,5 +1,5 @@
 /* store.c: the life of a log in memory, and the questions that it answers without the disk. */
-#include "log/store.h"
+#include "log/holes.h"
 
 enum { OWN_CACHE_COUNT_MAX = 16 };
 
@@ -14,9 +14,16 @@ struct store *store_create(struct task *task, struct segment_cache *cache, const
     store->log.partition = partition;
     store->log.config = *config;
     store->directory = string_format(env, "%s/%s-%" PRId32, parent, store->log.topic, partition);
+    store->doubtful_offset = INT64_MAX;
     store->own_cache.count_max = OWN_CACHE_COUNT_MAX;
     store->cache = cache != NULL ? cache : &store->own_cache;
     return store;
+}
+
+void store_drop_segments(struct store *store) {
+    FOR_EACH (segment, store->segments) segment_drop(*segment);
+    ARRAY_FREE(store->env, store->segments);
+    store->generation++;
 }
 
 void store_free(struct task *task, struct store *store) {
@@ -25,8 +32,7 @@ void store_free(struct task *task, struct store *store) {
     queue_stop(task, store);
     task_group_stop(task, &store->rewinder);
     task_group_stop(task, &store->sealer);
-    FOR_EACH (segment, store->segments) segment_drop(*segment);
-    ARRAY_FREE(env, store->segments);
+    store_drop_segments(store);
     ARRAY_FREE(env, store->epochs);
     ARRAY_FREE(env, store->snapshots);
     producers_free(store->producers);
@@ -85,6 +91,7 @@ void store_set_end(struct store *store, int64_t end_offset) {
     outcomes_trim(&store->outcomes, log->start_offset, end_offset);
     store->generation++;
     store->truncations++;
+    if (log->is_damaged) store_count_holes(store);
 }
 
 bool log_is_full(const struct log *log) {
@@ -104,6 +111,14 @@ uint64_t log_size(const struct log *log) {
     uint64_t size = 0;
     FOR_EACH (segment, store_of(log)->segments) size += (*segment)->size;
     return size;
+}
+
+int64_t log_recent_timestamp(const struct log *log) {
+    const struct segments *segments = &store_of(log)->segments;
+    for (size_t i = segments->count; i-- > 0 && segments->items[i]->peak_is_known;)
+        if (segments->items[i]->index.peak.timestamp >= 0)
+            return segments->items[i]->index.peak.timestamp;
+    return NO_TIMESTAMP;
 }
 
 void log_set_config(struct log *log, const struct topic_config *config) {
@@ -152,8 +167,9 @@ struct log *log_open_alone(struct task *task, const char *parent, const char *to
                            const struct topic_config *config) {
     struct store *store =
         store_create(task, NULL, parent, bytes_of_string(topic), partition, config);
+    struct recovery_hints hints = {.trusts_snapshots = true};
     if (store_claim_directory(task, store, topic_id) &&
-        store_recover(task, store, (struct recovery_hints){0}))
+        store_load_own_checkpoint(task, store, &hints) && store_recover(task, store, hints))
         return &store->log;
     store_free(task, store);
     return NULL;

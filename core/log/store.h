@@ -91,6 +91,12 @@ struct store {
     int64_t clean_end; /* No key has two records below this. */
     bool is_being_cleaned, is_uncleanable;
 
+    /* holes.c. A recovery lowers the first two, until it has ended well. */
+    int64_t epochs_known_end; /* Below it `epochs` is no mere copy of what the batches say. */
+    int64_t doubtful_offset;  /* From it on a break may be a torn write. */
+    struct task_lock surveying;
+    bool is_recovering_again;
+
     /* checkpoints.c. A log on its own has none. */
     struct checkpoints *checkpoints;
     int64_t checkpointed_max; /* No checkpoint holds a larger offset of this log. */
@@ -108,6 +114,13 @@ static inline struct segment *store_active(const struct store *store) {
 /* Apache Kafka's cleaner, unlike ours, may drop the last batches of a segment. */
 static inline bool store_may_end_early(const struct store *store, const struct segment *segment) {
     return segment != store_active(store) && segment->end_offset <= store->clean_end;
+}
+
+/* Whether a batch's leader epoch, which is outside its CRC, is what the log has for its offsets. */
+static inline bool store_epoch_fits(const struct store *store, const struct batch *batch) {
+    int32_t epoch = epochs_at(&store->epochs, batch->last_offset);
+    return epoch == batch->leader_epoch || epoch < 0 ||
+           batch->last_offset >= store->epochs_known_end;
 }
 
 /* append.c */
@@ -133,6 +146,8 @@ static inline struct segment *store_segment(const struct store *store, int64_t o
 
 /* Adds an empty active segment, whose file is not made yet. */
 struct segment *store_add_segment(struct store *store, int64_t base_offset);
+/* Leaves it with none, and their files where they are. */
+void store_drop_segments(struct store *store);
 /* Makes the whole log, up to `end_offset`, count as synced. */
 void store_set_end(struct store *store, int64_t end_offset);
 
@@ -174,6 +189,8 @@ bool store_prune_snapshots(struct task *task, struct store *store, int64_t first
 /* The rest are durable on return. */
 
 bool store_create_active_file(struct task *task, struct store *store);
+/* Makes an empty file for a segment whose own has gone. */
+bool store_restore_file(struct task *task, struct store *store, struct segment *segment);
 /* Unlinks and drops segments that have left the log, one by one, so that a crash leaves no hole.
  * Frees the array. */
 bool store_remove_segments(struct task *task, struct store *store, struct segments *segments);
@@ -255,6 +272,7 @@ enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset);
 struct recovery_hints {
     int64_t recovery_point, start_offset, high_watermark, clean_end;
     bool clean;
+    bool trusts_snapshots; /* In place of a recovery point that may be too low. */
 };
 
 /* Fills an empty store from its directory. False also if the task was cancelled. */

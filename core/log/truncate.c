@@ -3,7 +3,7 @@
  * line in an order that leaves a sound log wherever a crash strikes. */
 #include "base/probe.h"
 #include "log/checkpoints.h"
-#include "log/scan.h"
+#include "log/holes.h"
 
 /* Leaves nothing in flight, and takes the lock. */
 static bool store_settle(struct task *task, struct store *store) {
@@ -17,7 +17,8 @@ static bool store_settle(struct task *task, struct store *store) {
 static bool store_lower_checkpoints(struct task *task, struct store *store, int64_t offset) {
     if (store->checkpointed_max <= offset) return true;
     PROBE(store->env, "log-checkpoint-lowered");
-    while (!checkpoints_save(task, store->checkpoints)) {
+    if (store->checkpoints == NULL && !store_save_checkpoint(task, store)) return false;
+    while (store->checkpoints != NULL && !checkpoints_save(task, store->checkpoints)) {
         enum status status = store->volume->is_offline ? STATUS_IO_ERROR : STATUS_NO_SPACE;
         if (!fs_await_space(task, status, store->volume->path))
             return store_check(store, status, "write the checkpoints in", store->volume->path);
@@ -81,7 +82,7 @@ static bool cut_prepare(struct task *task, struct store *store, int64_t end_offs
         replay.end_offset = MIN(end_offset, segment->end_offset);
         cut->size = 0;
         cut->end_offset = segment->base_offset;
-        if (!segment->exists) continue;
+        if (!segment->exists && segment->holes.count == 0) continue;
         struct scan scan = scan_begin(task, store, segment, SCAN_WINDOW_LARGE);
         enum status status = scan_replay(&scan, &replay);
         if (status == STATUS_OK && scan.offset < replay.end_offset &&
@@ -150,6 +151,8 @@ void store_rewind(struct task *task, void *argument) {
 
     task_lock(task, &store->files_lock);
     if (!store->failed && !store->stopping) store_cut(task, store, log->written_end);
+    if (!store->stopping && log->assigned_end > log->written_end)
+        store_check(store, STATUS_NO_SPACE, "write to the damaged log", store->directory);
     task_unlock(&store->files_lock);
     if (log->on_progress != NULL && !store->failed) log->on_progress(log->owner);
     store->lacks_space = false;

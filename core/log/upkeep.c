@@ -41,5 +41,5 @@ bool upkeep_learn_times(struct task *task, struct store *store, struct segment *
     if (status == STATUS_OK) status = scan_save_index(&scan);
     status = scan_require(&scan, status);
     scan_end(&scan);
-    return status == STATUS_OK && scan.generation == store->generation;
+    return status == STATUS_OK && scan.generation == store->generation && !store->log.is_damaged;
 }

@@ -27,7 +27,12 @@ void upkeep_visit_all(struct task *task, const struct upkeep *upkeep,
 void upkeep_stop(struct task *task, struct store *store);
 
 static inline bool upkeep_may_go_on(const struct task *task, const struct store *store) {
-    return !task_is_cancelled(task) && !store->upkeep_is_over && !store->failed;
+    return !task_is_cancelled(task) && !store->upkeep_is_over && !store->failed &&
+           !store->log.is_damaged;
+}
+
+static inline bool store_keeps_tombstones(const struct store *store) {
+    return env_now_ms(store->env) < store->log.keeps_tombstones_until_ms;
 }
 
 /* Reads the timestamps of a segment that has not been opened since the start. False if the log's

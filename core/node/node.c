@@ -14,6 +14,7 @@ static struct replica_view replica_view_make(const struct partition *partition) 
                                  .topic_id = partition->key.topic_id,
                                  .partition = partition->key.index,
                                  .is_leader = partition->role == ROLE_LEADER,
+                                 .is_damaged = log->is_damaged,
                                  .leader_epoch = partition->leader_epoch,
                                  .start_offset = log->start_offset,
                                  .last_stable_offset = log_stable_offset(log),
@@ -65,6 +66,7 @@ static const struct partition *node_find_replica(const struct node *node, struct
 bool node_view_replica(const struct node *node, struct uuid topic_id, int32_t partition,
                        struct replica_view *view) {
     const struct partition *found = node_find_replica(node, topic_id, partition);
+    if (found != NULL && found->log->is_unrecovered) return false;
     if (found != NULL) *view = replica_view_make(found);
     return found != NULL;
 }

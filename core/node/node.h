@@ -13,7 +13,7 @@ struct replica_view {
     const char *topic;
     struct uuid topic_id;
     int32_t partition;
-    bool is_leader;
+    bool is_leader, is_damaged;
     int32_t leader_epoch;
     int64_t start_offset, last_stable_offset, high_watermark, end_offset;
 };

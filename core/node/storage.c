@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "config/properties.h"
 #include "config/text.h"
+#include "log/guarded.h"
 
 static const char meta_name[] = "meta.properties";
 
@@ -92,7 +93,8 @@ static bool read_meta(struct task *task, const struct config *config, struct dir
     struct writer text = {.env = task->env};
     struct arena arena = {.env = task->env};
     int64_t node_id = config->node_id;
-    enum status status = fs_read_file(task, path.text, PROPERTIES_SIZE_MAX, &text);
+    enum status status = 
+        guarded_read(task, directory->path, meta_name, PROPERTIES_SIZE_MAX, &text, NULL);
     directory->is_formatted = status == STATUS_OK;
     const char *problem =
         status == STATUS_OK ? parse_meta(&arena, writer_bytes(&text), directory, &node_id) : NULL;
@@ -123,7 +125,7 @@ static bool write_meta(struct task *task, const struct config *config,
     struct writer text = {.env = task->env};
     write_text(&text, "version=1\ncluster.id=%s\nnode.id=%" PRId32 "\ndirectory.id=%s\n",
                directory->cluster_id, config->node_id, uuid_format(directory->id).text);
-    enum status status = fs_replace_file(task, directory->path, meta_name, writer_bytes(&text));
+    enum status status = guarded_write(task, directory->path, meta_name, writer_bytes(&text));
     writer_free(&text);
     return report(task, directory->path, "write meta.properties", status);
 }

@@ -65,11 +65,11 @@ static bool apply_from_log(struct task *task, struct raft *raft) {
     struct writer batches = {.env = raft->env};
     enum status status = history_read_log(task, &raft->history, raft->applied.offset,
                                           apply_limit(raft), size_max, &batches);
-    bool going = status == STATUS_OK || status == STATUS_CANCELLED;
+    bool going = status == STATUS_OK || status == STATUS_CANCELLED || status == STATUS_MALFORMED;
     if (batches.size > 0 && !task_is_cancelled(task)) {
         going = apply_batches(raft, writer_bytes(&batches));
-    } else if (status == STATUS_OK) {
-        /* The log is being replaced, or a peer's high watermark lies inside a batch. */
+    } else if (status == STATUS_OK || status == STATUS_MALFORMED) {
+        /* The log is being replaced or repaired, or a peer's high watermark lies inside a batch. */
         signal_wait(task, &raft->changed, raft->config->controller_quorum_retry_backoff_ms);
     }
     writer_free(&batches);
@@ -78,7 +78,11 @@ static bool apply_from_log(struct task *task, struct raft *raft) {
 
 static enum status replay_snapshot(struct raft *raft, struct stored_snapshot snapshot,
                                    struct bytes contents) {
-    if (!snapshot_is_sound(contents)) return STATUS_MALFORMED;
+    if (!snapshot_is_sound(contents)) {
+        history_note_snapshot(&raft->history, snapshot.id, false);
+        signal_raise(&raft->damage_found);
+        return STATUS_OK;
+    }
     enum status status = snapshot_replay(contents, &raft->listener);
     if (status != STATUS_OK) return status;
     raft->applied = snapshot.id;
@@ -115,9 +119,10 @@ void apply_run(struct task *task, void *argument) {
     struct raft *raft = argument;
     task->lane = IO_LANE_METADATA;
     for (bool going = true; going && !task_is_cancelled(task);) {
-        if (raft->applied.offset < history_latest_snapshot(&raft->history).offset) {
+        bool needs_snapshot = raft->applied.offset < history_latest_snapshot(&raft->history).offset;
+        if (needs_snapshot && !ARRAY_LAST(raft->history.snapshots).is_damaged) {
             going = apply_from_snapshot(task, raft);
-        } else if (raft->applied.offset < apply_limit(raft)) {
+        } else if (!needs_snapshot && raft->applied.offset < apply_limit(raft)) {
             going = apply_from_log(task, raft);
         } else {
             signal_wait(task, &raft->changed, FOREVER);
@@ -131,6 +136,7 @@ void apply_run(struct task *task, void *argument) {
 static int64_t snapshot_wait_ms(struct raft *raft) {
     const struct config *config = raft->config;
     int64_t interval_ms = config->metadata_log_max_snapshot_interval_ms;
+    if (raft->owes_snapshot) return 0;
     if (raft->unsnapshotted_size == 0) return FOREVER;
     if (raft->unsnapshotted_size >= config->metadata_log_max_record_bytes_between_snapshots)
         return 0;
@@ -143,6 +149,7 @@ static bool take_snapshot(struct task *task, struct raft *raft) {
     struct writer contents = {.env = raft->env};
     snapshot_build(&contents, &raft->listener, id.epoch, raft->applied_timestamp);
     raft->unsnapshotted_size = 0;
+    raft->owes_snapshot = false;
 
     bool going = true;
     if (contents.size > SNAPSHOT_SIZE_MAX) {
@@ -155,6 +162,11 @@ static bool take_snapshot(struct task *task, struct raft *raft) {
     }
     writer_free(&contents);
     return going;
+}
+
+void apply_owe_snapshot(struct raft *raft) {
+    raft->owes_snapshot = raft->applied.offset > history_sound_snapshot(&raft->history).offset;
+    signal_raise(&raft->snapshot_wanted);
 }
 
 void apply_keep_snapshots(struct task *task, void *argument) {

@@ -1,6 +1,6 @@
 #include "raft/ballot_file.h"
 
-#include "base/fs.h"
+#include "log/guarded.h"
 
 #define BALLOT_FILE_NAME "quorum-state"
 
@@ -40,7 +40,8 @@ bool ballot_file_read(struct task *task, const char *directory, struct ballot *b
     *ballot = (struct ballot){.leader_id = NO_NODE, .voted_id = NO_NODE};
     struct path path = path_format("%s/" BALLOT_FILE_NAME, directory);
     struct writer text = {.env = task->env};
-    enum status status = fs_read_file(task, path.text, BALLOT_FILE_SIZE_MAX, &text);
+    enum status status = 
+        guarded_read(task, directory, BALLOT_FILE_NAME, BALLOT_FILE_SIZE_MAX, &text, NULL);
     if (status == STATUS_OK && !ballot_parse(writer_bytes(&text), ballot))
         status = STATUS_MALFORMED;
     writer_free(&text);
@@ -66,7 +67,7 @@ bool ballot_file_write(struct task *task, const char *directory, const struct co
     write_text(&text, "],\"data_version\":0}");
 
     enum status status;
-    do status = fs_replace_file(task, directory, BALLOT_FILE_NAME, writer_bytes(&text));
+    do status = guarded_write(task, directory, BALLOT_FILE_NAME, writer_bytes(&text));
     while (fs_await_space(task, status, directory));
     writer_free(&text);
     if (status == STATUS_OK) return true;

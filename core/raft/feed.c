@@ -39,6 +39,7 @@ static int16_t check_fetch(const struct raft *raft, const struct request *reques
     }
     if (serve_check_partition(name, asked->partition) != KAFKA_NONE)
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (fetch_sender(request) == RAFT_MENDER_ID) return KAFKA_NONE;
     if (body->max_wait_ms < 0 || asked->fetch_offset < 0 || asked->last_fetched_epoch < 0 ||
         asked->last_fetched_epoch > asked->current_leader_epoch)
         return KAFKA_INVALID_REQUEST;
@@ -63,6 +64,7 @@ static void answer_fetch(struct task *task, struct raft *raft, const struct requ
     struct log_end end = {asked->fetch_offset, asked->last_fetched_epoch};
     struct log_end shared;
     enum history_match match = history_compare(&raft->history, end, &shared);
+    enum status status = STATUS_OK;
     int64_t known_watermark = MIN(asked->high_watermark, leader_high_watermark(raft));
     /* KAFKA-13141: the end of a log that is no prefix of ours is no progress. */
     leader_on_fetch(raft, fetch_sender(request), asked->replica_directory_id,
@@ -78,15 +80,34 @@ static void answer_fetch(struct task *task, struct raft *raft, const struct requ
         /* Records that we have only written go out too, so that the syncs overlap. */
         hold_fetch(task, raft, asked, known_watermark, body->max_wait_ms);
         if (check_leads(raft, asked->current_leader_epoch) == KAFKA_NONE)
-            history_read_log(task, &raft->history, end.offset, raft->history.log->written_end,
+            status = history_read_log(task, &raft->history, end.offset, raft->history.log->written_end,
                              reply_size_max(body->max_bytes), batches);
     }
 
     answer->error_code = check_leads(raft, asked->current_leader_epoch);
+    if (answer->error_code == KAFKA_NONE && status == STATUS_MALFORMED)
+        answer->error_code = KAFKA_KAFKA_STORAGE_ERROR;
     if (answer->error_code != KAFKA_NONE) return;
     answer->records.bytes = writer_bytes(batches);
     answer->high_watermark = leader_high_watermark(raft);
     answer->log_start_offset = raft->history.log->start_offset;
+}
+
+/* In any role. The asker judges by the epochs whether the records are those that it had. */
+static void answer_mender(struct task *task, struct raft *raft, const struct fetch_request *body,
+                          struct fetch_response_partition *answer, struct writer *batches) {
+    const struct log *log = raft->history.log;
+    const struct fetch_request_partition *asked = SOLE_PARTITION(body->topics);
+    uint64_t round = raft->election.round;
+    answer->high_watermark = raft->high_watermark;
+    enum status status = history_read_log(task, &raft->history, asked->fetch_offset, log->written_end,
+                                          reply_size_max(body->max_bytes), batches);
+    struct log_end id = history_sound_snapshot(&raft->history);
+    if (id.offset > 0) answer->snapshot_id = (struct fetch_response_snapshot_id){id.offset, id.epoch};
+    answer->records.bytes = writer_bytes(batches);
+    /* An answer without records means that the log has none, which a leader must be sure of. */
+    if (status != STATUS_OK || round != raft->election.round)
+        answer->error_code = KAFKA_KAFKA_STORAGE_ERROR;
 }
 
 static void serve_fetch(struct task *task, struct raft *raft, struct request *request) {
@@ -109,7 +130,11 @@ static void serve_fetch(struct task *task, struct raft *raft, struct request *re
     answer->high_watermark = -1;
     answer->error_code = check_fetch(raft, request, asked);
     struct writer batches = {.env = raft->env};
-    if (answer->error_code == KAFKA_NONE) answer_fetch(task, raft, request, answer, &batches);
+    if (answer->error_code == KAFKA_NONE && fetch_sender(request) == RAFT_MENDER_ID) {
+        answer_mender(task, raft, body, answer, &batches);
+    } else if (answer->error_code == KAFKA_NONE) {
+        answer_fetch(task, raft, request, answer, &batches);
+    }
 
     const struct voter *leader = serve_leader_endpoint(raft);
     answer->current_leader.leader_id = leader != NULL ? leader->id : NO_NODE;
@@ -135,13 +160,20 @@ static int16_t answer_fetch_snapshot(struct task *task, struct raft *raft,
                                      struct writer *contents) {
     const struct fetch_snapshot_request_partition *asked = SOLE_PARTITION(body->topics);
     int16_t error_code = serve_check_partition(body->topics.items[0].name, asked->partition);
-    if (error_code == KAFKA_NONE) error_code = check_leads(raft, asked->current_leader_epoch);
+    bool is_for_mender = body->replica_id == RAFT_MENDER_ID;
+    if (error_code == KAFKA_NONE && !is_for_mender) error_code = check_leads(raft, asked->current_leader_epoch);
     if (error_code != KAFKA_NONE) return error_code;
     leader_on_fetch(raft, body->replica_id, asked->replica_directory_id, -1);
 
     struct log_end id = {asked->snapshot_id.end_offset, asked->snapshot_id.epoch};
+    if (!history_check_snapshot(task, &raft->history, id)) {
+        bool could_take = history_sound_snapshot(&raft->history).offset < id.offset &&
+                          id.offset <= raft->applied.offset;
+        if (is_for_mender && could_take) apply_owe_snapshot(raft);
+        signal_raise(&raft->damage_found);
+        return KAFKA_SNAPSHOT_NOT_FOUND;
+    }
     const struct stored_snapshot *snapshot = history_find_snapshot(&raft->history, id);
-    if (snapshot == NULL) return KAFKA_SNAPSHOT_NOT_FOUND;
     uint64_t position = (uint64_t)asked->position;
     if (position >= snapshot->size) return KAFKA_POSITION_OUT_OF_RANGE;
 

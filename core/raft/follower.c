@@ -119,7 +119,7 @@ static bool truncate_to(struct task *task, struct peer *peer, struct log_end sha
              "quorum: dropping offsets %" PRId64 " to %" PRId64 ", which were never committed",
              end_offset, log->assigned_end - 1);
     history_truncate(task, &raft->history, end_offset);
-    return true;
+    return log->assigned_end <= end_offset; /* Damage before the cut has to be repaired first. */
 }
 
 static bool append_records(struct task *task, struct peer *peer,

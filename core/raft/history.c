@@ -111,14 +111,16 @@ void history_truncate(struct task *task, struct history *history, int64_t end_of
     task_unlock(&history->lock);
 }
 
-static bool history_remove_oldest(struct task *task, struct history *history) {
-    struct path path = snapshot_path(history->directory.text, history->snapshots.items[0].id);
-    ARRAY_REMOVE(history->snapshots, 0, 1);
-    return history_check(history, fs_unlink(task, path.text), path.text, "remove the old snapshot");
+bool history_remove_snapshot(struct task *task, struct history *history, size_t number) {
+    struct path path = snapshot_path(history->directory.text, history->snapshots.items[number].id);
+    ARRAY_REMOVE(history->snapshots, number, 1);
+    enum status status = fs_unlink(task, path.text);
+    return status == STATUS_NOT_FOUND ||
+           history_check(history, status, path.text, "remove the old snapshot");
 }
 
-/* Whether every record that the log holds is on the same branch of history as the snapshot. */
-static bool log_continues(const struct log *log, struct log_end snapshot) {
+bool history_log_continues(const struct history *history, struct log_end snapshot) {
+    const struct log *log = history->log;
     if (log->assigned_end < snapshot.offset) return false;
     if (log->start_offset < snapshot.offset)
         return log_epoch_at(log, snapshot.offset - 1) == snapshot.epoch;
@@ -126,16 +128,16 @@ static bool log_continues(const struct log *log, struct log_end snapshot) {
            log_epoch_at(log, log->start_offset) >= snapshot.epoch;
 }
 
-/* Makes the log agree with the latest snapshot, and drops those that it no longer reaches. */
-static bool history_reconcile(struct task *task, struct history *history) {
+bool history_reconcile(struct task *task, struct history *history) {
+    if (history->log->is_unrecovered) return true;
     struct log_end latest = history_latest_snapshot(history);
-    if (!log_continues(history->log, latest)) {
+    if (!history_log_continues(history, latest)) {
         PROBE(history->env, "raft-log-replaced-by-snapshot");
         log_reset(task, history->log, latest.offset);
     }
     while (history->snapshots.count > 1 &&
            history->snapshots.items[0].id.offset < history->log->start_offset) {
-        if (!history_remove_oldest(task, history)) return false;
+        if (!history_remove_snapshot(task, history, 0)) return false;
     }
     return true;
 }
@@ -162,9 +164,17 @@ static bool history_write_snapshot(struct task *task, struct history *history, s
     if (status == STATUS_OK) status = fs_sync_directory(task, history->directory.text);
     if (!history_check(history, status, path.text, "write the snapshot")) return false;
 
-    struct stored_snapshot snapshot = {.id = id, .size = contents.size};
+    struct stored_snapshot snapshot = {.id = id, .size = contents.size, .is_checked = true};
     snapshot_read_timestamp(contents, &snapshot.timestamp);
-    *ARRAY_PUSH(history->env, history->snapshots) = snapshot;
+    /* Any that is as late is damaged. */
+    size_t at = history->snapshots.count;
+    while (at > 0 && history->snapshots.items[at - 1].id.offset >= id.offset) at--;
+    if (history_find_snapshot(history, id) == NULL) {
+        ARRAY_PUSH(history->env, history->snapshots);
+        struct stored_snapshot *place = history->snapshots.items + at;
+        memmove(place + 1, place, (history->snapshots.count - 1 - at) * sizeof *place);
+    }
+    history->snapshots.items[at] = snapshot;
     return true;
 }
 
@@ -172,7 +182,7 @@ bool history_add_snapshot(struct task *task, struct history *history, struct log
                           struct bytes contents) {
     task_lock(task, &history->lock);
     bool done =
-        id.offset <= history_latest_snapshot(history).offset ||
+        id.offset <= history_sound_snapshot(history).offset ||
         (history_write_snapshot(task, history, id, contents) && history_reconcile(task, history));
     task_unlock(&history->lock);
     return done;
@@ -200,10 +210,10 @@ static bool history_is_too_large(struct task *task, struct history *history) {
 
 void history_retain(struct task *task, struct history *history) {
     task_lock(task, &history->lock);
-    while (history->snapshots.count > 1 && !task_is_cancelled(task) &&
+    while (history->snapshots.count > 1 && !task_is_cancelled(task) && history_is_whole(history) &&
            (history_is_too_old(history) || history_is_too_large(task, history))) {
         log_delete_before(task, history->log, history->snapshots.items[1].id.offset);
-        if (!history_remove_oldest(task, history)) break;
+        if (!history_remove_snapshot(task, history, 0)) break;
     }
     task_unlock(&history->lock);
 }
@@ -221,7 +231,7 @@ static bool history_adopt_file(struct task *task, struct history *history,
     struct stored_snapshot snapshot = {.size = entry->size};
     if (!snapshot_parse_name(entry->name, &snapshot.id) || snapshot.id.offset == 0) return true;
 
-    /* One with a damaged header counts as old. If it is the latest, loading it reports that. */
+    /* One with a damaged header counts as old. */
     struct writer start = {.env = history->env};
     size_t size = MIN(entry->size, SNAPSHOT_HEADER_SIZE_MAX);
     bool read = history_read_snapshot(task, history, snapshot.id, 0, size, &start) == STATUS_OK;
@@ -247,17 +257,6 @@ static bool history_find_snapshots(struct task *task, struct history *history) {
     return found;
 }
 
-static bool history_check_no_gap(struct history *history) {
-    int64_t covered = history_latest_snapshot(history).offset;
-    if (history->log->start_offset <= covered) return true;
-    env_fail(history->env,
-             "%s: the log starts at offset %" PRId64 ", but snapshots reach only %" PRId64
-             ", so a file is missing. Copy the latest .checkpoint file from another node into "
-             "this directory and start again.",
-             history->directory.text, history->log->start_offset, covered);
-    return false;
-}
-
 bool history_open(struct task *task, const struct config *config, struct history *history) {
     *history = (struct history){
         .env = task->env,
@@ -271,8 +270,9 @@ bool history_open(struct task *task, const struct config *config, struct history
     settings.flush_messages = 1;
     history->log = log_open_alone(task, config->metadata_log_dir, METADATA_TOPIC_NAME, 0,
                                   METADATA_TOPIC_ID, &settings);
-    return history->log != NULL && history_find_snapshots(task, history) &&
-           history_reconcile(task, history) && history_check_no_gap(history);
+    if (history->log == NULL || !history_find_snapshots(task, history)) return false;
+    history_check_at_start(task, history);
+    return !history_is_whole(history) || history_reconcile(task, history);
 }
 
 void history_close(struct task *task, struct history *history) {

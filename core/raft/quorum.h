@@ -4,6 +4,7 @@
  *     campaign.c   asks other voters      serve.c     answers them
  *     follower.c   copies the log         feed.c      sends it
  *     leader.c     commits it             apply.c     gives it to the listener; takes snapshots
+ *     mend.c       repairs it
  *
  * Whatever a role does by itself is a duty: a task that is cancelled as soon as the round ends, and
  * joined before those of the next round start. So a duty that is not cancelled is still in its role
@@ -18,6 +19,9 @@
 
 /* Of the records or snapshot bytes in one reply, though a batch is never split. */
 enum { RAFT_FETCH_SIZE = 1 * MIB };
+
+/* The replica id of a fetch for a repair. It is Kafka's for a debugging consumer. */
+enum { RAFT_MENDER_ID = -2 };
 
 /* How far another node has come, as the leader knows it. */
 struct progress {
@@ -58,17 +62,21 @@ struct raft {
     int64_t unsnapshotted_size;     /* Applied since the last snapshot... */
     int64_t unsnapshotted_since_ms; /* ...from this time on. */
     int32_t told_leader_id, told_epoch;
+    bool owes_snapshot; /* For a repair, here or elsewhere. */
+    bool is_mending;    /* It started with damage, and neither votes nor follows until it is whole. */
 
     struct task_group duties;
     struct task_group tasks; /* All others. Cancelled means closing. */
     struct signal changed;   /* The round, the high watermark or what is written. */
-    struct signal round_ended, snapshot_wanted;
+    struct signal round_ended, snapshot_wanted, damage_found;
     size_t request_count;
     bool misfit_logged[CONFIG_VOTERS_MAX];
 };
 
 /* raft.c */
 
+/* Starts to vote, follow and apply, with a history that is whole. */
+void raft_take_part(struct raft *raft);
 /* Fills in the event's time and randomness, steps the election and acts on the outcome. */
 bool raft_step(struct raft *raft, struct election_event event);
 /* Returns once the ballot, as it was at the call or later, is durable. False after env_fail. */
@@ -158,3 +166,9 @@ const struct voter *serve_leader_endpoint(const struct raft *raft);
 
 void apply_run(struct task *task, void *argument);
 void apply_keep_snapshots(struct task *task, void *argument);
+/* Has one taken at once. */
+void apply_owe_snapshot(struct raft *raft);
+
+/* mend.c: runs for as long as the quorum is open. */
+
+void mend_run(struct task *task, void *argument);

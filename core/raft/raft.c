@@ -119,7 +119,7 @@ static void raft_set_deadline(struct raft *raft) {
 }
 
 bool raft_step(struct raft *raft, struct election_event event) {
-    if (raft->tasks.cancelled) return false;
+    if (raft->tasks.cancelled || raft->is_mending) return false;
     event.now_ms = env_now_ms(raft->env);
     event.random = raft->env->io->random(raft->env->io);
     enum role former = raft->election.role;
@@ -197,10 +197,7 @@ void raft_resign(struct task *task, struct raft *raft) {
 
 /* Opening and closing */
 
-static bool raft_load(struct task *task, struct raft *raft) {
-    if (!history_open(task, raft->config, &raft->history)) return false;
-    if (!ballot_file_read(task, raft->history.directory.text, &raft->saved)) return false;
-
+static void raft_init_election(struct raft *raft) {
     /* A log ahead of the ballot means that the file was lost, and with it perhaps a vote. */
     struct ballot ballot = raft->saved;
     int32_t log_epoch = history_end(&raft->history).epoch;
@@ -208,8 +205,24 @@ static bool raft_load(struct task *task, struct raft *raft) {
         ballot = (struct ballot){log_epoch, NO_NODE, raft->config->node_id};
     uint64_t random = raft->env->io->random(raft->env->io);
     election_init(&raft->election, raft->config, ballot, env_now_ms(raft->env), random);
-    raft->high_watermark = history_latest_snapshot(&raft->history).offset;
+    raft->high_watermark = history_sound_snapshot(&raft->history).offset;
+}
+
+static bool raft_load(struct task *task, struct raft *raft) {
+    if (!history_open(task, raft->config, &raft->history)) return false;
+    if (!ballot_file_read(task, raft->history.directory.text, &raft->saved)) return false;
+    raft->is_mending = !history_is_whole(&raft->history);
+    raft_init_election(raft);
     return !task_is_cancelled(task);
+}
+
+void raft_take_part(struct raft *raft) {
+    if (raft->is_mending) raft_init_election(raft);
+    raft->is_mending = false;
+    raft_set_deadline(raft);
+    task_spawn(raft->env, &raft->tasks, raft_run_rounds, raft);
+    task_spawn(raft->env, &raft->tasks, apply_run, raft);
+    task_spawn(raft->env, &raft->tasks, apply_keep_snapshots, raft);
 }
 
 struct raft *raft_open(struct task *task, const struct config *config, const char *cluster_id,
@@ -233,10 +246,8 @@ struct raft *raft_open(struct task *task, const struct config *config, const cha
 
     raft->history.log->owner = raft;
     raft->history.log->on_progress = raft_on_log_progress;
-    raft_set_deadline(raft);
-    task_spawn(raft->env, &raft->tasks, raft_run_rounds, raft);
-    task_spawn(raft->env, &raft->tasks, apply_run, raft);
-    task_spawn(raft->env, &raft->tasks, apply_keep_snapshots, raft);
+    if (!raft->is_mending) raft_take_part(raft);
+    task_spawn(raft->env, &raft->tasks, mend_run, raft);
     return raft;
 }
 

@@ -129,7 +129,11 @@ bool snapshot_is_sound(struct bytes contents) {
     if (!snapshot_read_timestamp(contents, &timestamp)) return false;
     struct batch batch;
     struct record record;
-    while (batch_next(&contents, &batch) == STATUS_OK && batch_is_sound(&batch)) {
+    /* The CRC covers neither a batch's offset nor its epoch. */
+    int32_t epoch = (int32_t)load_u32(contents.data + BATCH_LEADER_EPOCH_AT);
+    for (int64_t offset = 0; batch_next(&contents, &batch) == STATUS_OK && batch_is_sound(&batch);
+         offset = batch.last_offset + 1) {
+        if (batch.base_offset != offset || batch.leader_epoch != epoch) return false;
         if (starts_with_control(&batch, SNAPSHOT_FOOTER_RECORD_TYPE_ID, &record))
             return contents.size == 0;
     }

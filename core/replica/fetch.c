@@ -4,6 +4,7 @@
 #include "log/transactions.h"
 #include "replica/isr.h"
 #include "replica/nearest.h"
+#include "replica/repair.h"
 #include "security/screen.h"
 
 enum {
@@ -11,7 +12,7 @@ enum {
     LEADER_HINT_VERSION = 16, /* KIP-951 */
     ANY_REPLICA_VERSION = 11, /* From here on a consumer may read from a follower (KIP-392). */
     CONSUMER_REPLICA_ID = -1,
-    DEBUGGING_REPLICA_ID = -2,
+    STORAGE_ERROR_VERSION = 6,
     READ_COMMITTED = 1,
 };
 
@@ -108,6 +109,8 @@ static struct partition *item_check(const struct fetch *fetch, struct fetch_item
 
     enum kafka_error error;
     struct partition *partition = partition_resolve(fetch->replicas, &item->target->name, &error);
+    if (partition == NULL && fetch->replica_id == DEBUGGING_REPLICA_ID)
+        partition = repair_find_unrecovered(fetch->replicas, item->target->name.key);
     if (partition != NULL) error = fetch_check_replica(fetch, item->target, partition);
     answer->error_code = (int16_t)error;
     if (partition == NULL || error != KAFKA_NONE) return NULL;
@@ -115,7 +118,7 @@ static struct partition *item_check(const struct fetch *fetch, struct fetch_item
     const struct log *log = partition->log;
     error = fetch_check_position(fetch->replicas->env, item->target, log, &answer->diverging_epoch);
     answer->error_code = (int16_t)error;
-    if (error == KAFKA_NONE || fetch_is_from_follower(fetch))
+    if (error == KAFKA_NONE || fetch->replica_id != CONSUMER_REPLICA_ID)
         answer->log_start_offset = log->start_offset;
     if (error != KAFKA_NONE) return NULL;
 
@@ -200,6 +203,8 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
                 continue;
             }
             if (status != STATUS_OK) item->answer.error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
+            if (status == STATUS_MALFORMED && fetch->request->version >= STORAGE_ERROR_VERSION)
+                item->answer.error_code = KAFKA_KAFKA_STORAGE_ERROR;
             if (status != STATUS_OK) read = (struct log_read){.more = true};
         }
         item->answer.records.range = read.range;

@@ -1,6 +1,8 @@
 #include "replica/fetcher.h"
 
 #include "base/probe.h"
+#include "replica/absence.h"
+#include "replica/repair.h"
 
 enum {
     FETCH_VERSION = 18,
@@ -17,7 +19,7 @@ struct position {
     uint64_t round; /* The latest request that wanted it. */
 };
 
-/* Each of its partitions is in `ready` or `writing`, or is backing off or being truncated. */
+/* Each of its partitions is in `ready` or `writing`, or is backing off, truncating or paused. */
 struct fetcher {
     struct replicas *replicas;
     int32_t leader_id;
@@ -81,6 +83,19 @@ static void follower_back_off(struct partition *partition) {
                 follower_on_backoff_over);
 }
 
+void fetcher_pause(struct partition *partition) {
+    if (partition->fetcher == NULL) return;
+    list_remove(&partition->queue_link);
+    timer_stop(&partition->timer);
+    signal_raise(&partition->fetcher->changed);
+}
+
+void fetcher_resume(struct partition *partition) {
+    if (partition->fetcher == NULL || partition->truncating) return;
+    timer_stop(&partition->timer);
+    follower_queue(partition);
+}
+
 struct truncation {
     struct partition *partition;
     int64_t offset;
@@ -109,7 +124,12 @@ static void follower_truncate_in_task(struct task *task, void *argument) {
     }
     buffer_unref(truncation.buffer);
     partition->truncating = false;
-    if (partition->fetcher != NULL) follower_queue(partition);
+    /* Damage before the cut has to be repaired first. */
+    if (partition->fetcher != NULL && partition->log->is_damaged) {
+        follower_back_off(partition);
+    } else if (partition->fetcher != NULL) {
+        follower_queue(partition);
+    }
     partition_apply_metadata(partition);
     partition_leave(partition);
 }
@@ -248,6 +268,10 @@ static void fetcher_on_answer(struct fetcher *fetcher, struct partition_key key,
     } else if (answer->records.bytes.size > 0 &&
                BUGGIFY(fetcher->replicas->env, "follower-drops-an-answer")) {
         follower_back_off(partition);
+    } else if (absence_is_outrun(partition, answer)) {
+        partition->is_outrun = true;
+        fetcher_pause(partition);
+        repair_check(partition);
     } else if (!follower_restart_at_batch(partition, buffer, answer)) {
         follower_on_records(partition, buffer, answer);
     }

@@ -12,3 +12,7 @@ void fetcher_add(struct partition *partition);
 /* Harmless if it has no fetcher. */
 void fetcher_remove(struct partition *partition);
 void fetcher_on_log_progress(struct partition *partition);
+
+/* Around a change to the log by someone else, who sets `truncating`. Harmless with no fetcher. */
+void fetcher_pause(struct partition *partition);
+void fetcher_resume(struct partition *partition);

@@ -3,6 +3,7 @@
 #include "base/probe.h"
 #include "metadata/directories.h"
 #include "protocol/messages/alter_partition.h"
+#include "replica/absence.h"
 
 enum { PROPOSALS_PER_REQUEST_MAX = 1000, REFUSED_BACKOFF_MS = 200, ALTER_PARTITION_VERSION = 3 };
 
@@ -191,6 +192,7 @@ void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch,
     member->fetched_ms = now_ms;
     member->leader_end_at_fetch = leader_end;
 
+    absence_on_fetch(partition, offset);
     isr_maybe_admit(partition, member);
     partition_advance_watermark(partition);
     if (start_has_moved) purgatory_check(&partition->waiters);

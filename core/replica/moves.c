@@ -74,7 +74,8 @@ static void move_begin(struct task *task, struct replicas *replicas, struct move
  * waits here even if its replica does not. */
 static bool move_prepare(struct task *task, struct replicas *replicas, struct move *move) {
     struct partition *partition = replicas_find(replicas, move->key);
-    if (move->future != NULL && (partition == NULL || log_dir_of(move->future) != move->target ||
+    /* A repair may replace all that has been copied, so the move starts again after it. */
+    if (move->future != NULL && (partition == NULL || partition->is_being_repaired || log_dir_of(move->future) != move->target ||
                                  log_has_failed(move->future))) {
         PROBE(task->env, "future-log-dropped");
         move_drop_future(task, move);
@@ -87,8 +88,8 @@ static bool move_prepare(struct task *task, struct replicas *replicas, struct mo
         return false;
     }
     if (partition == NULL) return true;
-    partition->log->is_moving = true;
-    if (move->future == NULL) move_begin(task, replicas, move, partition->log);
+    partition->log->is_moving = move->future != NULL || !partition->is_being_repaired;
+    if (move->future == NULL && partition->log->is_moving) move_begin(task, replicas, move, partition->log);
     return true;
 }
 
@@ -100,7 +101,7 @@ void moves_prepare(struct task *task, struct replicas *replicas) {
 /* A leader that takes its role again knows only the ISR in the image. So it must not have asked for
  * another, or heard of one. */
 static bool partition_may_pause(const struct partition *partition) {
-    if (partition->retired || partition->truncating || partition->is_lost) return false;
+    if (partition->retired || partition->truncating || partition->is_being_repaired) return false;
     if (partition->role != ROLE_LEADER) return true;
     const struct image_partition *state =
         image_partition(image_topic_by_id(partition->replicas->image, partition->key.topic_id),
@@ -153,7 +154,8 @@ static int64_t move_step(struct task *task, struct replicas *replicas, struct mo
     if (BUGGIFY(task->env, "directory-move-small-steps")) size = AWKWARD_COPY_SIZE;
     enum status status = log_copy(task, future, source, &size);
     throttle_charge(&replicas->move_throttle, env_now_ms(task->env), rate, size);
-    if (status == STATUS_NO_SPACE || status == STATUS_IO_ERROR) return RETRY_MS;
+    if (status == STATUS_NO_SPACE || status == STATUS_IO_ERROR || source->is_damaged)
+        return RETRY_MS;
     if (status != STATUS_OK && status != STATUS_CANCELLED) {
         log_error(task->env,
                   "%s-%d: cannot copy the batch at offset %" PRId64 " (%s), so this replica stays "

@@ -3,6 +3,7 @@
 #include "base/probe.h"
 #include "replica/fetcher.h"
 #include "replica/isr.h"
+#include "replica/repair.h"
 #include "replica/syncing.h"
 
 static bool partition_raise_watermark(struct partition *partition) {
@@ -45,6 +46,10 @@ static void partition_on_log_progress(void *owner) {
     purgatory_check(&partition->waiters);
 }
 
+static void partition_on_damage(void *owner) {
+    repair_check(owner);
+}
+
 struct partition *partition_create(struct replicas *replicas, struct log *log) {
     struct partition *partition = MEMORY_NEW(replicas->env, struct partition);
     partition->replicas = replicas;
@@ -54,6 +59,8 @@ struct partition *partition_create(struct replicas *replicas, struct log *log) {
     partition->leader_epoch = partition->partition_epoch = -1;
     log->owner = partition;
     log->on_progress = partition_on_log_progress;
+    log->on_damage = partition_on_damage;
+    repair_check(partition);
     return partition;
 }
 
@@ -116,6 +123,7 @@ void partition_apply_metadata(struct partition *partition) {
     struct topic_config config = image_topic_config(replicas->image, topic, replicas->config);
     syncing_apply(replicas, topic, &config);
     log_set_config(partition->log, &config);
+    if (partition->log->is_unrecovered) return;
     partition->isr_size_min = MIN((size_t)config.min_insync_replicas, state->replicas.count);
     partition->is_throttled = partition_is_throttled(partition, topic, state);
 
@@ -154,7 +162,7 @@ void partition_free(struct task *task, struct partition *partition) {
     while (partition->users > 0) signal_wait_surely(task, &partition->unused);
     assert(partition->retired && partition->waiters.watches.count == 0);
     /* The log keeps an owner, so that nothing adopts it on its way out. */
-    partition->log->on_progress = NULL;
+    partition->log->on_progress = partition->log->on_damage = NULL;
     partition->log->owner = partition->replicas;
     ARRAY_FREE(task->env, partition->members);
     memory_free(task->env, partition);

@@ -56,6 +56,13 @@ struct partition {
     struct fetcher *fetcher;
     int64_t leader_watermark, backoff_ms;
     bool truncating; /* Changes of role wait until this is over. */
+    struct fresh_copy {
+        int32_t leader_epoch;
+        int64_t deadline_ms, high_watermark;
+    } fresh_copy; /* See absence.h. */
+
+    /* See repair.h. One that compaction has outrun is not fetched for. */
+    bool is_being_repaired, is_outrun;
 
     /* Tasks inside the log. The partition is not freed until they have left. */
     size_t users;

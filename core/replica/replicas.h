@@ -63,6 +63,7 @@ struct replicas {
     struct signal proposed;
     struct map misassigned; /* struct partition_key: the metadata has the wrong directory. */
     struct signal assignment_due;
+    struct task_lock repairing;
 
     struct signal directories_changed;
     struct map stranded; /* homes.h */
