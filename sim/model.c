@@ -297,6 +297,8 @@ static int64_t audit_batches(struct model *model, struct model_partition *partit
             verdict_fail(model->verdict, "offset-gap",
                          "%s: the log on disk goes from offset %" PRId64 " to %" PRId64,
                          partition->name, end, batch.base_offset);
+        /* A repair puts an empty batch in the place of damaged ones that have been deleted. */
+        if (batch.record_count == 0 && batch.last_offset < partition->highest_start) continue;
         uint32_t number = model_on_read(model, partition, &batch, "the log on disk");
         if (number == 0) break;
         struct model_batch *sent = model_batch_of(model, number);

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "log/damage.h"
 #include "log/guarded.h"
 #include "log/lines.h"
 #include "metadata/image.h"
+#include "sim/inspector.h"
 #include "sim/run.h"
 
 #define METADATA_LOG "__cluster_metadata-0"
@@ -93,21 +95,10 @@ void wounds_find_open(struct run *run, struct verdict *verdict) {
 /* Above it, damage cannot be told from a torn write, which other faults make. */
 static int64_t wound_recovery_point(const struct run *run, const struct wound *wound) {
     struct host *host = wound_host(run, wound);
-    struct path directory = parent_of(wound->path);
-    if (wound->set == NULL) {
-        struct path path = path_format("%s/klamm-recovery-point", directory.text);
-        return lines_number(&(struct lines){.rest = disk_read(host, path.text)}, ' ', INT64_MAX);
-    }
-    struct path path =
-        path_format("%s/recovery-point-offset-checkpoint", parent_of(directory.text).text);
-    struct lines lines = {.rest = disk_read(host, path.text)};
-    for (int64_t left = lines_checkpoint_count(&lines); left > 0 && !lines.failed; left--) {
-        bool is_ours = bytes_equal_string(lines_word(&lines, ' '), wound->set->partition->topic);
-        is_ours &= lines_number(&lines, ' ', INT32_MAX) == wound->set->partition->index;
-        int64_t offset = lines_number(&lines, '\n', INT64_MAX);
-        if (is_ours) return offset;
-    }
-    return 0;
+    if (wound->set != NULL)
+        return inspector_saved_offset(host, "recovery-point-offset-checkpoint", wound->set->partition);
+    struct path path = path_format("%s/" OWN_RECOVERY_POINT_FILE, parent_of(wound->path).text);
+    return lines_number(&(struct lines){.rest = disk_read(host, path.text)}, ' ', INT64_MAX);
 }
 
 /* Widens the wound to whole batches, and gives those. They are empty unless all lie below `end`. */
@@ -241,8 +232,11 @@ static bool wounds_admit_other(struct run *run, struct wound *wound, bool is_one
 
 bool wounds_admit(struct run *run, struct wound *wound, bool is_one_bit) {
     if (run->wounds.open.count == WOUNDS_MAX) return false;
-    FOR_EACH (other, run->wounds.open)
-        if (other->node == wound->node && strcmp(other->path, wound->path) == 0) return false;
+    /* One at a time in a file and its checksum. */
+    FOR_EACH (other, run->wounds.open) {
+        size_t size = MIN(strlen(other->path), strlen(wound->path));
+        if (other->node == wound->node && strncmp(other->path, wound->path, size) == 0) return false;
+    }
     if (has_suffix(wound->path, ".log")) {
         wound->kind = WOUND_SEGMENT;
         return wounds_admit_segment(run, wound);

@@ -73,6 +73,8 @@ void log_scrub(struct task *task, struct log *log, struct scrub_pace *pace);
 bool scrub_await_pass(struct task *task, const struct config *config, bool is_first,
                       struct scrub_pace *pace);
 
+#define OWN_RECOVERY_POINT_FILE "klamm-recovery-point"
+
 /* For a log on its own: notes durably that all below high_watermark is synced, so that a later
  * recovery takes a break there for damage. */
 void log_save_recovery_point(struct task *task, struct log *log);

@@ -152,11 +152,17 @@ bool store_save_epochs(struct task *task, struct store *store) {
     store->epochs.dirty = false;
     struct writer text = {.env = store->env};
     epochs_encode(&store->epochs, &text);
-    enum status status = guarded_write(task, store->directory, EPOCHS_FILE, writer_bytes(&text));
+    struct path path = path_format("%s/" EPOCHS_FILE, store->directory);
+    enum status status = STATUS_OK;
+    if (BUG(store->env, "unsynced-side-files")) {
+        store_write_file(task, store, path.text, writer_bytes(&text));
+    } else {
+        status = guarded_write(task, store->directory, EPOCHS_FILE, writer_bytes(&text));
+    }
     writer_free(&text);
     store->epochs.dirty |= status != STATUS_OK;
     if (!store->epochs.dirty) store->epochs.end_is_unsaved = false;
-    return store_check_write(store, status, path_format("%s/" EPOCHS_FILE, store->directory).text);
+    return store_check_write(store, status, path.text);
 }
 
 bool store_save_snapshot(struct task *task, struct store *store, int64_t offset,

@@ -4,8 +4,6 @@
 #include "log/damage.h"
 #include "log/scan.h"
 
-#define OWN_RECOVERY_POINT_FILE "klamm-recovery-point"
-
 /* holes.c */
 
 /* The first that ends after `offset`, or NULL. */

@@ -422,7 +422,9 @@ void replicas_handle_fetch(struct replicas *replicas, struct request *request) {
     ARENA_RESERVE(&request->arena, fetch->items, fetch->plan.targets.count);
     FOR_EACH (target, fetch->plan.targets)
         ARENA_PUSH(&request->arena, fetch->items)->target = target;
-    if (request->screen != NULL && !fetch_is_from_follower(fetch)) {
+    if (request->screen != NULL && !fetch_is_from_follower(fetch) &&
+        !(fetch->replica_id == DEBUGGING_REPLICA_ID &&
+          screen_allows_on_cluster(request->screen, ACL_CLUSTER_ACTION))) {
         FOR_EACH (item, fetch->items)
             item->denial = screen_topic(request->screen, ACL_READ, item->target->name.topic,
                                         item->target->name.key.topic_id);
