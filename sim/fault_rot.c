@@ -137,8 +137,7 @@ static bool attempt_lose(struct attempt *attempt) {
     if (wound->is_removal) {
         disk_remove(member->host, wound->path);
     } else {
-        bool is_compacted = wound->set != NULL && wound->set->partition->is_compacted;
-        size += is_compacted && size == wound->position;
+        size += wound_is_in_compacted(wound) && size == wound->position;
         disk_write(member->host, wound->path, bytes_make(attempt->file.data, size));
     }
     TRACE(member->run, "fault", "%s on %s is %s %zu bytes", wound->path, member->name.text,

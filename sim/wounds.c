@@ -27,6 +27,10 @@ static struct host *wound_host(const struct run *run, const struct wound *wound)
     return run->members[wound->node].host;
 }
 
+bool wound_is_in_compacted(const struct wound *wound) {
+    return wound->set != NULL && (wound->set->partition->is_compacted || wound->set->is_internal);
+}
+
 /* Healing */
 
 static uint64_t wound_digest(const struct run *run, const struct wound *wound) {
@@ -60,7 +64,7 @@ static void wounds_close_healed(struct run *run) {
         *wound = wounds->open.items[--wounds->open.count];
     }
     FOR_EACH (wound, wounds->open)
-        if (wound->set != NULL && wound->set->partition->is_compacted)
+        if (wound_is_in_compacted(wound))
             wound->set->budget.spoilt |= host_bit(wound->node);
 }
 
@@ -174,7 +178,7 @@ static bool wounds_admit_segment(struct run *run, struct wound *wound) {
             other->offsets.low <= wound->offsets.high && wound->offsets.low <= other->offsets.high)
             return false;
     }
-    if (wound->set != NULL && wound->set->partition->is_compacted) {
+    if (wound_is_in_compacted(wound)) {
         host_set self = host_bit(wound->node);
         return wound->set->leader != 0 &&
                budget_covers(&wound->set->budget, (struct damage){self, self, self});

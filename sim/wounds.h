@@ -52,6 +52,8 @@ void rot_surface(struct member *member);
 /* Whether the cluster can recover from this, with all that is open. The wound has its node, path
  * and bytes, and gets the rest. */
 bool wounds_admit(struct run *run, struct wound *wound, bool is_one_bit);
+/* Of one that has been admitted. */
+bool wound_is_in_compacted(const struct wound *wound);
 /* Once the file has been damaged. */
 void wounds_add(struct run *run, struct wound wound);
 /* Names a segment or a metadata snapshot that is still damaged. */

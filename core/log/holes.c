@@ -11,6 +11,7 @@ struct survey {
     struct scan scan;
     int64_t end_offset; /* Where the batches should end. */
     bool ends_file;     /* And the file with them. */
+    bool has_met_batch; /* Since the latest break, whether or not it counted. */
     struct holes holes;
     struct index index;
 };
@@ -68,9 +69,10 @@ static enum status survey_try(struct survey *survey, const struct hole *hole, ui
     if (status != STATUS_OK) return status == STATUS_CLOSED ? STATUS_MALFORMED : status;
     int64_t offset = batch.base_offset;
     if (offset <= hole->offset) return STATUS_MALFORMED;
+    survey->has_met_batch = true;
     while (status == STATUS_OK) {
         scan_skip(scan, &batch);
-        if (scan->position - position >= ISLAND_SIZE_MIN || survey_is_over(survey)) break;
+        if (scan->position - position >= ISLAND_SIZE_MIN) break;
         status = survey_peek(survey, &batch);
     }
     scan->position = position;
@@ -128,11 +130,14 @@ static enum status survey_cross_hole(struct survey *survey) {
                         .position = scan->position,
                         .end_position = scan->end_position,
                         .extent = scan->segment->sealed ? HOLE_ENDS_FILE : HOLE_EXACT};
+    survey->has_met_batch = false;
     enum status status = scan->segment->exists ? survey_resume(survey, &hole) : STATUS_CLOSED;
     if (status == STATUS_OK) {
         hole.extent = scan->offset <= hole.end_offset ? HOLE_EXACT : HOLE_OPEN;
         hole.end_offset = MIN(hole.end_offset, scan->offset);
         hole.end_position = scan->position;
+    } else if (survey->has_met_batch && !survey->ends_file) {
+        hole.extent = HOLE_OPEN;
     }
     *ARRAY_PUSH(scan->store->env, survey->holes) = hole;
     return status;

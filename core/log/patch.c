@@ -126,6 +126,7 @@ static enum status patch_compare(struct patch *patch, size_t skipped_size) {
  * the size of what it replaces, stands for them. */
 static size_t patch_filler_size(const struct patch *patch) {
     if (patch->offset == patch->hole.offset) return 0;
+    if (patch->hole.extent == HOLE_OPEN) return BATCH_HEADER_SIZE;
     size_t size_min = patch->batches.size + BATCH_HEADER_SIZE;
     return MAX(patch_room(patch), size_min) - patch->batches.size;
 }
@@ -135,8 +136,7 @@ static enum status patch_judge(struct patch *patch, bool is_last) {
     bool fills = size == patch_room(patch);
     if (patch->hole.extent == HOLE_EXACT && (is_last ? !fills : size >= patch_room(patch)))
         return STATUS_UNSUPPORTED;
-    if (size > SEGMENT_SIZE_MAX - patch->hole.position ||
-        (filler_size > 0 && patch->hole.extent == HOLE_OPEN))
+    if (size > SEGMENT_SIZE_MAX - patch->hole.position)
         return STATUS_UNSUPPORTED;
     if (patch->batches.size == 0) return patch->are_complete ? STATUS_OK : STATUS_UNSUPPORTED;
 

@@ -37,6 +37,9 @@ static void store_reset(struct task *task, struct store *store, int64_t start_of
     log_info(store->env, "%s: dropping offsets [%" PRId64 ", %" PRId64 ") to start at %" PRId64,
              store->directory, store->log.start_offset, store->log.assigned_end, start_offset);
     PROBE(store->env, "log-begins-again");
+    /* Without its first file, what a crash left of the log would pass for one that starts later. */
+    struct segment *first = store->segments.items[0];
+    if (!first->exists && first->holes.count > 0 && !store_restore_file(task, store, first)) return;
     struct segments removed = store_revoke_from(store, 0);
     store_add_segment(store, start_offset);
     store->sealed_end = store->log.start_offset = start_offset;
