@@ -7,6 +7,7 @@
 #include "log/guarded.h"
 #include "log/lines.h"
 #include "metadata/image.h"
+#include "sim/directories.h"
 #include "sim/inspector.h"
 #include "sim/run.h"
 
@@ -127,7 +128,7 @@ static struct bytes wound_take_batches(struct wound *wound, struct bytes file, i
 
 static bool node_has_batches(struct run *run, int32_t id, const char *name, struct bytes batches) {
     struct host *host = run->members[id].host;
-    struct path directory = path_format(DATA_DIRECTORY "/%s", name);
+    struct path directory = path_format("%s/%s", replica_directory(host, name).text, name);
     struct io_listing *listing = disk_list(host, directory.text);
     struct writer log = {.env = &run->heap.env};
     for (size_t i = 0; listing != NULL && i < listing->count; i++) {

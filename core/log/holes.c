@@ -91,11 +91,15 @@ static enum status survey_step_over(struct survey *survey, const struct hole *ho
     if (status == STATUS_OK) status = batch_parse_header(bytes, &batch);
     if (status != STATUS_OK) return status;
     if (batch.size >= scan->end_position - hole->position) return STATUS_MALFORMED;
+    status = scan_fill(scan, batch.size, &bytes);
+    if (status != STATUS_OK) return status;
+    batch.bytes = bytes_make(bytes.data, batch.size);
+    bool has_its_span = batch_crc_matches(&batch);
     status = survey_try(survey, hole, hole->position + (uint32_t)batch.size);
 
     /* Where two batches overlap, either base offset may be the wrong one. */
     int64_t span = batch.last_offset - batch.base_offset + 1;
-    if (status != STATUS_OK || scan->offset > batch.last_offset ||
+    if (status != STATUS_OK || !has_its_span || scan->offset > batch.last_offset ||
         scan->offset - hole->offset == span)
         return status;
     *search_from = scan->position + BATCH_HEADER_SIZE;

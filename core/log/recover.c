@@ -65,6 +65,10 @@ static void recovery_add_segments(struct recovery *recovery) {
         } else if (listing_misses_segment(store, recovery->listing, i, hints)) {
             recovery_add_segment(store, offset, 0)->exists = false;
         }
+        struct segment *last = store->segments.count > 0 ? store_active(store) : NULL;
+        if (last != NULL && last->base_offset == offset && last->size == 0 &&
+            offset < hints->recovery_point && file_kind_of(entry, &offset) == FILE_INDEX)
+            last->is_lost |= !last->exists || entry->size > 0;
     }
     if (store->segments.count == 0 && hints->recovery_point > hints->start_offset)
         recovery_add_segment(store, hints->start_offset, 0)->exists = false;
@@ -330,7 +334,7 @@ static bool recovery_survey_missing(struct recovery *recovery) {
     store->doubtful_offset = INT64_MAX;
     store->log.is_unrecovered = false;
     for (size_t i = 0; i < store->segments.count; i++)
-        if (!store->segments.items[i]->exists &&
+        if (store->segments.items[i]->is_lost &&
             segment_survey(recovery->task, store, store->segments.items[i]) != STATUS_OK)
             return false;
     return true;

@@ -139,6 +139,8 @@ enum status scan_peek_whole(struct scan *scan, struct batch *batch) {
     if (status != STATUS_OK) return status;
     batch->bytes = bytes_make(bytes.data, batch->size);
     if (!batch_crc_matches(batch) || !store_epoch_fits(scan->store, batch)) return STATUS_MALFORMED;
+    if (batch->record_count == 0 && scan->store->checkpoints == NULL)
+        scan->store->filler_end = MAX(scan->store->filler_end, batch->last_offset + 1);
     if (scan->position == scan->segment->checked_size)
         scan->segment->checked_size += (uint32_t)batch->size;
     return STATUS_OK;

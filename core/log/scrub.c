@@ -128,6 +128,10 @@ void log_scrub(struct task *task, struct log *log, struct scrub_pace *pace) {
         if (!segment_needs_scrub(segment, pace) || scrub_segment(task, store, segment, pace))
             offset = next;
     }
+    /* A filler lies below the start, even if the file that said so has been lost. */
+    if (store->filler_end > log->start_offset && scrub_may_go_on(task, store))
+        log_delete_before(task, log, store->filler_end);
+    store->filler_end = 0;
 }
 
 bool scrub_await_pass(struct task *task, const struct config *config, bool is_first,

@@ -65,6 +65,7 @@ struct segment {
     /* This process has checked the bytes below the first, and written those from the second on. */
     uint32_t checked_size, own_position;
     struct holes holes; /* In order. */
+    bool is_lost;       /* At the start its file was gone or empty, and its index was not. */
 
     size_t pins;
     struct list ranges;

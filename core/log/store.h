@@ -94,6 +94,7 @@ struct store {
     /* holes.c. A recovery lowers the first two, until it has ended well. */
     int64_t epochs_known_end; /* Below it `epochs` is no mere copy of what the batches say. */
     int64_t doubtful_offset;  /* From it on a break may be a torn write. */
+    int64_t filler_end;       /* Of the last empty batch seen in a log on its own. */
     struct task_lock surveying;
     bool is_recovering_again;
 
@@ -113,7 +114,8 @@ static inline struct segment *store_active(const struct store *store) {
 
 /* Apache Kafka's cleaner, unlike ours, may drop the last batches of a segment. */
 static inline bool store_may_end_early(const struct store *store, const struct segment *segment) {
-    return segment != store_active(store) && segment->end_offset <= store->clean_end;
+    return segment != store_active(store) && segment->end_offset <= store->clean_end &&
+           !segment->is_lost;
 }
 
 /* Whether a batch's leader epoch, which is outside its CRC, is what the log has for its offsets. */

@@ -183,6 +183,7 @@ static void mend_until_whole(struct task *task, struct raft *raft) {
             if (voter->id != config->node_id && !history_is_whole(history) && !task_is_cancelled(task))
                 mend_from(task, raft, voter);
         mend_locally(task, raft);
+        if (raft->is_mending && history_is_whole(history)) history_check_at_start(task, history);
         if (history_is_whole(history) || env_now_ms(raft->env) < explain_ms) continue;
         mend_explain(raft, is_alone);
         explain_ms = FOREVER;

@@ -243,6 +243,8 @@ static void test_segments_that_kafka_compacted(void **state) {
         disk_write(host, log_file(0, ".log.swap").text, BYTES_OF(kept));
         disk_write(host, log_file(0, ".index.swap").text, bytes_of_string(""));
         disk_write(host, log_file(4, ".log").text, bytes_of_string(""));
+        disk_write(host, log_file(4, ".index").text, bytes_of_string(""));
+        disk_write(host, log_file(4, ".timeindex").text, bytes_of_string(""));
         disk_write(host, log_file(8, ".log.cleaned").text, bytes_of_string("part"));
         disk_write(host, log_file(9, ".log.swap").text, bytes_of_string("part"));
         disk_write(host, "/data/cleaner-offset-checkpoint", bytes_of_string("0\n1\nt 0 8\n"));
@@ -265,10 +267,10 @@ static void test_raised_base_offset_is_no_gap(void **state) {
     memcpy(segment, disk_read(rig.fixture->host, log_file(8, ".log").text).data, sizeof segment);
     store_u64(segment, 72);
     disk_write(rig.fixture->host, log_file(8, ".log").text, BYTES_OF(segment));
-    assert_false(fixture_try(rig.fixture, rig_open, &rig, 10000));
+    fixture_run(rig.fixture, rig_open, &rig);
     assert_true(fixture_logged(rig.fixture, "at byte 0 (offset 8), inside synced data"));
-    fixture_crash(rig.fixture);
-    fixture_free(rig.fixture);
+    assert_true(rig.log->is_unrecovered);
+    rig_end(&rig);
 }
 
 static void test_refused_batches_change_nothing(void **state) {
@@ -368,12 +370,12 @@ static void test_harm_to_segments(void **state) {
         uint32_t crc = crc32c(disk_read(host, path.text));
         size_t files = count_files(&rig, "/data/t-0", "");
 
-        if (fixture_try(rig.fixture, read_everything, &rig, 10000) ||
-            !fixture_logged(rig.fixture, "inside synced data"))
+        fixture_run(rig.fixture, read_everything, &rig);
+        if (!rig.log->is_damaged || !fixture_logged(rig.fixture, "inside synced data"))
             fail_msg("%s went unnoticed", rows[i].name);
         assert_int_equal(crc32c(disk_read(host, path.text)), crc);
         /* Harm to a sealed segment is found by the first read, after a normal recovery. */
-        if (rig.dir == NULL) assert_int_equal(count_files(&rig, "/data/t-0", ""), files);
+        if (rig.log->is_unrecovered) assert_int_equal(count_files(&rig, "/data/t-0", ""), files);
 
         fixture_crash(rig.fixture);
         disk_remove(host, RECOVERY_POINTS);

@@ -303,7 +303,16 @@ static void test_snapshots_by_time_and_their_damage(void **state) {
     fixture_crash(fixture);
     fixture_run(fixture, bench_open, &bench);
     fixture_advance(fixture, 90);
-    assert_true(fixture->halted && fixture_logged(fixture, "cannot load the snapshot"));
+    assert_true(fixture_logged(fixture, "is damaged, and will be replaced"));
+    assert_null(disk_read(fixture->host, second).data);
+    assert_int_equal(raft_leader(bench.raft), 1);
+
+    /* With the snapshot gone, nothing stands for the log. */
+    fixture_crash(fixture);
+    disk_spoil(fixture->host, DIRECTORY "00000000000000000000.log", 70, bytes_of_string("rot"));
+    fixture_run(fixture, bench_open, &bench);
+    fixture_advance(fixture, 90);
+    assert_true(fixture->halted && fixture_logged(fixture, "there is no other voter"));
     fixture_free(fixture);
 }
 
