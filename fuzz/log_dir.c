@@ -1,6 +1,7 @@
 /* The input is a data directory: segments, indexes, producer snapshots and checkpoints. Opening it
  * or using its logs may halt the node with a reason. Otherwise each log can be read, searched,
- * appended to and truncated, and ends at the same offset when it is opened again. */
+ * patched from whatever batches the input holds, appended to and truncated, and ends at the same
+ * offset when it is opened again. */
 #include "log/log_dir.h"
 #include "base/fs.h"
 #include "fuzz/support/batches.h"
@@ -8,6 +9,7 @@
 #include "fuzz/support/inspection.h"
 #include "fuzz/support/pieces.h"
 #include "fuzz/support/target.h"
+#include "log/damage.h"
 #include "log/transactions.h"
 #include "record/txn_marker.h"
 
@@ -59,6 +61,13 @@ static void append_transactional(struct task *task, struct workshop *workshop, s
     writer_free(&marker);
 }
 
+/* So that a patch can fit where the first segment is spoilt. */
+static void copy_for_donor(struct task *task) {
+    struct host *host = process_host(process_of_io(task->env->io));
+    struct bytes segment = disk_read(host, DATA_DIRECTORY "/t-0/00000000000000000000.log");
+    if (segment.size > 0) disk_write(host, DATA_DIRECTORY "/t-0/theirs", segment);
+}
+
 /* Takes the directory as a crash would leave it, and as a clean stop does. */
 static void write_seeds(struct task *task, void *argument) {
     struct workshop *workshop = argument;
@@ -80,6 +89,7 @@ static void write_seeds(struct task *task, void *argument) {
 
         add_seed(task, workshop);
         log_dir_close(task, dir, BROKER_EPOCH);
+        copy_for_donor(task);
         add_seed(task, workshop);
         dir = log_dir_open(task, config);
     }
@@ -113,6 +123,8 @@ static struct bytes mutate(struct workshop *workshop, struct bytes input) {
 struct trial {
     struct sandbox *sandbox;
     struct task *task;
+    struct bytes input;
+    struct donor donor;
 };
 
 static bool trial_goes_on(const struct trial *trial) {
@@ -170,8 +182,44 @@ static void append_and_read(struct trial *trial, struct log *log) {
             "an appended batch cannot be read back");
 }
 
+/* The input from its last sound batch that holds the offset, or else from the next after that. */
+static enum status donate(struct task *task, struct donor *donor, int64_t offset,
+                          struct donation *donation) {
+    (void)task;
+    struct bytes input = CONTAINER_OF(donor, struct trial, donor)->input;
+    int64_t best = INT64_MAX;
+    for (size_t at = 0; at < input.size; at++) {
+        struct bytes rest = bytes_skip(input, at);
+        struct batch batch;
+        if (batch_next(&rest, &batch) != STATUS_OK || batch.last_offset < offset ||
+            batch.base_offset > best || !batch_crc_matches(&batch))
+            continue;
+        best = batch.base_offset;
+        *donation =
+            (struct donation){bytes_skip(input, at), -1, batch.last_offset + (int64_t)(at % 2)};
+    }
+    return best < INT64_MAX ? STATUS_OK : STATUS_NOT_FOUND;
+}
+
+/* Each way in turn, until one has worked. */
+static void repair(struct trial *trial, struct log *log) {
+    struct log_hole hole;
+    log_scrub(trial->task, log, &(struct scrub_pace){0});
+    if (trial_goes_on(trial) && log->is_damaged) log_patch(trial->task, log, &trial->donor);
+    if (trial_goes_on(trial) && trial->input.size % 2 == 0 && log_first_hole(log, &hole)) {
+        log_give_up_before(trial->task, log, hole.end_offset);
+        log_patch(trial->task, log, NULL);
+    }
+    if (trial_goes_on(trial)) log_give_up_from_hole(trial->task, log);
+    if (trial_goes_on(trial) && log->is_damaged)
+        log_give_up_all(trial->task, log, log->start_offset);
+    require(!trial_goes_on(trial) || !log->is_damaged, "an emptied log is damaged");
+}
+
 static void exercise(struct trial *trial, struct log *log) {
     read_all(trial, log);
+    if (trial_goes_on(trial)) repair(trial, log);
+    if (trial_goes_on(trial)) read_all(trial, log);
     if (trial_goes_on(trial)) append_and_read(trial, log);
     if (trial_goes_on(trial))
         log_truncate(trial->task, log,
@@ -206,7 +254,8 @@ static void trial_run(struct task *task, void *argument) {
 
 static void run(struct sandbox *sandbox, struct bytes input) {
     files_restore(sandbox->host, DATA_DIRECTORY, input);
-    sandbox_run(sandbox, trial_run, &(struct trial){sandbox});
+    sandbox_run(sandbox, trial_run,
+                &(struct trial){sandbox, .input = input, .donor.fetch = donate});
 }
 
 const struct fuzz_target fuzz_target = {

@@ -32,7 +32,8 @@ static void files_list(struct member *member, const char *directory, struct file
         const struct io_entry *entry = &listing->entries[i];
         const char *suffix = strrchr(entry->name, '.');
         struct file_name name;
-        if (snprintf(name.text, sizeof name.text, "%s/%s", directory, entry->name) >= WOUND_PATH_MAX)
+        if (snprintf(name.text, sizeof name.text, "%s/%s", directory, entry->name) >=
+            WOUND_PATH_MAX)
             continue;
         bool is_segment = suffix != NULL && strcmp(suffix, ".log") == 0;
         struct file_names *names = is_segment ? &files->segments : &files->others;
@@ -67,8 +68,8 @@ static bool attempt_spoil(struct attempt *attempt, size_t position, struct bytes
         !wounds_admit(attempt->member->run, wound, bytes.size == 1))
         return false;
     disk_spoil(attempt->member->host, wound->path, position, bytes);
-    TRACE(attempt->member->run, "fault", "%zu bytes are damaged at byte %zu of %s on %s", bytes.size,
-          position, wound->path, attempt->member->name.text);
+    TRACE(attempt->member->run, "fault", "%zu bytes are damaged at byte %zu of %s on %s",
+          bytes.size, position, wound->path, attempt->member->name.text);
     return true;
 }
 
@@ -111,8 +112,8 @@ static bool attempt_overwrite(struct attempt *attempt, bool is_misdirected) {
     uint8_t sector[SECTOR_SIZE] = {0};
     size_t position = rng_below(attempt->rng, attempt->file.size) / SECTOR_SIZE * SECTOR_SIZE;
     if (is_misdirected) {
-        struct bytes source = disk_read(attempt->member->host,
-                                        names_pick(&attempt->files->segments, attempt->rng));
+        struct bytes source =
+            disk_read(attempt->member->host, names_pick(&attempt->files->segments, attempt->rng));
         size_t from = rng_below(attempt->rng, source.size) / SECTOR_SIZE * SECTOR_SIZE;
         if (from == position || source.size == 0) return false;
         memcpy(sector, source.data + from, MIN(source.size - from, SECTOR_SIZE));
@@ -148,7 +149,8 @@ static bool attempt_lose(struct attempt *attempt) {
 static bool rot_try(struct member *member, struct rot *rot, const struct files *files) {
     struct attempt attempt = {member, &rot->rng, files, .wound.node = member->id};
     attempt.is_segment = rot->kind == FAULT_LOST_SEGMENT || rng_chance(&rot->rng, SEGMENT_CHANCE);
-    const char *path = names_pick(attempt.is_segment ? &files->segments : &files->others, &rot->rng);
+    const char *path =
+        names_pick(attempt.is_segment ? &files->segments : &files->others, &rot->rng);
     memcpy(attempt.wound.path, path, sizeof attempt.wound.path);
     attempt.file = disk_read_synced(member->host, path);
     if (attempt.file.size == 0 || attempt.file.size > disk_read(member->host, path).size)

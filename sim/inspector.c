@@ -18,8 +18,10 @@ static bool member_view(const struct member *member, const struct model_partitio
 }
 
 int64_t inspector_saved_offset(struct host *host, const char *file,
- const struct model_partition *partition) {
-    struct lines lines = {.rest = disk_read(host, path_format("%s/%s", replica_directory(host, partition->name).text, file).text)};
+                               const struct model_partition *partition) {
+    struct lines lines = {
+        .rest = disk_read(
+            host, path_format("%s/%s", replica_directory(host, partition->name).text, file).text)};
     for (int64_t left = lines_checkpoint_count(&lines); left > 0; left--) {
         struct bytes topic = lines_word(&lines, ' ');
         int64_t index = lines_number(&lines, ' ', INT32_MAX);
@@ -29,13 +31,15 @@ int64_t inspector_saved_offset(struct host *host, const char *file,
     return 0;
 }
 
-/* A horizon in a batch that the replica has yet to clean was set by the one that it was copied from. */
+/* A horizon in a batch that the replica has yet to clean was set by the one that it was copied
+ * from. */
 static struct bytes clean_part(struct host *host, const struct model_partition *partition,
                                struct bytes log) {
     int64_t clean_end = inspector_saved_offset(host, "cleaner-offset-checkpoint", partition);
     struct bytes rest = log;
     size_t size = 0;
-    for (struct batch batch; batch_next(&rest, &batch) == STATUS_OK && batch.last_offset < clean_end;)
+    for (struct batch batch;
+         batch_next(&rest, &batch) == STATUS_OK && batch.last_offset < clean_end;)
         size += batch.size;
     return bytes_make(log.data, size);
 }
@@ -60,7 +64,8 @@ static void inspect_replica(struct run *run, struct replica_set *set, const stru
         markers_note(&run->model, partition, writer_bytes(&log), view.high_watermark,
                      member->name.text);
     set->overdue &= ~host_bit(member->id);
-    if (removals_are_overdue(&run->model, clean_part(member->host, partition, writer_bytes(&log)), view.start_offset))
+    if (removals_are_overdue(&run->model, clean_part(member->host, partition, writer_bytes(&log)),
+                             view.start_offset))
         set->overdue |= host_bit(member->id);
     writer_free(&log);
 }
@@ -95,7 +100,8 @@ void inspector_on_probe(struct run *run, const struct member *member, const char
 void inspector_audit(struct run *run, const struct replica_set *set, int32_t id, struct bytes log) {
     struct model_partition *partition = set->partition;
     const struct member *member = &run->members[id];
-    int64_t start = inspector_saved_offset(member->host, "log-start-offset-checkpoint", partition), end = start;
+    int64_t start = inspector_saved_offset(member->host, "log-start-offset-checkpoint", partition),
+            end = start;
     removals_on_start(&run->model, partition, start, member->name.text);
     replica_check_start(run, set, id, start, "stopped");
     if (partition->is_compacted)

@@ -65,8 +65,7 @@ static void wounds_close_healed(struct run *run) {
         *wound = wounds->open.items[--wounds->open.count];
     }
     FOR_EACH (wound, wounds->open)
-        if (wound_is_in_compacted(wound))
-            wound->set->budget.spoilt |= host_bit(wound->node);
+        if (wound_is_in_compacted(wound)) wound->set->budget.spoilt |= host_bit(wound->node);
 }
 
 static void wounds_watch(void *argument) {
@@ -101,7 +100,8 @@ void wounds_find_open(struct run *run, struct verdict *verdict) {
 static int64_t wound_recovery_point(const struct run *run, const struct wound *wound) {
     struct host *host = wound_host(run, wound);
     if (wound->set != NULL)
-        return inspector_saved_offset(host, "recovery-point-offset-checkpoint", wound->set->partition);
+        return inspector_saved_offset(host, "recovery-point-offset-checkpoint",
+                                      wound->set->partition);
     struct path path = path_format("%s/" OWN_RECOVERY_POINT_FILE, parent_of(wound->path).text);
     return lines_number(&(struct lines){.rest = disk_read(host, path.text)}, ' ', INT64_MAX);
 }
@@ -145,7 +145,8 @@ static bool wound_has_donor(struct run *run, const struct wound *wound, struct b
     host_set donors = wound->set != NULL ? wound->set->budget.replicas : run->controllers;
     const char *name = wound->set != NULL ? wound->set->partition->name : METADATA_LOG;
     for (int32_t id = 1; id <= run->node_count; id++)
-        if (id != wound->node && (donors & host_bit(id)) && node_has_batches(run, id, name, batches))
+        if (id != wound->node && (donors & host_bit(id)) &&
+            node_has_batches(run, id, name, batches))
             return true;
     return false;
 }
@@ -165,8 +166,7 @@ static bool wounds_admit_segment(struct run *run, struct wound *wound) {
     struct path directory = parent_of(wound->path);
     const char *name = strrchr(directory.text, '/') + 1;
     for (size_t i = 0; i < run->model.partition_count; i++)
-        if (strcmp(run->model.partitions[i].name, name) == 0)
-            wound->set = &run->replica_sets[i];
+        if (strcmp(run->model.partitions[i].name, name) == 0) wound->set = &run->replica_sets[i];
     if (wound->set == NULL && strcmp(name, METADATA_LOG) != 0) return false;
 
     struct bytes file = disk_read_synced(wound_host(run, wound), wound->path);
@@ -240,7 +240,8 @@ bool wounds_admit(struct run *run, struct wound *wound, bool is_one_bit) {
     /* One at a time in a file and its checksum. */
     FOR_EACH (other, run->wounds.open) {
         size_t size = MIN(strlen(other->path), strlen(wound->path));
-        if (other->node == wound->node && strncmp(other->path, wound->path, size) == 0) return false;
+        if (other->node == wound->node && strncmp(other->path, wound->path, size) == 0)
+            return false;
     }
     if (has_suffix(wound->path, ".log")) {
         wound->kind = WOUND_SEGMENT;

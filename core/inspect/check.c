@@ -4,6 +4,7 @@
 #include "config/properties.h"
 #include "inspect/audit.h"
 #include "log/checkpoints.h"
+#include "log/guarded.h"
 #include "log/lines.h"
 #include "node/storage.h"
 
@@ -32,7 +33,13 @@ bool audit_could_read(struct audit *audit, const char *path, enum status status)
 bool audit_read(struct audit *audit, const char *path, size_t size_max, struct writer *text) {
     text->size = 0;
     enum status status = fs_read_file(audit->task, path, size_max, text);
-    return status != STATUS_NOT_FOUND && audit_could_read(audit, path, status);
+    if (status == STATUS_NOT_FOUND || !audit_could_read(audit, path, status)) return false;
+    struct writer sums = {.env = text->env};
+    fs_read_file(audit->task, path_format("%s" GUARD_SUFFIX, path).text, GUARD_SIZE, &sums);
+    if (guarded_judge(writer_bytes(&sums), text->data, text->size) == GUARD_MENDED)
+        audit_report(audit, FINDING_REBUILDABLE, path, "one bit differs from its checksum");
+    writer_free(&sums);
+    return true;
 }
 
 static bool exists(struct task *task, const char *directory, const char *name) {

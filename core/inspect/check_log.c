@@ -3,6 +3,7 @@
 #include "inspect/audit.h"
 #include "inspect/contents.h"
 #include "inspect/walk.h"
+#include "log/damage.h"
 #include "log/lines.h"
 #include "raft/ballot_file.h"
 #include "raft/snapshot.h"
@@ -36,6 +37,8 @@ static void report_break(struct log_audit *log, uint64_t position, const char *p
 
 static bool records_are_sound(struct log_audit *log, const struct batch *batch) {
     struct bytes records;
+    /* What a repair leaves in the place of deleted records is padded. */
+    if (batch->record_count == 0) return true;
     if (batch_decompress(batch, &log->codecs.scratch, &records) != STATUS_OK) return false;
     struct record_cursor cursor = record_cursor_make(batch, records);
     bool are_sound = true;
@@ -139,6 +142,10 @@ static void check_side_file(struct log_audit *log, const struct io_entry *entry)
         if (audit_read(audit, path.text, CHECKPOINT_SIZE_MAX, &log->text) && log->text.size > 0 &&
             !epochs_decode(log->text.env, &log->epochs, writer_bytes(&log->text)))
             audit_report(audit, FINDING_REBUILDABLE, path.text, "it is malformed");
+    } else if (strcmp(entry->name, OWN_RECOVERY_POINT_FILE) == 0) {
+        if (!audit_read(audit, path.text, SMALL_FILE_SIZE_MAX, &log->text)) return;
+        int64_t point = lines_number(&(struct lines){writer_bytes(&log->text)}, ' ', INT64_MAX);
+        log->hints.recovery_point = MAX(log->hints.recovery_point, point);
     } else if (strcmp(entry->name, "partition.metadata") == 0) {
         if (audit_read(audit, path.text, SMALL_FILE_SIZE_MAX, &log->text) &&
             !topic_id_decode(writer_bytes(&log->text), &(struct uuid){0}))

@@ -79,7 +79,7 @@ enum kafka_error log_append_transactional(struct log *log, struct buffer *buffer
     int64_t delta = batch->last_offset - batch->base_offset;
     *appended = (struct log_appended){.base_offset = -1, .last_offset = -1, .timestamp = -1};
     if (store->failed || delta >= INT64_MAX - log->assigned_end) return KAFKA_KAFKA_STORAGE_ERROR;
-    if (log->is_frozen) return KAFKA_KAFKA_STORAGE_ERROR;
+    if (log->is_frozen || log->is_unrecovered) return KAFKA_KAFKA_STORAGE_ERROR;
     if (epoch_would_fall(log, leader_epoch)) return KAFKA_NOT_LEADER_OR_FOLLOWER;
     if (store->checkpoints != NULL && (int64_t)batch->size > log->config.segment_bytes)
         return KAFKA_RECORD_LIST_TOO_LARGE;

@@ -51,7 +51,7 @@ bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct
         struct writer *text = &checkpoints->saved[kind];
         text->env = checkpoints->env;
         enum status status = guarded_read(task, checkpoints->volume->path, file_names[kind],
- CHECKPOINT_SIZE_MAX, text, NULL);
+                                          CHECKPOINT_SIZE_MAX, text, NULL);
         if (status == STATUS_NOT_FOUND) continue;
         if (status != STATUS_TOO_LARGE &&
             !volume_check(checkpoints->volume, status, "read", path.text))

@@ -25,7 +25,7 @@ bool log_first_hole(const struct log *log, struct log_hole *hole);
 
 /* What another replica answered to a fetch. */
 struct donation {
-    struct bytes batches; /* Any bytes. They last until the next call. */
+    struct bytes batches;                 /* Any bytes. They last until the next call. */
     int64_t start_offset, high_watermark; /* Or -1. */
 };
 
@@ -51,7 +51,8 @@ bool donor_has_range(struct task *task, struct donor *donor, int64_t offset, int
 /* Whether compaction may have made its batches differ from those of other replicas. */
 bool log_may_be_compacted(const struct log *log);
 
-/* The next three also work on an unrecovered log. The caller appends nothing during the last two. */
+/* The next three also work on an unrecovered log. The caller appends nothing during the last two.
+ */
 
 /* As log_delete_before. */
 void log_give_up_before(struct task *task, struct log *log, int64_t offset);

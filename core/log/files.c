@@ -96,7 +96,7 @@ bool topic_id_decode(struct bytes text, struct uuid *id) {
 bool store_load_topic_id(struct task *task, struct store *store) {
     struct path path = path_format("%s/" TOPIC_ID_FILE, store->directory);
     struct writer text = {.env = store->env};
-    enum status status = 
+    enum status status =
         guarded_read(task, store->directory, TOPIC_ID_FILE, TOPIC_ID_FILE_SIZE_MAX, &text, NULL);
     if (status == STATUS_OK && !topic_id_decode(writer_bytes(&text), &store->log.topic_id))
         status = STATUS_MALFORMED;

@@ -80,7 +80,8 @@ static enum status survey_try(struct survey *survey, const struct hole *hole, ui
     return status == STATUS_CLOSED ? STATUS_OK : status;
 }
 
-/* Most damage spares the length of the batch. Sets `*search_from` for the case that this did not. */
+/* Most damage spares the length of the batch. Sets `*search_from` for the case that this did not.
+ */
 static enum status survey_step_over(struct survey *survey, const struct hole *hole,
                                     uint32_t *search_from) {
     struct scan *scan = &survey->scan;

@@ -23,8 +23,8 @@ enum status segment_survey(struct task *task, struct store *store, struct segmen
  */
 bool listing_misses_segment(const struct store *store, const struct io_listing *listing,
                             size_t number, const struct recovery_hints *hints);
-/* Takes over from a recovery that has met a break at `offset`, inside synced data. The store has its
- * segments afresh from their names. False if it found no hole. */
+/* Takes over from a recovery that has met a break at `offset`, inside synced data. The store has
+ * its segments afresh from their names. False if it found no hole. */
 bool store_quarantine(struct task *task, struct store *store, const struct recovery_hints *hints,
                       int64_t offset);
 /* Recovers an unrecovered log again, in place. */

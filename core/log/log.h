@@ -42,7 +42,8 @@ struct log {
     bool is_moving; /* It has such a copy, and is not compacted meanwhile. The owner sets it. */
 
     /* See damage.h. The owner sets the last two. A frozen log refuses a leader's appends, and thaws
-     * when it is whole. on_damage may be called inside a call to the log, and must not call back. */
+     * when it is whole. on_damage may be called inside a call to the log, and must not call back.
+     */
     bool is_damaged, is_unrecovered, is_frozen;
     void (*on_damage)(void *owner);
 

@@ -401,7 +401,8 @@ static bool opening_run(struct task *task, struct opening *opening) {
         return false;
     dir->public.previous_broker_epoch = opening->marker.broker_epoch;
     /* It could serve deleted records, so it has to learn the start offsets before it may lead. */
-    if (dir->checkpoints.was_damaged[CHECKPOINT_START_OFFSET]) dir->public.previous_broker_epoch = -1;
+    if (dir->checkpoints.was_damaged[CHECKPOINT_START_OFFSET])
+        dir->public.previous_broker_epoch = -1;
     for (size_t i = 0; i < opening->listing->count; i++)
         opening_claim(opening, opening->listing->entries[i].name);
     run_workers(task, opening->listing->count, opening_work, opening);

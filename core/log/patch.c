@@ -1,9 +1,9 @@
 /* patch.c: fills holes with another replica's batches.
  *
- * Two logs that have a batch of one epoch at one offset have the same batch there, so the epochs say
- * whether the donor is on our branch of history. But each replica compacts on its own, and its view
- * of a range could bring back a value whose tombstone we have dropped, or lack a tombstone that we
- * still need. So a log that may be compacted takes only the very batches that it had. */
+ * Two logs that have a batch of one epoch at one offset have the same batch there, so the epochs
+ * say whether the donor is on our branch of history. But each replica compacts on its own, and its
+ * view of a range could bring back a value whose tombstone we have dropped, or lack a tombstone
+ * that we still need. So a log that may be compacted takes only the very batches that it had. */
 #include "log/holes.h"
 
 #include "base/probe.h"
@@ -20,8 +20,8 @@ struct patch {
     uint64_t truncations;
     struct hole hole;
 
-    struct writer batches;        /* Gathered, and not yet written. */
-    int64_t offset, end_offset;   /* What they stand for. */
+    struct writer batches;         /* Gathered, and not yet written. */
+    int64_t offset, end_offset;    /* What they stand for. */
     bool are_complete, are_proven; /* No record has been compacted away; the epochs are ours. */
 };
 
@@ -136,8 +136,7 @@ static enum status patch_judge(struct patch *patch, bool is_last) {
     bool fills = size == patch_room(patch);
     if (patch->hole.extent == HOLE_EXACT && (is_last ? !fills : size >= patch_room(patch)))
         return STATUS_UNSUPPORTED;
-    if (size > SEGMENT_SIZE_MAX - patch->hole.position)
-        return STATUS_UNSUPPORTED;
+    if (size > SEGMENT_SIZE_MAX - patch->hole.position) return STATUS_UNSUPPORTED;
     if (patch->batches.size == 0) return patch->are_complete ? STATUS_OK : STATUS_UNSUPPORTED;
 
     /* Complete batches of the size that ours had were complete here too. */

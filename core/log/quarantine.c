@@ -1,5 +1,6 @@
-/* quarantine.c: a log whose recovery has met damage. Producer state cannot be replayed across a hole,
- * so such a log is only laid out for reading, with no file changed, until it can be recovered. */
+/* quarantine.c: a log whose recovery has met damage. Producer state cannot be replayed across a
+ * hole, so such a log is only laid out for reading, with no file changed, until it can be
+ * recovered. */
 #include "log/holes.h"
 
 #include "base/probe.h"

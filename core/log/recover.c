@@ -145,9 +145,9 @@ static bool recovery_load_epochs(struct recovery *recovery) {
     writer_free(&text);
     store->epochs.dirty |= verdict == GUARD_FOREIGN;
     if (sound)
-        store->epochs_known_end = verdict != GUARD_FOREIGN
-                                      ? store->doubtful_offset
-                                      : store_segment(store, recovery->snapshot_offset)->base_offset;
+        store->epochs_known_end =
+            verdict != GUARD_FOREIGN ? store->doubtful_offset
+                                     : store_segment(store, recovery->snapshot_offset)->base_offset;
     if (sound || recovery->snapshot_offset == first) return true;
     PROBE(store->env, "log-epochs-rebuilt");
     if (BUG(store->env, "unsynced-side-files")) return true;
@@ -225,7 +225,8 @@ static bool recovery_pass_segment(struct recovery *recovery, struct segment *seg
  * log ends at the first such break. */
 static bool recovery_replay(struct recovery *recovery) {
     struct store *store = recovery->store;
-    if (store->epochs_known_end <= store->segments.items[0]->base_offset) store->epochs_known_end = 0;
+    if (store->epochs_known_end <= store->segments.items[0]->base_offset)
+        store->epochs_known_end = 0;
     epochs_trim_end(&store->epochs, store->epochs_known_end);
     store->epochs.dirty = true;
     struct replay replay = {.end_offset = INT64_MAX,
@@ -236,7 +237,8 @@ static bool recovery_replay(struct recovery *recovery) {
                             .outcomes = &store->outcomes};
     for (size_t i = recovery->first;; i++) {
         struct segment *segment = store->segments.items[i];
-        if (!recovery->hints.clean && !store->is_recovering_again && task_is_cancelled(recovery->task))
+        if (!recovery->hints.clean && !store->is_recovering_again &&
+            task_is_cancelled(recovery->task))
             return false;
         if (recovery_replay_segment(recovery, segment, &replay) != STATUS_OK) return false;
         recovery->last = i;

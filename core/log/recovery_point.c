@@ -1,5 +1,6 @@
-/* recovery_point.c: keeps what a recovery needs in order to tell damage from a torn write: an offset
- * below which all is synced, and the leader epochs up to there, which no batch's CRC covers. */
+/* recovery_point.c: keeps what a recovery needs in order to tell damage from a torn write: an
+ * offset below which all is synced, and the leader epochs up to there, which no batch's CRC covers.
+ */
 #include "log/checkpoints.h"
 #include "log/guarded.h"
 #include "log/holes.h"

@@ -178,8 +178,8 @@ enum status scan_take_run(struct scan *scan, struct bytes *run) {
     if (status == STATUS_OK) status = scan_fill(scan, batch.size, run);
     if (status != STATUS_OK) return status;
     uint32_t start = scan->position;
-    for (struct bytes rest = *run; scan->position < end && batch_next(&rest, &batch) == STATUS_OK &&
-                                   scan_fits(scan, &batch);)
+    for (struct bytes rest = *run;
+         scan->position < end && batch_next(&rest, &batch) == STATUS_OK && scan_fits(scan, &batch);)
         scan_skip(scan, &batch);
     run->size = scan->position - start;
     return STATUS_OK;

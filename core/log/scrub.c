@@ -138,9 +138,8 @@ bool scrub_await_pass(struct task *task, const struct config *config, bool is_fi
                       struct scrub_pace *pace) {
     int64_t interval_ms = config->klamm_scrub_interval_ms;
     *pace = (struct scrub_pace){config->klamm_scrub_bytes_per_second, .skips_trusted = is_first};
-    return interval_ms > 0 &&
-           task_sleep(task, is_first ? MIN(interval_ms, FIRST_PASS_MS_MAX) : interval_ms) ==
-               STATUS_OK;
+    return interval_ms > 0 && task_sleep(task, is_first ? MIN(interval_ms, FIRST_PASS_MS_MAX)
+                                                        : interval_ms) == STATUS_OK;
 }
 
 void scrubber_run(struct task *task, void *argument) {

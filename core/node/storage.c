@@ -93,7 +93,7 @@ static bool read_meta(struct task *task, const struct config *config, struct dir
     struct writer text = {.env = task->env};
     struct arena arena = {.env = task->env};
     int64_t node_id = config->node_id;
-    enum status status = 
+    enum status status =
         guarded_read(task, directory->path, meta_name, PROPERTIES_SIZE_MAX, &text, NULL);
     directory->is_formatted = status == STATUS_OK;
     const char *problem =

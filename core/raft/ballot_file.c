@@ -40,7 +40,7 @@ bool ballot_file_read(struct task *task, const char *directory, struct ballot *b
     *ballot = (struct ballot){.leader_id = NO_NODE, .voted_id = NO_NODE};
     struct path path = path_format("%s/" BALLOT_FILE_NAME, directory);
     struct writer text = {.env = task->env};
-    enum status status = 
+    enum status status =
         guarded_read(task, directory, BALLOT_FILE_NAME, BALLOT_FILE_SIZE_MAX, &text, NULL);
     if (status == STATUS_OK && !ballot_parse(writer_bytes(&text), ballot))
         status = STATUS_MALFORMED;

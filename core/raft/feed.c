@@ -80,8 +80,9 @@ static void answer_fetch(struct task *task, struct raft *raft, const struct requ
         /* Records that we have only written go out too, so that the syncs overlap. */
         hold_fetch(task, raft, asked, known_watermark, body->max_wait_ms);
         if (check_leads(raft, asked->current_leader_epoch) == KAFKA_NONE)
-            status = history_read_log(task, &raft->history, end.offset, raft->history.log->written_end,
-                             reply_size_max(body->max_bytes), batches);
+            status =
+                history_read_log(task, &raft->history, end.offset, raft->history.log->written_end,
+                                 reply_size_max(body->max_bytes), batches);
     }
 
     answer->error_code = check_leads(raft, asked->current_leader_epoch);
@@ -100,10 +101,12 @@ static void answer_mender(struct task *task, struct raft *raft, const struct fet
     const struct fetch_request_partition *asked = SOLE_PARTITION(body->topics);
     uint64_t round = raft->election.round;
     answer->high_watermark = raft->high_watermark;
-    enum status status = history_read_log(task, &raft->history, asked->fetch_offset, log->written_end,
-                                          reply_size_max(body->max_bytes), batches);
+    enum status status =
+        history_read_log(task, &raft->history, asked->fetch_offset, log->written_end,
+                         reply_size_max(body->max_bytes), batches);
     struct log_end id = history_sound_snapshot(&raft->history);
-    if (id.offset > 0) answer->snapshot_id = (struct fetch_response_snapshot_id){id.offset, id.epoch};
+    if (id.offset > 0)
+        answer->snapshot_id = (struct fetch_response_snapshot_id){id.offset, id.epoch};
     answer->records.bytes = writer_bytes(batches);
     /* An answer without records means that the log has none, which a leader must be sure of. */
     if (status != STATUS_OK || round != raft->election.round)
@@ -161,7 +164,8 @@ static int16_t answer_fetch_snapshot(struct task *task, struct raft *raft,
     const struct fetch_snapshot_request_partition *asked = SOLE_PARTITION(body->topics);
     int16_t error_code = serve_check_partition(body->topics.items[0].name, asked->partition);
     bool is_for_mender = body->replica_id == RAFT_MENDER_ID;
-    if (error_code == KAFKA_NONE && !is_for_mender) error_code = check_leads(raft, asked->current_leader_epoch);
+    if (error_code == KAFKA_NONE && !is_for_mender)
+        error_code = check_leads(raft, asked->current_leader_epoch);
     if (error_code != KAFKA_NONE) return error_code;
     leader_on_fetch(raft, body->replica_id, asked->replica_directory_id, -1);
 

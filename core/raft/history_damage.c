@@ -1,4 +1,5 @@
-/* history_damage.c: finds damaged snapshots, and does without what the rest of the history covers. */
+/* history_damage.c: finds damaged snapshots, and does without what the rest of the history covers.
+ */
 #include "base/probe.h"
 #include "log/damage.h"
 #include "raft/history.h"
@@ -38,8 +39,9 @@ void history_note_snapshot(struct history *history, struct log_end id, bool is_s
 static void history_read_and_check(struct task *task, struct history *history,
                                    struct stored_snapshot snapshot) {
     struct writer contents = {.env = history->env};
-    enum status status = fs_read_file(task, snapshot_path(history->directory.text, snapshot.id).text,
-                                      SNAPSHOT_SIZE_MAX, &contents);
+    enum status status =
+        fs_read_file(task, snapshot_path(history->directory.text, snapshot.id).text,
+                     SNAPSHOT_SIZE_MAX, &contents);
     /* Whoever next needs the file reports any other error. */
     if (status == STATUS_OK || status == STATUS_NOT_FOUND || status == STATUS_TOO_LARGE)
         history_note_snapshot(history, snapshot.id, snapshot_is_sound(writer_bytes(&contents)));

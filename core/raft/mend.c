@@ -21,8 +21,8 @@ struct mending {
 
 /* Asking */
 
-static const struct fetch_response_partition *mending_call(struct task *task,
-                                                           struct mending *mending, int64_t offset) {
+static const struct fetch_response_partition *
+mending_call(struct task *task, struct mending *mending, int64_t offset) {
     struct raft *raft = mending->peer.raft;
     struct fetch_request_partition asked = fetch_request_partition_default();
     asked.current_leader_epoch = mending->epoch;
@@ -36,7 +36,8 @@ static const struct fetch_response_partition *mending_call(struct task *task,
     request.max_bytes = RAFT_FETCH_SIZE;
     request.topics = (struct fetch_request_topic_array){&topic, 1};
 
-    const struct fetch_response *response = peer_call(task, &mending->peer, &fetch_api, &request, 0);
+    const struct fetch_response *response =
+        peer_call(task, &mending->peer, &fetch_api, &request, 0);
     if (response == NULL || !peer_accepts(&mending->peer, response->error_code)) return NULL;
     const struct fetch_response_partition *answer = SOLE_PARTITION(response->responses);
     if (answer != NULL) mending->epoch = answer->current_leader.leader_epoch;
@@ -52,7 +53,8 @@ static enum status mending_fetch(struct task *task, struct donor *donor, int64_t
         answer = mending_call(task, mending, offset);
     if (answer == NULL) return STATUS_UNREACHABLE;
     if (answer->snapshot_id.end_offset > 0)
-        mending->snapshot = (struct log_end){answer->snapshot_id.end_offset, answer->snapshot_id.epoch};
+        mending->snapshot =
+            (struct log_end){answer->snapshot_id.end_offset, answer->snapshot_id.epoch};
     if (answer->error_code != KAFKA_NONE) return STATUS_REFUSED;
 
     mending->leads = answer->current_leader.leader_id == mending->peer.voter->id &&
@@ -77,11 +79,13 @@ static bool mending_download(struct task *task, struct mending *mending, struct 
             peer_call(task, &mending->peer, &fetch_snapshot_api, &request, 0);
         const struct fetch_snapshot_response_partition *answer =
             response != NULL ? SOLE_PARTITION(response->topics) : NULL;
-        if (answer == NULL || answer->error_code != KAFKA_NONE || answer->size > SNAPSHOT_SIZE_MAX ||
-            answer->position != asked.position || answer->unaligned_records.bytes.size == 0)
+        if (answer == NULL || answer->error_code != KAFKA_NONE ||
+            answer->size > SNAPSHOT_SIZE_MAX || answer->position != asked.position ||
+            answer->unaligned_records.bytes.size == 0)
             return false;
         write_bytes(contents, answer->unaligned_records.bytes);
-        if ((int64_t)contents->size >= answer->size) return snapshot_is_sound(writer_bytes(contents));
+        if ((int64_t)contents->size >= answer->size)
+            return snapshot_is_sound(writer_bytes(contents));
     }
 }
 
@@ -93,7 +97,8 @@ static void mending_get_snapshot(struct task *task, struct mending *mending, int
     struct log_end id = mending->snapshot;
     if (id.offset < offset_min) id = (struct log_end){offset_min, 0};
     /* A later one could replace the log under a follower's appends. */
-    if (id.offset > INT64_MAX / 2 || (!raft->is_mending && id.offset > raft->high_watermark)) return;
+    if (id.offset > INT64_MAX / 2 || (!raft->is_mending && id.offset > raft->high_watermark))
+        return;
 
     struct writer contents = {.env = raft->env};
     if (mending_download(task, mending, id, &contents) &&
@@ -111,7 +116,9 @@ static void mend_from(struct task *task, struct raft *raft, const struct voter *
         .donor = {mending_fetch, .start_offset = -1},
         .peer = {.raft = raft,
                  .voter = voter,
-                 .client = {.env = raft->env, .client_id = "klamm-repair", .calls_controllers = true},
+                 .client = {.env = raft->env,
+                            .client_id = "klamm-repair",
+                            .calls_controllers = true},
                  .arena.env = raft->env,
                  .rpc.arena.env = raft->env},
         .epoch = raft_epoch(raft),
@@ -138,18 +145,21 @@ static void mend_explain(struct raft *raft, bool is_alone) {
     struct writer text = {.env = raft->env};
     struct log_hole hole;
     if (log_first_hole(history->log, &hole)) {
-        write_text(&text, "%s is damaged at byte %" PRIu32 " (offset %" PRId64 "), inside synced data",
+        write_text(&text,
+                   "%s is damaged at byte %" PRIu32 " (offset %" PRId64 "), inside synced data",
                    hole.path, hole.position, hole.offset);
     } else {
-        write_text(&text, "%s: cannot load the snapshot that reaches offset %" PRId64
-                          ", since its file is damaged or a file is missing",
+        write_text(&text,
+                   "%s: cannot load the snapshot that reaches offset %" PRId64
+                   ", since its file is damaged or a file is missing",
                    history->directory.text, history_snapshot_needed(history));
     }
     if (is_alone && raft->is_mending) {
-        env_fail(raft->env,
-                 "%s, and there is no other voter. This node is stopping and the files are "
-                 "untouched. Restore the directory from a backup, or from a broker that has a copy.",
-                 (const char *)text.data);
+        env_fail(
+            raft->env,
+            "%s, and there is no other voter. This node is stopping and the files are "
+            "untouched. Restore the directory from a backup, or from a broker that has a copy.",
+            (const char *)text.data);
     } else {
         log_error(raft->env,
                   "%s, and no voter has supplied it. The files are untouched and this node keeps "
@@ -175,12 +185,14 @@ static void mend_until_whole(struct task *task, struct raft *raft) {
     struct history *history = &raft->history;
     const struct config *config = raft->config;
     bool is_alone = config->voters.count == 1 && config_voter(config, config->node_id) != NULL;
-    int64_t explain_ms = env_now_ms(raft->env) + (is_alone && raft->is_mending ? 0 : EXPLAIN_AFTER_MS);
+    int64_t explain_ms =
+        env_now_ms(raft->env) + (is_alone && raft->is_mending ? 0 : EXPLAIN_AFTER_MS);
     for (int64_t wait_ms = 0; !history_is_whole(history) && task_sleep(task, wait_ms) == STATUS_OK;
          wait_ms = MIN(MAX(2 * wait_ms, BACKOFF_MIN_MS), BACKOFF_MAX_MS)) {
         history_drop_damaged_snapshots(task, history);
         FOR_EACH (voter, config->voters)
-            if (voter->id != config->node_id && !history_is_whole(history) && !task_is_cancelled(task))
+            if (voter->id != config->node_id && !history_is_whole(history) &&
+                !task_is_cancelled(task))
                 mend_from(task, raft, voter);
         mend_locally(task, raft);
         if (raft->is_mending && history_is_whole(history)) history_check_at_start(task, history);

@@ -63,7 +63,7 @@ struct raft {
     int64_t unsnapshotted_since_ms; /* ...from this time on. */
     int32_t told_leader_id, told_epoch;
     bool owes_snapshot; /* For a repair, here or elsewhere. */
-    bool is_mending;    /* It started with damage, and neither votes nor follows until it is whole. */
+    bool is_mending; /* It started with damage, and neither votes nor follows until it is whole. */
 
     struct task_group duties;
     struct task_group tasks; /* All others. Cancelled means closing. */

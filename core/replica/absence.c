@@ -33,7 +33,8 @@ static bool batches_lack_records(struct bytes batches, int64_t offset) {
     return false;
 }
 
-/* What we lack was appended after what we have. Half the retention is left for clocks that differ. */
+/* What we lack was appended after what we have. Half the retention is left for clocks that differ.
+ */
 static bool tombstones_may_have_expired(const struct log *log, int64_t now_ms) {
     int64_t appended_ms = log_recent_timestamp(log);
     if (appended_ms < 0) return true;

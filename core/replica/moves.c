@@ -75,8 +75,9 @@ static void move_begin(struct task *task, struct replicas *replicas, struct move
 static bool move_prepare(struct task *task, struct replicas *replicas, struct move *move) {
     struct partition *partition = replicas_find(replicas, move->key);
     /* A repair may replace all that has been copied, so the move starts again after it. */
-    if (move->future != NULL && (partition == NULL || partition->is_being_repaired || log_dir_of(move->future) != move->target ||
-                                 log_has_failed(move->future))) {
+    if (move->future != NULL &&
+        (partition == NULL || partition->is_being_repaired ||
+         log_dir_of(move->future) != move->target || log_has_failed(move->future))) {
         PROBE(task->env, "future-log-dropped");
         move_drop_future(task, move);
         partition = replicas_find(replicas, move->key);
@@ -89,7 +90,8 @@ static bool move_prepare(struct task *task, struct replicas *replicas, struct mo
     }
     if (partition == NULL) return true;
     partition->log->is_moving = move->future != NULL || !partition->is_being_repaired;
-    if (move->future == NULL && partition->log->is_moving) move_begin(task, replicas, move, partition->log);
+    if (move->future == NULL && partition->log->is_moving)
+        move_begin(task, replicas, move, partition->log);
     return true;
 }
 

@@ -3,7 +3,8 @@
  * It asks each of them with the Fetch of a debugging consumer, which any replica answers and which
  * acknowledges nothing, and patches the holes in place: the log's end never moves, so neither does
  * the ISR. Where no patch fits, the replica first has the controller take it out of the ISR and the
- * ELR, and only then gives up its copy and follows the leader. With no good copy it keeps trying. */
+ * ELR, and only then gives up its copy and follows the leader. With no good copy it keeps trying.
+ */
 #pragma once
 
 #include "replica/partition.h"

@@ -1,6 +1,6 @@
 /* Holes in a log: where they are found, what reads make of them, and which patches fit. */
-#include "log/damage.h"
 #include "base/fs.h"
+#include "log/damage.h"
 #include "log/log_dir.h"
 #include "record/builder.h"
 #include "tests/unit/support/fixture.h"
@@ -198,14 +198,15 @@ static void test_short_and_missing_files(void **state) {
     static const struct {
         int64_t segment, size; /* -1 removes the file. */
         int64_t from, end;
-    } rows[] = {{0, -1, 0, 4}, {4, -1, 4, 8},  {8, -1, 8, END},   {4, 0, 4, 8},
+    } rows[] = {{0, -1, 0, 4},  {4, -1, 4, 8},  {8, -1, 8, END},  {4, 0, 4, 8},
                 {4, 250, 6, 8}, {4, 300, 7, 8}, {8, 130, 9, END}, {8, 200, 10, END}};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct rig rig;
         rig_begin(&rig, true);
         struct path path = log_file(rows[i].segment, ".log");
-        disk_write(rig.fixture->host, path.text,
-                   bytes_make(rig.sound + rows[i].segment * BATCH_SIZE, (size_t)MAX(rows[i].size, 0)));
+        disk_write(
+            rig.fixture->host, path.text,
+            bytes_make(rig.sound + rows[i].segment * BATCH_SIZE, (size_t)MAX(rows[i].size, 0)));
         if (rows[i].size < 0) disk_remove(rig.fixture->host, path.text);
         rig_check_repair(&rig, path_format("row %zu", i).text, rows[i].from, rows[i].end);
         rig_end(&rig);

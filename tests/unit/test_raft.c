@@ -392,7 +392,7 @@ static void test_checks_catch_an_unsynced_acknowledgement(void **state) {
         if (&cluster->members[i] != leader) disk->sync_latency = (struct latency){300000, 300000};
     }
     cluster_run(cluster, 1000);
-    for (size_t i = 0; i < cluster->voter_count; i++) host_lose_power(cluster->members[i].host);
+    for (size_t i = 0; i < cluster->member_count; i++) host_lose_power(cluster->members[i].host);
     for (size_t i = 0; i < cluster->voter_count; i++) {
         disk_settings(cluster->members[i].host)->sync_latency = (struct latency){100, 100};
         if (&cluster->members[i] != leader) member_start(&cluster->members[i]);
