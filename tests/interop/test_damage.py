@@ -78,6 +78,8 @@ def test_every_node_is_damaged_in_its_data_and_its_metadata(trio):
 
 def test_only_copy_is_left_alone_until_the_operator_decides(clusters):
     single = clusters.new(["broker,controller"])
+    single.format()
+    single.start()
     (node,) = single.nodes
     topic, other = single.create_topic(), single.create_topic()
     write_values(single, topic)
