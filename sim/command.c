@@ -1,5 +1,6 @@
 #include "sim/command.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -16,6 +17,7 @@
 #include "sim/shrink.h"
 #include "sim/source.h"
 #include "sim/sweep.h"
+#include "sim/words.h"
 
 enum { SHORT_RUN_SEEDS = 5 };
 
@@ -52,6 +54,7 @@ static struct range seeds_of(const struct options *options, const struct scenari
     if (options->has_seeds) return options->seeds;
     if (scenario->has_seeds && options->verb == VERB_RUN) return scenario->seeds;
     if (scenario->has_seed) return (struct range){(int64_t)scenario->seed, (int64_t)scenario->seed};
+    if (scenario->has_seeds) return (struct range){scenario->seeds.low, scenario->seeds.low};
     return options->seeds;
 }
 
@@ -197,6 +200,7 @@ static int command_shrink(const struct options *options, const struct source *so
     }
     bool is_saved = repro_save(path, writer_bytes(&shrink.repro));
     if (is_saved) report_shrink(&shrink, path, options->json, stdout);
+    if (!is_saved) fprintf(stderr, "%.*s", BYTES_ARG(writer_bytes(&shrink.repro)));
     writer_free(&shrink.repro);
     return is_saved ? EXIT_HELD : EXIT_USAGE;
 }
@@ -217,16 +221,32 @@ static int command_bugs(bool json) {
     return EXIT_HELD;
 }
 
+/* A filter that names no host would give a trace that seems to say that nothing happened. */
+static bool filter_suits(const struct scenario *scenario, const char *hosts) {
+    for (struct bytes rest = bytes_of_string(hosts), host; rest.size > 0;) {
+        text_split(rest, ",", &host, &rest);
+        int64_t id;
+        bool is_known = bytes_parse_int64(host, &id)
+                            ? id >= 1 && id <= (int64_t)scenario->nodes.count
+                            : host.size > 0 && isdigit(host.data[host.size - 1]);
+        if (!is_known)
+            return complain("--node: \"%.*s\" is neither a node's id nor a name such as producer1",
+                            BYTES_ARG(host));
+    }
+    return true;
+}
+
 static bool source_suits(const struct source *source, const struct options *options) {
     const struct scenario *scenario = &source->scenario;
     const char *bug = bug_of(options, scenario);
     if (bug != NULL && bug_find(bug) == NULL)
         return complain("there is no bug %s; see klamm-sim bugs", bug);
     if (options->verb == VERB_SERVE) return true;
+    if (!filter_suits(scenario, options->view.hosts)) return false;
     struct scenario_error error;
     if (!scenario_check_work(scenario, &error)) return complain("%s: %s", source->name, error.text);
     return options->verb == VERB_RUN || options->has_seeds || scenario->has_seed ||
-           complain("%s names no seed: add --seed N", source->name);
+           scenario->has_seeds || complain("%s names no seed: add --seed N", source->name);
 }
 
 static int command_dispatch(const struct options *options, struct source *sources) {

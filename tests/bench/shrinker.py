@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import tempfile
@@ -40,6 +41,10 @@ def main() -> None:
             if repro is None:
                 raise SystemExit(f"{bug['name']} was not caught")
             results += simulate("shrink", repro, *jobs)
+            sound = Path(repros, results[-1]["repro"])
+            sound.write_text(re.sub("(?m)^bug .*", "", sound.read_text()))
+            if detail := simulate("replay", str(sound))[0].get("detail"):
+                print(f"{bug['name']}: the shrunk repro fails without the bug too: {detail}")
             print(row(bug["name"], *(results[-1][name] for name in COLUMNS)), flush=True)
     medians = (statistics.median(result[name] for result in results) for name in COLUMNS)
     print(row(f"median of {len(results)}", *medians))
