@@ -177,7 +177,10 @@ static const struct directive *word_directive(struct words *words, struct bytes 
 }
 
 static void parse_line(struct words *words, struct scenario *scenario) {
-    struct bytes word = words_next(words);
+    struct bytes word, after;
+    if (text_split(words->rest, "\xc2\xa0", &word, &after))
+        words_fail(words, "column %zu has a no-break space: use a plain one", word.size + 1);
+    word = words_next(words);
     if (word.size == 0) return;
     const struct directive *directive = word_directive(words, word);
     if (directive != NULL) directive->parse(words, scenario);

@@ -143,9 +143,13 @@ static bool importer_add(struct importer *importer, const struct property *prope
         line[size++] = *at;
     }
     line[size] = '\0';
-    if (!is_plain || importer->lines.count == SETTINGS_MAX)
-        return complain("%s:%d: a scenario cannot hold this %s", importer->path.text,
-                        property->line, is_plain ? "many settings" : "value");
+    if (!is_plain)
+        return complain("%s:%d: a scenario cannot hold this value of %s: it takes letters, digits, "
+                        "dots, commas, _ and -, without quotes",
+                        importer->path.text, property->line, property->key);
+    if (importer->lines.count == SETTINGS_MAX)
+        return complain("%s: a scenario has at most %d settings", importer->path.text,
+                        SETTINGS_MAX);
     importer->lines.items[importer->lines.count++] = property->line;
     source_append(importer->source, line);
     return true;
@@ -181,8 +185,11 @@ static bool importer_read(struct importer *importer) {
 static bool importer_run(struct importer *importer) {
     struct source *source = importer->source;
     if (!importer_read(importer)) return false;
-    importer->first_line = 2;
-    for (size_t i = 0; i < source->size; i++) importer->first_line += source->text[i] == '\n';
+    source_append(source, "# From a server.properties:");
+    importer->first_line = 1;
+    for (struct bytes rest = bytes_make(source->text, source->size); rest.size > 0;
+         text_next_line(&rest))
+        importer->first_line++;
     source_comment_out(source, source->scenario.properties_line);
 
     FOR_EACH (property, importer->given) {

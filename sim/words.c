@@ -4,8 +4,12 @@
 #include <stdio.h>
 
 struct bytes text_next_line(struct bytes *text) {
-    struct bytes line;
-    text_split(*text, "\n", &line, text);
+    struct bytes line = bytes_make(text->data, 0);
+    while (line.size < text->size && text->data[line.size] != '\n' && text->data[line.size] != '\r')
+        line.size++;
+    *text = bytes_skip(*text, line.size);
+    if (text->size > 0 && text->data[0] == '\r') *text = bytes_skip(*text, 1);
+    if (text->size > 0 && text->data[0] == '\n') *text = bytes_skip(*text, 1);
     return line;
 }
 

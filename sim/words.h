@@ -12,7 +12,7 @@ struct words {
 
 enum unit { UNIT_NONE, UNIT_TIME };
 
-/* Takes the first line off `text`, and gives it without its newline. */
+/* Takes the first line off `text`, and gives it without its LF, CRLF or CR. */
 struct bytes text_next_line(struct bytes *text);
 /* Splits at the first `separator`. If there is none, all goes to `before` and this gives false. */
 bool text_split(struct bytes text, const char *separator, struct bytes *before,

@@ -55,6 +55,8 @@ static void test_names_the_line_and_the_cause(void **state) {
         {"", 0, "needs a broker and a controller"},
         {"nodes 1 combined\n", 0, "add a topic and a producer"},
         {"\n\nnode 3\n", 3, "\"node\" is not a directive"},
+        {"# Old Mac\r\r\nnode 3\r", 3, "\"node\" is not a directive"},
+        {"nodes\xc2\xa0 3\n", 1, "column 6 has a no-break space"},
         {"duration 10\n", 1, "not a time"},
         {"duration 9223372036854775807m\n", 1, "not between"},
         {"duration 1s 2s\n", 1, "one word too many"},
