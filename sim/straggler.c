@@ -23,7 +23,7 @@ static bool straggler_write(struct task *task, struct straggler *self, io_handle
 }
 
 static void straggler_listen(struct task *task, struct straggler *self, io_handle socket) {
-    uint8_t answer[ANSWER_SIZE_MAX];
+    uint8_t answer[ANSWER_SIZE_MAX] = {0};
     int64_t deadline_ms = env_now_ms(task->env) + PATIENCE_MS;
     size_t size = 0;
     while (size < FRAME_PREFIX_SIZE || size - FRAME_PREFIX_SIZE < load_u32(answer)) {
