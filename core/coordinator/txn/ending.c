@@ -257,7 +257,7 @@ void txn_handle_write_markers(struct txn_coordinator *coordinator, struct replic
     bool could_harm = false;
     FOR_EACH (marker, body->markers)
         could_harm |= marker->transaction_version < TXN_VERSION_BUMPING;
-    if (is_late && could_harm) {
+    if (is_late && could_harm && !BUG(request->env, "late-marker-accepted")) {
         PROBE(request->env, "txn-markers-possibly-late");
         request_reply(request, &(struct write_txn_markers_response){0});
     } else {
