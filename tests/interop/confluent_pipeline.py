@@ -1,13 +1,16 @@
 """Copies a topic exactly once with librdkafka. The arguments are BOOTSTRAP INPUT OUTPUT."""
 
+import contextlib
 import itertools
 import sys
+import time
 from collections.abc import Callable
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
 ABORT_EVERY = 5
 RECORDS_PER_TRANSACTION = 50
+RETRY_INTERVAL_S = 0.1
 
 
 def persist(action: Callable[..., object], *arguments: object) -> None:
@@ -21,9 +24,19 @@ def persist(action: Callable[..., object], *arguments: object) -> None:
             return
 
 
+def committed(consumer: Consumer) -> list[TopicPartition]:
+    """Asks until a coordinator answers."""
+    while True:
+        with contextlib.suppress(KafkaException):
+            partitions = consumer.committed(consumer.assignment())
+            if all(each.error is None for each in partitions):
+                return list(partitions)
+        time.sleep(RETRY_INTERVAL_S)
+
+
 def abort(producer: Producer, consumer: Consumer) -> None:
     persist(producer.abort_transaction)
-    for partition in consumer.committed(consumer.assignment()):
+    for partition in committed(consumer):
         partition.offset = partition.offset if partition.offset >= 0 else OFFSET_BEGINNING
         consumer.seek(partition)
 

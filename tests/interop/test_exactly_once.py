@@ -1,11 +1,12 @@
 """Kafka Streams, librdkafka, Connect and MirrorMaker, on transactions."""
 
+import contextlib
 import json
 import sys
 import urllib.request
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from applications import (
@@ -96,6 +97,17 @@ def test_librdkafka_copies_exactly_once_while_brokers_are_killed(clusters, tmp_p
         assert sum(map(len, written.values())) > len(flow.fed), "nothing was aborted"
 
 
+def once_coordinated(cluster, action):
+    """librdkafka passes on the errors of a coordinator that is not ready."""
+
+    def attempt():
+        with contextlib.suppress(KafkaException):
+            return action()
+        return None
+
+    return cluster.wait_for("the group's coordinator", attempt, PATIENCE_S)
+
+
 def put_connector(url, settings):
     request = urllib.request.Request(
         f"{url}/connectors/copy/config",
@@ -161,7 +173,8 @@ def test_mirror_maker_copies_records_settings_and_offsets(clusters, tmp_path):
     begin_with(producer, topic, 1, 2, 3)  # At offsets 3 to 5.
     producer.commit_transaction(TIMEOUT_S)
     readers = [Consumer(client_settings(each) | {"group.id": "readers"}) for each in (near, far)]
-    readers[0].commit(offsets=[TopicPartition(topic, 0, 4)], asynchronous=False)
+    position = [TopicPartition(topic, 0, 4)]
+    once_coordinated(near, lambda: readers[0].commit(offsets=position, asynchronous=False))
 
     internal_topics = ("checkpoints.topic", "heartbeats.topic", "offset-syncs.topic")
     stores = ("config.storage", "offset.storage", "status.storage")
@@ -187,7 +200,9 @@ def test_mirror_maker_copies_records_settings_and_offsets(clusters, tmp_path):
 
         def has_translated_the_offset():
             mm.check_is_running()
-            return readers[1].committed([TopicPartition(copy, 0)], TIMEOUT_S)[0].offset == 1
+            asked = [TopicPartition(copy, 0)]
+            (found,) = once_coordinated(far, lambda: readers[1].committed(asked, TIMEOUT_S))
+            return found.offset == 1
 
         far.wait_for("the group's offset", has_translated_the_offset, PATIENCE_S)
         far.wait_for(
