@@ -88,7 +88,9 @@ def events_in(trace, segment, client_port):
     ],
 )
 def test_sync_comes_before_the_acknowledgement(clusters, settings, configs, expected):
-    probe = subprocess.run(["strace", "-D", "-o/dev/null", "true"], capture_output=True, check=False)
+    probe = subprocess.run(
+        ["strace", "-D", "-o/dev/null", "true"], capture_output=True, check=False
+    )
     if probe.stderr:
         pytest.skip(f"cannot trace a process: {probe.stderr.decode()}")
     cluster = clusters.new([COMBINED], settings)
