@@ -6,6 +6,7 @@
 #include "log/checkpoints.h"
 #include "log/guarded.h"
 #include "log/lines.h"
+#include "log/names.h"
 #include "node/storage.h"
 
 static const char finding_names[FINDING_KINDS][12] = {"damaged", "rebuildable", "unsynced"};
@@ -82,12 +83,15 @@ static void check_own_files(struct audit *audit, const char *directory, struct m
 /* Deleted and stray ones are left out. */
 static bool names_partition(const char *name) {
     const char *dash = strrchr(name, '-');
-    return dash != NULL && bytes_parse_int64(bytes_of_string(dash + 1), &(int64_t){0});
+    return name_has_suffix(name, "-future") ||
+           (dash != NULL && bytes_parse_int64(bytes_of_string(dash + 1), &(int64_t){0}));
 }
 
 static void check_partition(struct audit *audit, const char *directory, const char *name,
                             struct map *all) {
-    struct recovery_hints *found = map_remove(all, bytes_of_string(name));
+    struct path plain = path_format("%s", name);
+    future_name_parse(name, &plain);
+    struct recovery_hints *found = map_remove(all, bytes_of_string(plain.text));
     struct recovery_hints hints = found != NULL ? *found : (struct recovery_hints){0};
     hints.clean = found != NULL && exists(audit->task, directory, ".kafka_cleanshutdown");
     memory_free(all->env, found);

@@ -4,14 +4,13 @@
 #include "log/checkpoints.h"
 #include "log/holes.h"
 #include "log/marker.h"
+#include "log/names.h"
 #include "log/upkeep.h"
 
 #define METADATA_LOG_NAME "__cluster_metadata-0"
 
 enum {
     WORKERS = 8, /* Logs opened or closed at once. */
-    FILE_NAME_MAX = 255,
-    FUTURE_TAG_SIZE = 1 + 32 + sizeof "-future" - 1,
 };
 
 struct directory {
@@ -34,36 +33,6 @@ static struct directory *directory_of(struct log_dir *dir) {
 
 struct log_dir *log_dir_of(const struct log *log) {
     return CONTAINER_OF(store_of(log)->volume, struct log_dir, volume);
-}
-
-static struct path partition_name(const char *topic, int32_t partition) {
-    return path_format("%s-%" PRId32, topic, partition);
-}
-
-static bool partition_name_parse(const char *name, struct bytes *topic, int32_t *partition) {
-    static const char legal[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-    const char *dash = strrchr(name, '-');
-    int64_t number;
-    if (dash == NULL || dash == name || name[strspn(name, legal)] != '\0' ||
-        !bytes_parse_int64(bytes_of_string(dash + 1), &number) || number > INT32_MAX ||
-        (dash[1] == '0' && dash[2] != '\0'))
-        return false;
-    *topic = bytes_make(name, (size_t)(dash - name));
-    *partition = (int32_t)number;
-    return true;
-}
-
-static bool has_suffix(const char *name, const char *suffix) {
-    size_t size = strlen(name), suffix_size = strlen(suffix);
-    return size >= suffix_size && strcmp(name + size - suffix_size, suffix) == 0;
-}
-
-/* As in "topic-N.<32 hex digits>-future". Gives "topic-N". */
-static bool future_name_parse(const char *name, struct path *plain) {
-    const char *dot = strrchr(name, '.');
-    if (dot == NULL || !has_suffix(name, "-future")) return false;
-    *plain = path_format("%.*s", (int)(dot - name), name);
-    return true;
 }
 
 /* Health */
@@ -221,28 +190,13 @@ struct log *log_dir_create(struct task *task, struct log_dir *dir, const char *t
         topic_id);
 }
 
-/* As Kafka names them: "topic-N.<32 hex digits>-delete", with the topic cut to fit. */
-static struct path directory_tagged_path(struct directory *dir, const struct log *log,
-                                         const char *suffix) {
-    struct uuid id = uuid_random(dir->env);
-    struct path tail = path_format("-%" PRId32 ".%016" PRIx64 "%016" PRIx64 "%s", log->partition,
-                                   load_u64(id.bytes), load_u64(id.bytes + 8), suffix);
-    int room = FILE_NAME_MAX - (int)strlen(tail.text);
-    return path_format("%s/%.*s%s", dir->public.volume.path, room, log->topic, tail.text);
-}
-
-bool log_dir_can_name_future(struct bytes topic, int32_t partition) {
-    return topic.size + strlen(partition_name("", partition).text) + FUTURE_TAG_SIZE <=
-           FILE_NAME_MAX;
-}
-
 struct log *log_dir_create_future(struct task *task, struct log_dir *dir,
                                   const struct log *source) {
     struct directory *own = directory_of(dir);
     struct store *store = directory_new_store(task, own, bytes_of_string(source->topic),
                                               source->partition, &source->config);
     store->log.is_future = true;
-    store_rename_in_memory(store, directory_tagged_path(own, source, "-future").text);
+    store_rename_in_memory(store, tagged_path(&dir->volume, source, "-future").text);
     return directory_create(task, own, store, source->topic_id);
 }
 
@@ -282,13 +236,13 @@ static bool directory_retire(struct task *task, struct directory *dir, struct lo
 
 void log_dir_delete(struct task *task, struct log_dir *dir, struct log *log) {
     struct directory *own = directory_of(dir);
-    struct path target = directory_tagged_path(own, log, "-delete");
+    struct path target = tagged_path(&dir->volume, log, "-delete");
     if (directory_retire(task, own, log, target.text)) directory_doom(own, target.text);
 }
 
 void log_dir_set_aside(struct task *task, struct log_dir *dir, struct log *log) {
     struct directory *own = directory_of(dir);
-    struct path target = directory_tagged_path(own, log, "-stray");
+    struct path target = tagged_path(&dir->volume, log, "-stray");
     log_warn(own->env,
              "%s is no replica of this broker's; keeping it as %s. Delete that once you are sure "
              "that its records are not needed.",
@@ -356,8 +310,8 @@ static void opening_visit(struct task *task, struct opening *opening, const char
     struct bytes topic;
     int32_t partition;
     struct path plain;
-    if (strcmp(name, METADATA_LOG_NAME) == 0 || has_suffix(name, "-stray")) return;
-    if (has_suffix(name, "-delete")) {
+    if (strcmp(name, METADATA_LOG_NAME) == 0 || name_has_suffix(name, "-stray")) return;
+    if (name_has_suffix(name, "-delete")) {
         directory_doom(dir, path.text);
     } else if (partition_name_parse(name, &topic, &partition)) {
         opening_load_log(

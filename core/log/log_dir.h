@@ -51,8 +51,6 @@ struct log *log_dir_create(struct task *task, struct log_dir *dir, const char *t
                            const struct topic_config *config);
 /* The same for a copy of `source`, which is in another directory. Its name ends in "-future". */
 struct log *log_dir_create_future(struct task *task, struct log_dir *dir, const struct log *source);
-/* Whether that name is short enough. */
-bool log_dir_can_name_future(struct bytes topic, int32_t partition);
 /* Gives a future log its partition's own name. False if it is still a future one. */
 bool log_dir_promote(struct task *task, struct log *future);
 /* Frees the log and removes its files. No task may be inside it; ranges may outlive it. on_progress

@@ -1,6 +1,7 @@
 /* DescribeLogDirs and AlterReplicaLogDirs: the broker's directories, and the replicas in them. */
 #include "node/parts.h"
 
+#include "log/names.h"
 #include "protocol/messages/alter_replica_log_dirs.h"
 #include "protocol/messages/describe_log_dirs.h"
 #include "replica/moves.h"
@@ -93,7 +94,7 @@ void node_handle_describe_log_dirs(struct node *node, struct request *request) {
 /* The checks come in Kafka's order. */
 static enum kafka_error alter_replica(struct node *node, struct bytes path, struct bytes name,
                                       int32_t index) {
-    if (!log_dir_can_name_future(name, index)) return KAFKA_INVALID_TOPIC_EXCEPTION;
+    if (!future_name_fits(name, index)) return KAFKA_INVALID_TOPIC_EXCEPTION;
     struct log_dir *dir = log_dirs_by_path(&node->log_dirs, path);
     if (dir == NULL) return KAFKA_LOG_DIR_NOT_FOUND;
     if (dir->volume.is_offline) return KAFKA_KAFKA_STORAGE_ERROR;
