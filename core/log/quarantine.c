@@ -72,19 +72,46 @@ void log_give_up_before(struct task *task, struct log *log, int64_t offset) {
     }
 }
 
+/* A cut lowers the recovery point before it removes anything. A crash in between would leave damage
+ * that only the recovery point exposes, such as a wrong epoch, to be believed. So the batch at which
+ * the log will end is first made one that no recovery accepts. */
+static bool segment_break_at(struct task *task, struct store *store, struct segment *segment,
+                             uint32_t position) {
+    static const uint8_t no_magic = 0;
+    struct scan scan = scan_begin(task, store, segment, 0);
+    task_lock(task, &store->files_lock);
+    scan.generation = ++store->generation;
+    segment_revoke_ranges(segment, position);
+    if (segment->cache != NULL && segment->written_size - position > BATCH_MAGIC_AT &&
+        scan_open_file(&scan) == STATUS_OK) {
+        enum status status =
+            fs_write(task, segment->file, position + BATCH_MAGIC_AT, BYTES_OF(no_magic));
+        if (status == STATUS_OK) status = fs_sync(task, segment->file);
+        if (status != STATUS_NO_SPACE) store_check(store, status, "write", segment->path);
+    }
+    task_unlock(&store->files_lock);
+    scan_end(&scan);
+    return !store->failed;
+}
+
 void log_give_up_from_hole(struct task *task, struct log *log) {
     struct store *store = store_of(log);
     struct segment *segment;
     const struct hole *hole = store_hole(store, 0, &segment);
     if (hole == NULL) return;
-    /* The cut leaves an empty segment active, which then needs a file. */
     int64_t offset = hole->offset;
-    if (!segment->exists && !store_restore_file(task, store, segment)) return;
+    /* The cut leaves an empty segment active, which then needs a file. */
+    if (!(segment->exists ? segment_break_at(task, store, segment, hole->position)
+                          : store_restore_file(task, store, segment)))
+        return;
     log_truncate(task, log, offset);
     if (log->is_unrecovered && !store->failed) store_recover_again(task, store);
 }
 
 void log_give_up_all(struct task *task, struct log *log, int64_t start_offset) {
+    struct store *store = store_of(log);
+    log_drain(task, log);
+    if (!segment_break_at(task, store, store->segments.items[0], 0)) return;
     log_reset(task, log, start_offset);
-    if (log->is_unrecovered && !store_of(log)->failed) store_recover_again(task, store_of(log));
+    if (log->is_unrecovered && !store->failed) store_recover_again(task, store);
 }
