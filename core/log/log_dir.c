@@ -289,7 +289,8 @@ static void opening_load_log(struct task *task, struct opening *opening, const c
     struct log *log = &store->log;
     directory_add(dir, log);
     /* What looks like a torn write could be damage to a batch that was acknowledged. */
-    if ((log->assigned_end < hints.high_watermark || store->was_cut_short) && !log->is_future)
+    bool may_be_cut = store->was_cut_short || (log->is_unrecovered && !hints.clean);
+    if ((log->assigned_end < hints.high_watermark || may_be_cut) && !log->is_future)
         dir->public.previous_broker_epoch = -1;
     if (!uuid_is_zero(log->topic_id)) return;
     if (log->assigned_end == 0) {
