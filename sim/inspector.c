@@ -47,15 +47,14 @@ static struct bytes clean_part(struct host *host, const struct model_partition *
 static void inspect_replica(struct run *run, struct replica_set *set, const struct member *member) {
     struct model_partition *partition = set->partition;
     struct replica_view view;
-    bool is_visible = member_view(member, partition, &view);
-    if (is_visible) set->seen_ends[member->id] = view.end_offset;
-    removals_on_end(&run->model, partition, set->seen_ends[member->id]);
-    if (!is_visible) return;
+    removals_on_inspected(&run->model, partition, set->inspected_end);
+    if (!member_view(member, partition, &view)) return;
     removals_on_start(&run->model, partition, view.start_offset, member->name.text);
 
     /* A failing sync leaves holes a moment before the node halts. */
     if (!partition->is_compacted || disk_losses(member->host) != member->losses_seen) return;
     if (set->budget.spoilt & host_bit(member->id)) return;
+    set->inspected_end = MAX(set->inspected_end, view.high_watermark);
     struct writer log = {.env = &run->heap.env};
     if (replica_read(member->host, partition->name, &log))
         removals_read_replica(&run->model, partition, writer_bytes(&log), view.start_offset,

@@ -76,8 +76,8 @@ struct model_partition {
     /* For removals.h. The rest is zero for a partition that keeps all its records. */
     const struct topic_config *config;
     bool is_compacted, may_shrink;
-    bool may_forget; /* A replica may not know the producers of records that have left. */
-    bool is_outrun;  /* A reader may have missed a marker. */
+    bool may_forget;     /* A replica may not know the producers of records that have left. */
+    bool has_blind_spot; /* A marker may have come and gone unseen. */
     int64_t deletion_asked, deleted_end; /* The highest that were sent and acknowledged. */
     int64_t highest_start;               /* That any replica was seen to have. */
     int64_t size_max;                    /* No replica has more bytes from there on. */

@@ -3,7 +3,8 @@
 #include "base/arena.h"
 #include "sim/markers.h"
 
-/* A replica is looked at only now and then, and may have been behind for this much longer. */
+/* A replica is looked at only now and then, so this much more time may pass before the next look.
+ */
 enum { LAG_MARGIN_MS = 2000 };
 
 void removals_on_commit(struct model *model, struct model_partition *partition,
@@ -79,12 +80,15 @@ void removals_on_gap(struct model *model, struct model_partition *partition, int
     }
 }
 
-void removals_on_end(struct model *model, struct model_partition *partition, int64_t end_offset) {
-    if (!partition->is_compacted || end_offset >= partition->committed_end) return;
+void removals_on_inspected(struct model *model, struct model_partition *partition,
+                           int64_t end_offset) {
+    if (!partition->is_compacted || !partition->has_transactions ||
+        end_offset >= partition->committed_end)
+        return;
     int64_t lag_ms =
         env_wall_ms(model->env) - model_slot(model, partition, end_offset)->committed_ms;
     lag_ms += model->clock_spread_ms;
-    partition->is_outrun |= lag_ms + LAG_MARGIN_MS >= partition->config->delete_retention_ms;
+    partition->has_blind_spot |= lag_ms + LAG_MARGIN_MS >= partition->config->delete_retention_ms;
 }
 
 /* When the record was committed, and the marker of its transaction too. */
@@ -175,7 +179,8 @@ void removals_read_replica(struct model *model, struct model_partition *partitio
         offset = batch.last_offset + 1;
     }
     markers_resolve(model, partition, offset);
-    if (is_whole && !partition->excused && !verdict_is_bad(model->verdict))
+    if (is_whole && !partition->excused && !partition->has_blind_spot &&
+        !verdict_is_bad(model->verdict))
         check_present(model, partition, is_present, (struct range){start_offset, end_offset - 1},
                       witness);
     arena_free(&arena);
@@ -200,7 +205,7 @@ static const char *removal_problem(const struct model *model, const struct topic
 }
 
 void removals_audit(struct model *model, const struct model_partition *partition) {
-    if (!partition->is_compacted || partition->excused) return;
+    if (!partition->is_compacted || partition->excused || partition->has_blind_spot) return;
     const struct model_slot *next[KEYS_MAX] = {0};
     for (int64_t offset = partition->committed_end; offset-- > 0;) {
         const struct model_slot *slot = &partition->history.items[offset];

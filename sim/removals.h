@@ -21,9 +21,10 @@ void removals_read_replica(struct model *model, struct model_partition *partitio
                            int64_t start_offset, int64_t end_offset, const char *witness);
 /* Whether the log holds a tombstone past the time that its batch gives for it (KIP-534). */
 bool removals_are_overdue(struct model *model, struct bytes log, int64_t start_offset);
-/* Notes a replica that has lacked a committed record for longer than a tombstone is sure to last.
- */
-void removals_on_end(struct model *model, struct model_partition *partition, int64_t end_offset);
+/* No replica has been read beyond `end_offset`. Notes if that has lasted as long as a marker is
+ * sure to. */
+void removals_on_inspected(struct model *model, struct model_partition *partition,
+                           int64_t end_offset);
 
 /* Once the history is complete: every record that was missed had been displaced by then, or was a
  * tombstone that had had its time. */

@@ -210,8 +210,6 @@ void replica_sets_note_losses(struct run *run, struct member *member) {
 void replica_sets_on_wipe(struct run *run, const struct member *member) {
     host_set self = host_bit(member->id);
     replica_sets_spend(run, (struct damage){self, self, self});
-    for (size_t i = 0; i < run->model.partition_count; i++)
-        run->replica_sets[i].seen_ends[member->id] = 0;
 }
 
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean) {

@@ -20,12 +20,12 @@ struct epoch_mark {
 struct replica_set {
     struct model_partition *partition;
     struct budget budget;
-    bool allows_loss;                 /* Unclean elections are on. */
-    bool is_internal;                 /* The coordinators' clients check what is in it. */
-    int32_t leader, leader_epoch;     /* The latest; node 0 before the first. */
-    int64_t serving_since_ms;         /* With every node ready, if it syncs every write; or 0. */
-    int64_t settled_end;              /* Where all replicas were last seen to end, or NO_OFFSET. */
-    int64_t seen_ends[NODES_MAX + 1]; /* Where the inspector last saw each one end. */
+    bool allows_loss;             /* Unclean elections are on. */
+    bool is_internal;             /* The coordinators' clients check what is in it. */
+    int32_t leader, leader_epoch; /* The latest; node 0 before the first. */
+    int64_t serving_since_ms;     /* With every node ready, if it syncs every write; or 0. */
+    int64_t settled_end;          /* Where all replicas were last seen to end, or NO_OFFSET. */
+    int64_t inspected_end;        /* How far the inspector has read any replica. */
     host_set overdue; /* Those that it last saw with a tombstone that should have gone. */
 
     /* As the newest committed metadata has them. */

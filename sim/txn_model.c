@@ -20,7 +20,7 @@ void txn_model_free(struct txn_model *model) {
 bool txn_model_is_excused(const struct txn_model *model) {
     for (size_t i = 0; i < model->base->partition_count; i++) {
         const struct model_partition *partition = &model->base->partitions[i];
-        if (partition->serves_transactions && (partition->excused || partition->is_outrun))
+        if (partition->serves_transactions && (partition->excused || partition->has_blind_spot))
             return true;
     }
     return false;

@@ -70,8 +70,8 @@ struct txn_model {
 void txn_model_init(struct txn_model *model, struct model *base);
 void txn_model_free(struct txn_model *model);
 
-/* True once a partition that transactions depend on has been beyond the budget, or a replica of one
- * may have missed a marker. Nothing is promised of any transaction then. */
+/* True once a partition that transactions depend on has been beyond the budget, or a marker may
+ * have come and gone unseen. Nothing is promised of any transaction then. */
 bool txn_model_is_excused(const struct txn_model *model);
 /* A violation, unless the model is excused. */
 #define TXN_FAIL(model, ...)                                                                       \
