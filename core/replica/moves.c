@@ -75,9 +75,9 @@ static void move_begin(struct task *task, struct replicas *replicas, struct move
 static bool move_prepare(struct task *task, struct replicas *replicas, struct move *move) {
     struct partition *partition = replicas_find(replicas, move->key);
     /* A repair may replace all that has been copied, so the move starts again after it. */
-    if (move->future != NULL &&
-        (partition == NULL || partition->is_being_repaired ||
-         log_dir_of(move->future) != move->target || log_has_failed(move->future))) {
+    if (move->future != NULL && (partition == NULL || partition->is_being_repaired ||
+                                 log_dir_of(move->future) != move->target ||
+                                 log_has_failed(move->future) || move->future->is_damaged)) {
         PROBE(task->env, "future-log-dropped");
         move_drop_future(task, move);
         partition = replicas_find(replicas, move->key);
@@ -128,6 +128,7 @@ static void move_switch(struct task *task, struct replicas *replicas, struct mov
                      ? STATUS_OK
                      : log_copy(task, future, source, &(size_t){COPY_SIZE});
     future->high_watermark = MIN(source->high_watermark, future->written_end);
+    future->keeps_tombstones_until_ms = source->keeps_tombstones_until_ms;
     if (status != STATUS_OK || !log_dir_promote(task, future)) {
         future->high_watermark = future->start_offset;
         move->is_flushed = false;

@@ -180,6 +180,13 @@ def test_check_misses_what_is_gone(klamm, data, name):
     assert [finding["path"] for finding in findings] == [str(data / "topic-1-0")]
 
 
+def test_check_reads_a_replica_that_is_moving_in(klamm, data):
+    future = (data / "topic-1-0").rename(data / f"topic-1-0.{'a' * 32}-future")
+    assert [line["type"] for line in klamm("check", data)] == ["checked"]
+    flip(future / f"{SEGMENT}.log", 100)
+    assert only("damaged", klamm("check", data, status=1))
+
+
 def test_check_refuses_a_running_node_and_forgives_a_torn_tail(klamm, clusters):
     cluster = clusters.new([COMBINED])
     (node,) = cluster.nodes
