@@ -24,6 +24,7 @@
     "org.apache.kafka.common.security.scram.ScramLoginModule required username=node password=n;"
 
 enum { LOT_COUNT = 4, BYTES_PER_SECOND = 1000, JUNK_SIZE = 700 };
+enum { AMBUSH_INTERVAL_MS = 4, AMBUSH_TRIES_MAX = 800 };
 enum stage { UNLISTED, ALLOWED, DENIED };
 
 /* The nodes */
@@ -82,6 +83,7 @@ struct tenant {
     int32_t node;
     struct rpc_client connection;
     struct rpc rpc;
+    bool is_refused; /* The node is down. */
 };
 
 /* As a super user. Each gives true once the change has committed. */
@@ -177,7 +179,8 @@ static const void *visit_call(void *context, const struct api_schema *api, int16
     struct tenant *tenant = context;
     rpc_release(&tenant->rpc);
     tenant->rpc = (struct rpc){api, version, request, tenant->client.timeout_ms};
-    rpc_call(tenant->task, &tenant->connection, &tenant->rpc);
+    tenant->is_refused =
+        rpc_call(tenant->task, &tenant->connection, &tenant->rpc) == STATUS_REFUSED;
     return tenant->rpc.response;
 }
 
@@ -307,7 +310,15 @@ static void tenant_visit(struct task *task, void *argument) {
                          ((run->brokers & bit) != 0 && rng_chance(&client->rng, 50 * PERCENT));
         rpc_client_aim(&tenant->connection, node_host_name(tenant->node).text,
                        as_broker ? SASL_PORT : CONTROLLER_PORT);
-        visit(tenant, &tenant->lots[rng_below(&client->rng, LOT_COUNT)], as_broker);
+        struct lot *lot = &tenant->lots[rng_below(&client->rng, LOT_COUNT)];
+        visit(tenant, lot, as_broker);
+        /* A controller loads within moments of its start, so the tenant lies in wait for that. */
+        for (int tries = 0; tenant->is_refused && !as_broker && tries < AMBUSH_TRIES_MAX; tries++) {
+            task_sleep(task, AMBUSH_INTERVAL_MS);
+            if (visit_log_in(tenant, &tenant->guest).status != STATUS_OK) continue;
+            for (lot = tenant->lots; lot < tenant->lots + LOT_COUNT; lot++)
+                if (!visit_describe(tenant, lot)) break;
+        }
         rpc_client_close(&tenant->connection);
     }
 }

@@ -43,10 +43,8 @@ static void reading_begin(struct reading *reading, const struct secured *secured
     tls->cipher_suites = reading_keep(reading, &scope, "ssl.cipher.suites");
     tls->versions = (unsigned)listener_number(&scope, "ssl.enabled.protocols");
     tls->outbound_versions = tls->versions;
-    if (listener_number(&scope, "ssl.protocol") == 0)
-        tls->outbound_versions &= TLS_VERSION_1_2;
-    tls->checks_host_name =
-        listener_text(&scope, "ssl.endpoint.identification.algorithm").size > 0;
+    if (listener_number(&scope, "ssl.protocol") == 0) tls->outbound_versions &= TLS_VERSION_1_2;
+    tls->checks_host_name = listener_text(&scope, "ssl.endpoint.identification.algorithm").size > 0;
     /* With SASL, only the listener's own value counts (KIP-684). */
     if (secured->is_served &&
         (secured->protocol == SECURITY_SSL || listener_has_own(&scope, "ssl.client.auth")))
@@ -82,10 +80,9 @@ static bool store_read(struct task *task, const char *kind, const char *path,
 static bool reading_complete(struct task *task, struct reading *reading,
                              const struct secured *secured, struct config_error *error) {
     struct tls_settings *tls = &reading->settings;
-    if (!store_read(task, "keystore", reading->identity_path, &reading->identity,
-                    &tls->identity, error) ||
-        !store_read(task, "truststore", reading->trust_path, &reading->trust, &tls->trust,
-                    error))
+    if (!store_read(task, "keystore", reading->identity_path, &reading->identity, &tls->identity,
+                    error) ||
+        !store_read(task, "truststore", reading->trust_path, &reading->trust, &tls->trust, error))
         return false;
     if (secured->is_served && reading->identity.size == 0)
         return config_error_set(error, "it needs a key and a certificate: set "

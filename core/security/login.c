@@ -64,8 +64,8 @@ static const struct user_scram_credential_record *credential_find(const struct v
                                                                                           : NULL;
 }
 
-/* A user that does not exist gets a challenge too, and the same salt each time, so that asking
- * reveals no names. No proof fits its empty key. */
+/* A user that does not exist gets a challenge too, and the same salt each time, so that it fails
+ * as a wrong password does. No proof fits its empty key. */
 static struct bytes challenge_make(struct visitor *visitor) {
     const struct user_scram_credential_record *credential = credential_find(visitor);
     if (credential != NULL) return scram_challenge(&visitor->scram, credential);

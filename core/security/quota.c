@@ -220,7 +220,8 @@ static enum kafka_error filter_read(const struct describe_client_quotas_request 
 static bool filter_matches(const struct quota_filter *filter, const struct quota_entity *entity) {
     for (size_t part = 0; part < QUOTA_PART_COUNT; part++) {
         struct bytes wanted = filter->wanted.names[part], name = entity->names[part];
-        bool is_same = (wanted.data == NULL) == (name.data == NULL) && bytes_equal(wanted, name);
+        bool is_same = wanted.data != NULL && name.data != NULL ? bytes_equal(wanted, name)
+                                                                : wanted.data == name.data;
         if (filter->wanted.has[part] ? !entity->has[part] || !(is_same || filter->takes_any[part])
                                      : entity->has[part] && filter->is_strict)
             return false;

@@ -25,6 +25,21 @@ static bool check_describe_quotas(struct screen *screen) {
            screen_admit(screen, KAFKA_CLUSTER_AUTHORIZATION_FAILED);
 }
 
+static bool check_list_moves(struct screen *screen) {
+    const struct list_partition_reassignments_request *body = screen->request->body;
+    struct list_partition_reassignments_response *denials = screen->denials;
+    if (screen_allows_on_cluster(screen, ACL_DESCRIBE)) return true;
+    FOR_EACH (topic, body->topics) {
+        struct list_partition_reassignments_response_topic *out =
+            ANSWER(screen, list_partition_reassignments_response_topic, denials->topics);
+        out->name = topic->name;
+        FOR_EACH (index, topic->partition_indexes)
+            ANSWER(screen, list_partition_reassignments_response_partition, out->partitions)
+                ->partition_index = *index;
+    }
+    return screen_admit(screen, KAFKA_CLUSTER_AUTHORIZATION_FAILED);
+}
+
 static bool check_move_replicas(struct screen *screen) {
     const struct alter_replica_log_dirs_request *body = screen->request->body;
     struct alter_replica_log_dirs_response *denials = screen->denials;
@@ -52,7 +67,7 @@ const struct rule rules_for_cluster[] = {
     {API_DESCRIBE_CLUSTER, .filter = filter_describe_cluster},
     {API_DESCRIBE_QUORUM, ACL_DESCRIBE},
     {API_DESCRIBE_LOG_DIRS, ACL_DESCRIBE},
-    {API_LIST_PARTITION_REASSIGNMENTS, ACL_DESCRIBE},
+    {API_LIST_PARTITION_REASSIGNMENTS, .check = check_list_moves},
     {API_DESCRIBE_ACLS, ACL_DESCRIBE},
     {API_DESCRIBE_USER_SCRAM_CREDENTIALS, .check = check_describe_users},
     {API_LIST_CONFIG_RESOURCES, ACL_DESCRIBE_CONFIGS},

@@ -224,9 +224,13 @@ static void filter_describe_consumers(struct screen *screen, void *reply) {
 static bool check_delete_groups(struct screen *screen) {
     struct delete_groups_request *body = screen->request->body;
     struct delete_groups_response *denials = screen->denials;
-    TAKE_OUT (id, body->groups_names, !screen_allows(screen, ACL_DELETE, ACL_GROUP, *id))
+    struct map seen = {.env = screen->request->env};
+    TAKE_OUT (id, body->groups_names, !screen_allows(screen, ACL_DELETE, ACL_GROUP, *id)) {
+        if (map_put(&seen, *id, screen) != NULL) continue;
         *ANSWER(screen, delete_groups_response_result, denials->results) =
             (struct delete_groups_response_result){*id, KAFKA_GROUP_AUTHORIZATION_FAILED};
+    }
+    map_free(&seen);
     return true;
 }
 

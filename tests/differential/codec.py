@@ -12,7 +12,7 @@ from pathlib import Path
 from harness.programs import java, kafka_class_path
 
 ZERO_ID = "A" * 22
-ZEROS = {"string": "", "bytes": "", "records": None, "uuid": ZERO_ID, "bool": False}
+ZEROS = {"string": "", "bytes": "", "records": None, "uuid": ZERO_ID, "bool": False, "float64": 0.0}
 
 
 class Struct(dict):

@@ -12,6 +12,8 @@ import pytest
 from codec import Codec
 from harness.cluster import COMBINED, Cluster
 from harness.programs import DEFAULT_KLAMM, ROOT, Kafka, Klamm
+from harness.secure import AUTHORIZER, PLAIN_MODULE, SCRAM_MODULE, password_of
+from harness.wire import HOST
 
 # With one voter, the same node leads the quorum in both clusters, whichever broker stops.
 ROLES = [COMBINED, "broker", "broker"]
@@ -59,6 +61,25 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.line(f"{code:4} {names[code]}: {', '.join(sorted(apis))}")
 
 
+def with_sasl(settings, node):
+    """Cases ask as a super user, unless they go through this listener."""
+    listener = f",SASL://{HOST}:{node.sasl_port}"
+    users = " ".join(f'user_{user}="{password_of(user)}"' for user in ("stranger", "tenant"))
+    return settings | {
+        "listeners": settings["listeners"] + listener,
+        "advertised.listeners": settings["advertised.listeners"] + listener,
+        "listener.security.protocol.map": (
+            settings["listener.security.protocol.map"] + ",SASL:SASL_PLAINTEXT"
+        ),
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
+        "listener.name.sasl.plain.sasl.jaas.config": f"{PLAIN_MODULE} {users};",
+        "listener.name.sasl.scram-sha-256.sasl.jaas.config": f"{SCRAM_MODULE};",
+        "connection.failed.authentication.delay.ms": 0,
+        "authorizer.class.name": AUTHORIZER,
+        "super.users": "User:ANONYMOUS",
+    }
+
+
 def start_cluster(implementation, directory, started):
     cluster = Cluster(implementation, directory, ROLES, {})
     started.append(cluster)
@@ -66,7 +87,7 @@ def start_cluster(implementation, directory, started):
         own = {"broker.rack": f"rack-{node.id}"}
         if node.id == 3:
             own["log.dirs"] = f"{node.data},{node.data}2"
-        node.configure({**cluster.identity_of(node), **SETTINGS, **own})
+        node.configure({**with_sasl(cluster.identity_of(node), node), **SETTINGS, **own})
     cluster.format()
     cluster.start()
     return cluster

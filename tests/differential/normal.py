@@ -31,14 +31,14 @@ MEASURES = {
 }
 SETS = {
     *("isrNodes", "offlineReplicas", "eligibleLeaderReplicas", "lastKnownElr"),
-    *("partitions", "subscribedTopicNames", "unknownStateFilters"),
+    *("partitions", "subscribedTopicNames", "mechanisms", "unknownStateFilters"),
 }
 SEQUENCES = {"records", "synonyms"}
 # The first of these that a structure has tells it from the others in its list.
 KEYS = (
     *("name", "topic", "topicName", "groupId", "key", "resourceName", "feature", "apiKey"),
     *("nodeId", "brokerId", "replicaId", "memberId", "topicId", "logDir", "transactionalId"),
-    *("partitionIndex", "partitionId", "partition", "index", "batchIndex"),
+    *("partitionIndex", "partitionId", "partition", "index", "batchIndex", "user", "entityType"),
 )
 
 
@@ -61,6 +61,10 @@ def batches_of(text):
     ]
 
 
+def canonical(value):
+    return json.dumps(value, sort_keys=True)
+
+
 def joined(topics, key):
     """Kafka may spread the partitions of a topic over several entries of a Fetch reply."""
     entries = {}
@@ -79,6 +83,7 @@ class Normaliser:
         self.places = {}
         for node in cluster.nodes:
             self.places[node.port] = f"<port of {node}>"
+            self.places[node.sasl_port] = f"<SASL port of {node}>"
             self.places[node.controller_port] = f"<controller port of {node}>"
             self.places[str(node.data)] = f"<directory of {node}>"
             self.places[f"{node.data}2"] = f"<second directory of {node}>"
@@ -102,7 +107,7 @@ class Normaliser:
         return {
             name + "+" * repeat: item
             for name, same in result.items()
-            for repeat, item in enumerate(sorted(same, key=json.dumps))
+            for repeat, item in enumerate(sorted(same, key=canonical))
         }
 
     def value(self, name, value):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from codec import ZERO_ID, Struct, definitions, name_of, version_range
-from harness import wire
+from harness import secure, wire
 from normal import Normaliser
 
 CLOSED = Struct(connection="closed")
@@ -32,10 +32,13 @@ class Exchange:
 
 
 class Link:
-    """A connection, opened again whenever the broker has closed it."""
+    """A connection, opened again whenever the broker has closed it.
 
-    def __init__(self, codec, node):
-        self.codec, self.node = codec, node
+    With a user it goes to the SASL listener, and authenticates unless the name is empty.
+    """
+
+    def __init__(self, codec, node, user=None):
+        self.codec, self.node, self.user = codec, node, user
         self.connection = None
         self.numbers = itertools.count(1)
 
@@ -44,8 +47,16 @@ class Link:
             self.connection.socket.close()
         self.connection = None
 
+    def open(self):
+        if self.user is None:
+            return self.node.connect(REPLY_TIMEOUT_S)
+        connection = wire.Connection(self.node.sasl_port, REPLY_TIMEOUT_S)
+        if self.user:
+            secure.log_in(connection, self.user)
+        return connection
+
     def send(self, api, version, fields, claimed_version=None):
-        self.connection = self.connection or self.node.connect(REPLY_TIMEOUT_S)
+        self.connection = self.connection or self.open()
         number = next(self.numbers)
         request = bytearray(self.codec.encode(api, version, number, fields))
         if claimed_version is not None:
@@ -94,7 +105,8 @@ class Peer:
     """A case must send both of its peers the same sequence, whatever ids they hand out.
 
     A request goes to node 1 unless `at` names another. Its version is `version` if given, else
-    the one under test if its API is, else the newest.
+    the one under test if its API is, else the newest. It is a super user's, unless `by` gives
+    another user's name or a newcomer.
     """
 
     def __init__(self, codec, cluster, versions, prefix, seed, past_ms):
@@ -111,6 +123,17 @@ class Peer:
         for link in self.links.values():
             link.close()
 
+    def newcomer(self):
+        """For `by`: a connection to the SASL listener that has sent nothing yet."""
+        key = object()
+        self.links[key] = Link(self.codec, self.cluster.node(1), "")
+        return key
+
+    def link(self, at, by):
+        if by is not None and by not in self.links:
+            self.links[by] = Link(self.codec, self.cluster.node(1), by)
+        return self.links[at if by is None else by]
+
     def name(self, suffix):
         return f"{self.prefix}-{suffix}"
 
@@ -126,11 +149,11 @@ class Peer:
         normal = self.normaliser.value("", reply)
         self.transcript.append(Exchange(label, api, version, request, normal))
 
-    def call(self, api, /, at=1, version=None, until=None, **fields):
+    def call(self, api, /, at=1, version=None, until=None, by=None, **fields):
         """Off the record. Repeats the request until its reply satisfies `until`."""
         deadline = time.monotonic() + PATIENCE_S
         while True:
-            reply = self.links[at].call(api, self.version_of(api, version), fields)
+            reply = self.link(at, by).call(api, self.version_of(api, version), fields)
             if until is None or until(reply):
                 return reply
             if time.monotonic() > deadline:
@@ -138,9 +161,9 @@ class Peer:
                 raise TimeoutError(f"{name} still answers {api} {fields} with {reply}")
             time.sleep(POLL_INTERVAL_S)
 
-    def ask(self, label, api, /, at=1, version=None, until=None, view=None, **fields):
+    def ask(self, label, api, /, at=1, version=None, until=None, view=None, by=None, **fields):
         """Like `call`, and the reply is compared: all of it, or what `view` makes of it."""
-        reply = self.call(api, at, version, until, **fields)
+        reply = self.call(api, at, version, until, by, **fields)
         shown = view(reply) if view and reply is not CLOSED else reply
         self.note(label, api, self.version_of(api, version), fields, shown)
         return reply

@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from collections import Counter
 
 import pytest
 
@@ -13,6 +14,8 @@ from peer import Peer, advertised_versions, encodable
 
 HOUR_MS = 3_600_000
 SHOWN_MISMATCHES_MAX = 30
+REPEATS_MAX = 2  # In one case, of one version of an API.
+OPEN_APIS = {"ApiVersions", "SaslHandshake", "SaslAuthenticate"}
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +38,30 @@ def run_case(case, peer):
             peer.subject, peer.version = case.api, version
             peer.prefix = f"{prefix}-v{version}" if case.api else prefix
             case.run(peer)
+    finally:
+        peer.close()
+
+
+def worth_repeating(kafka, klamm):
+    """The places in the transcripts of requests that succeeded on both, outside fetch sessions."""
+    seen = Counter()
+    for place, pair in enumerate(zip(kafka.transcript, klamm.transcript, strict=False)):
+        exchange = pair[0]
+        if exchange.api in OPEN_APIS or "sessionEpoch" in exchange.request:
+            continue
+        if all(each.api == exchange.api and set(error_codes(each.reply)) == {0} for each in pair):
+            seen[exchange.api, exchange.version] += 1
+            if seen[exchange.api, exchange.version] <= REPEATS_MAX:
+                yield place
+
+
+def repeat_as_a_stranger(peer, places):
+    """Sends the same requests as a user without rights."""
+    try:
+        peer.catch_up()
+        for each in [peer.transcript[place] for place in places]:
+            label = f"a stranger's {each.label}"
+            peer.ask(label, each.api, by="stranger", version=each.version, **each.request)
     finally:
         peer.close()
 
@@ -63,6 +90,10 @@ def test_replies_agree(case, codec, clusters, versions, threads, tally, pytestco
     kafka, klamm = (Peer(codec, each, versions, prefix, seed, past_ms) for each in clusters)
     runs = [threads.submit(run_case, case, peer) for peer in (kafka, klamm)]
     crashes = [crash for run in runs if (crash := run.exception())]
+    if not crashes:
+        places = list(worth_repeating(kafka, klamm))
+        runs = [threads.submit(repeat_as_a_stranger, peer, places) for peer in (kafka, klamm)]
+        crashes = [crash for run in runs if (crash := run.exception())]
 
     tally.cases.add(case.name)
     count(tally, klamm.transcript)

@@ -32,6 +32,7 @@ class Application:
         self.name = name
         self.commands = iter(commands)
         self.cluster = cluster
+        self.bootstrap = None  # If not that of the running brokers.
         self.directory = directory
         self.topic = cluster.create_topic(len(PARTITIONS))
         self.members = []  # Those that have left too.
@@ -39,7 +40,8 @@ class Application:
         self.sent = set()
 
     def join(self):
-        command = [*next(self.commands), self.cluster.bootstrap, self.topic.name, self.name]
+        bootstrap = self.bootstrap or self.cluster.bootstrap
+        command = [*next(self.commands), bootstrap, self.topic.name, self.name]
         member = Member(command, self.directory / f"{self.name}-{len(self.members)}.log")
         self.members.append(member)
         self.active.append(member)

@@ -183,7 +183,12 @@ def test_brokers_replicate_over_sasl(clusters):
     }
     cluster = clusters.new([COMBINED, "broker"])
     secured = SecureCluster(cluster, settings)
-    trust = ["-in", secured.authority.certificate, "-out", secured.authority.directory / "trust.p12"]
+    trust = [
+        "-in",
+        secured.authority.certificate,
+        "-out",
+        secured.authority.directory / "trust.p12",
+    ]
     secure.openssl("pkcs12", "-export", "-nokeys", *trust, "-passout", "pass:t")
     secured.start()
     topic = cluster.create_topic(leader=cluster.node(1))
@@ -278,7 +283,9 @@ def test_settings_replace_certificates_and_show_no_secret(shared):
         settings = {"location": str(archive), "password": password}
         prefix = "listener.name.sasl_ssl.ssl.keystore."
         configs = [{"name": prefix + key, "value": value} for key, value in settings.items()]
-        return connection.call(ALTER_CONFIGS, resources=[resource | {"configs": configs}]).results[0]
+        return connection.call(ALTER_CONFIGS, resources=[resource | {"configs": configs}]).results[
+            0
+        ]
 
     with node.connect() as connection:
         refused = alter("wrong-secret")
@@ -341,7 +348,9 @@ def test_keys_can_be_given_as_text(clusters):
     secured = SecureCluster(clusters.new([COMBINED]))
     (node,), directory = secured.cluster.nodes, secured.authority.directory
     locked = directory / "locked.key"
-    secure.openssl("pkey", "-in", directory / "node1.key", "-aes256", "-passout", "pass:k", "-out", locked)
+    secure.openssl(
+        "pkey", "-in", directory / "node1.key", "-aes256", "-passout", "pass:k", "-out", locked
+    )
     texts = {
         "ssl.keystore.key": locked,
         "ssl.keystore.certificate.chain": directory / "node1.crt",
@@ -382,11 +391,17 @@ def test_rights_follow_the_acls_even_within_a_fetch_session(shared):
 def test_the_controller_judges_a_forwarded_request_as_its_clients(shared):
     shared.grant("alice", secure.CREATE, secure.TOPIC, "alice-", pattern=secure.PREFIXED)
     wishes = [
-        {"name": name, "partition_count": 1, "replication_factor": 1} for name in ("alice-1", "bob-1")
+        {"name": name, "partition_count": 1, "replication_factor": 1}
+        for name in ("alice-1", "bob-1")
     ]
     with shared.connect("alice", node_id=3) as alice:
         created = alice.call(CREATE_TOPICS, topics=wishes).topics
-        acl = {"type": secure.TOPIC, "name": "*", "principal": "User:alice", "operation": secure.ALL}
+        acl = {
+            "type": secure.TOPIC,
+            "name": "*",
+            "principal": "User:alice",
+            "operation": secure.ALL,
+        }
         (result,) = alice.call(secure.CREATE_ACLS, acls=[acl]).results
         assert alice.describe("bob-2", allow_auto_topic_creation=True).error == TOPIC_DENIED
     assert {each.name: each.error for each in created} == {"alice-1": 0, "bob-1": TOPIC_DENIED}

@@ -7,6 +7,7 @@ from clients import TIMEOUT_S
 from harness.programs import INTEROP, java
 
 CLASSES = {
+    "acls": "org.apache.kafka.tools.AclCommand",
     "configs": "kafka.admin.ConfigCommand",
     "cluster": "org.apache.kafka.tools.ClusterTool",
     "delete-records": "org.apache.kafka.tools.DeleteRecordsCommand",

@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     offsets,
     outages,
     produce,
+    security,
     topics,
     transactions,
     transactions_in_logs,

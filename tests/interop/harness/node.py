@@ -42,6 +42,7 @@ class Node:
         self.port = free_port()  # For clients.
         self.replication_port = free_port()
         self.controller_port = free_port()
+        self.sasl_port = free_port()  # For a test that adds such a listener.
         self.process: subprocess.Popen[bytes] | None = None  # Set while it is meant to run.
         self.bad_exits: list[str] = []
         directory.mkdir(parents=True)

@@ -148,7 +148,11 @@ class RefusedError(Exception):
 
 
 def log_in(
-    connection: Connection, user: str, mechanism: str = "PLAIN", password: str = "", version: int = 1
+    connection: Connection,
+    user: str,
+    mechanism: str = "PLAIN",
+    password: str = "",
+    version: int = 1,
 ) -> int:
     """Authenticates, and returns the session's lifetime. Version 0 sends bare tokens."""
     password = password or password_of(user)
@@ -177,7 +181,9 @@ def log_in(
     given = dict(each.split("=", 1) for each in challenge.split(","))
     salt = base64.b64decode(given["s"])
     salted = hashlib.pbkdf2_hmac(digest, password.encode(), salt, int(given["i"]))
-    client_key, server_key = (hmac.digest(salted, k, digest) for k in (b"Client Key", b"Server Key"))
+    client_key, server_key = (
+        hmac.digest(salted, k, digest) for k in (b"Client Key", b"Server Key")
+    )
     last = f"c=biws,r={given['r']}"
     signed = f"{first},{challenge},{last}".encode()
     mask = hmac.digest(hashlib.new(digest, client_key).digest(), signed, digest)
@@ -199,7 +205,9 @@ class SecureCluster:
         self.cluster = cluster
         self.authority = Authority(cluster.nodes[0].directory.parent)
         self.ports = {(node.id, name): free_port() for node in cluster.nodes for name in PROTOCOLS}
-        self.identities = {user: self.authority.issue(user, f"/O=Tests/CN={user}") for user in USERS}
+        self.identities = {
+            user: self.authority.issue(user, f"/O=Tests/CN={user}") for user in USERS
+        }
         for node in cluster.nodes:
             ours = {**self.settings_of(node), **(settings or {})}
             with node.config.open("a") as file:
@@ -258,7 +266,9 @@ class SecureCluster:
             context.load_cert_chain(identity)
         return context
 
-    def dial(self, protocol: str, node_id: int = 1, tls: ssl.SSLContext | None = None) -> Connection:
+    def dial(
+        self, protocol: str, node_id: int = 1, tls: ssl.SSLContext | None = None
+    ) -> Connection:
         """A connection that has not used SASL yet."""
         connection = Connection(self.ports[node_id, protocol])
         if protocol.endswith("SSL"):

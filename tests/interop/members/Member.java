@@ -1,5 +1,7 @@
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
+import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Collection;
@@ -14,6 +16,7 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
+import org.apache.kafka.common.utils.Utils;
 
 /** A group member on Kafka's Java client. ../README.md has the line protocol. */
 public final class Member implements ConsumerRebalanceListener {
@@ -27,6 +30,7 @@ public final class Member implements ConsumerRebalanceListener {
                 "group.protocol", args[0],
                 "auto.offset.reset", "earliest",
                 "auto.commit.interval.ms", 200));
+        settings.putAll(security());
         if (args[0].equals("classic")) settings.put("heartbeat.interval.ms", 500);
         var text = new StringDeserializer();
         try (var consumer = new KafkaConsumer<>(settings, text, text)) {
@@ -41,9 +45,19 @@ public final class Member implements ConsumerRebalanceListener {
         input.join();
     }
 
+    private static Map<String, String> security() {
+        String path = System.getenv("MEMBER_PROPERTIES");
+        try {
+            return path == null ? Map.of() : Utils.propsToStringMap(Utils.loadProps(path));
+        } catch (IOException failure) {
+            throw new UncheckedIOException(failure);
+        }
+    }
+
     private static void produce(String bootstrap, String topic) {
         var text = new StringSerializer();
-        Map<String, Object> settings = Map.of("bootstrap.servers", bootstrap);
+        var settings = new HashMap<String, Object>(security());
+        settings.put("bootstrap.servers", bootstrap);
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         try (var producer = new KafkaProducer<>(settings, text, text)) {
             input.lines().map(line -> line.split(" ")).forEach(words -> producer.send(

@@ -1,5 +1,6 @@
 """A group member on confluent-kafka. ../README.md has the line protocol."""
 
+import os
 import sys
 import threading
 
@@ -10,6 +11,15 @@ MODES = {
     "eager": CLASSIC,
     "cooperative": CLASSIC | {"partition.assignment.strategy": "cooperative-sticky"},
     "consumer": {"group.protocol": "consumer"},
+}
+VARIABLES = {
+    "security.protocol": "MEMBER_PROTOCOL",
+    "sasl.mechanism": "MEMBER_MECHANISM",
+    "sasl.username": "MEMBER_USER",
+    "sasl.password": "MEMBER_PASSWORD",
+    "ssl.ca.location": "MEMBER_AUTHORITY",
+    "ssl.certificate.location": "MEMBER_IDENTITY",
+    "ssl.key.location": "MEMBER_IDENTITY",
 }
 
 
@@ -31,6 +41,7 @@ def reporter(event):
 
 def main(mode, bootstrap, topic, group):
     common = {"bootstrap.servers": bootstrap, "reconnect.backoff.max.ms": 500}
+    common |= {key: os.environ[name] for key, name in VARIABLES.items() if name in os.environ}
     writer = threading.Thread(target=produce, args=(common, topic), daemon=True)
     writer.start()
 

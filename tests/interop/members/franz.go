@@ -36,7 +36,7 @@ func newFranz(brokers []string, topic, group string, consumerProtocol bool) memb
 	if consumerProtocol {
 		options = append(options, kgo.ServerSideBalancer())
 	}
-	client, err := kgo.NewClient(options...)
+	client, err := kgo.NewClient(append(options, franzSecurity()...)...)
 	check(err)
 	return franzMember{client}
 }

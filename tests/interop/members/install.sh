@@ -55,4 +55,4 @@ mkdir -p "$out"
 step java Member.java ../pom.xml
 step python requirements.txt
 step node package.json package-lock.json
-step go go.mod go.sum main.go franz.go sarama.go
+step go go.mod go.sum main.go franz.go sarama.go security.go

@@ -1,10 +1,22 @@
 """A group member on kafka-python. ../README.md has the line protocol."""
 
 import logging
+import os
 import sys
 import threading
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
+
+VARIABLES = {
+    "security_protocol": "MEMBER_PROTOCOL",
+    "sasl_mechanism": "MEMBER_MECHANISM",
+    "sasl_plain_username": "MEMBER_USER",
+    "sasl_plain_password": "MEMBER_PASSWORD",
+    "ssl_cafile": "MEMBER_AUTHORITY",
+    "ssl_certfile": "MEMBER_IDENTITY",
+    "ssl_keyfile": "MEMBER_IDENTITY",
+}
+SECURITY = {key: os.environ[name] for key, name in VARIABLES.items() if name in os.environ}
 
 
 class Reporter(ConsumerRebalanceListener):
@@ -18,7 +30,7 @@ class Reporter(ConsumerRebalanceListener):
 
 
 def produce(servers, topic):
-    producer = KafkaProducer(bootstrap_servers=servers)
+    producer = KafkaProducer(bootstrap_servers=servers, **SECURITY)
     for line in sys.stdin:
         partition, value = line.split()
         producer.send(topic, value.encode(), partition=int(partition))
@@ -36,6 +48,7 @@ def main(bootstrap, topic, group):
         auto_offset_reset="earliest",
         auto_commit_interval_ms=200,
         heartbeat_interval_ms=500,
+        **SECURITY,
     )
     consumer.subscribe([topic], listener=Reporter())
     while writer.is_alive():
