@@ -73,8 +73,8 @@ void log_give_up_before(struct task *task, struct log *log, int64_t offset) {
 }
 
 /* A cut lowers the recovery point before it removes anything. A crash in between would leave damage
- * that only the recovery point exposes, such as a wrong epoch, to be believed. So the batch at which
- * the log will end is first made one that no recovery accepts. */
+ * that only the recovery point exposes, such as a wrong epoch, to be believed. So the batch at
+ * which the log will end is first made one that no recovery accepts. */
 static bool segment_break_at(struct task *task, struct store *store, struct segment *segment,
                              uint32_t position) {
     static const uint8_t no_magic = 0;

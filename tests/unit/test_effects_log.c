@@ -140,8 +140,9 @@ static int64_t open_handles(struct lab *lab) {
 
 /* Lifetime */
 
+/* While the cleaner exchanges files, what it keeps goes by another name. */
 static bool has_shrunk(struct lab *lab) {
-    return segments(lab).size < lab->due;
+    return segments(lab).size + lab_files(lab, 1, "/data/t-0", ".swap").size < lab->due;
 }
 
 static int64_t time_to_shrink(struct lab *lab) {

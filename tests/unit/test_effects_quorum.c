@@ -139,7 +139,7 @@ static struct effect effects[] = {
     {"metadata.log.max.snapshot.interval.ms", snapshots_in_a_minute, {{"25000", EXACTLY(2)}, {"10000", EXACTLY(5)}}},
     {"metadata.max.retention.bytes", snapshots_in_a_minute, {{"1", EXACTLY(1)}, {"100000", 10, 11}}, OFTEN_SNAPSHOT},
     {"metadata.max.retention.ms", snapshots_in_a_minute, {{"12000", 2, 3}, {"32000", 6, 7}}, OFTEN_SNAPSHOT},
-    {"metadata.max.idle.interval.ms", idle_writes_in_ten_seconds, {{"0", EXACTLY(0)}, {"1000", 9, 10}}},
+    {"metadata.max.idle.interval.ms", idle_writes_in_ten_seconds, {{"0", EXACTLY(0)}, {"1000", 9, 10}}, "replica.high.watermark.checkpoint.interval.ms=100000"},
 
     {"broker.heartbeat.interval.ms", heartbeats_in_ten_seconds, {{"2000", 4, 6}, {"500", 19, 21}}},
     {"broker.session.timeout.ms", time_to_fence_a_silent_broker, {{"3000", 2900, 3100}, {"6000", 5900, 6100}}},

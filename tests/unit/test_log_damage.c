@@ -127,7 +127,7 @@ static void flip_batch(struct rig *rig, int64_t offset, size_t at, uint8_t mask)
 static void rig_read(struct task *task, void *argument) {
     struct rig *rig = argument;
     rig->refused_from = rig->refused_end = -1;
-    for (int64_t offset = rig->log->start_offset; offset < END; offset++) {
+    for (int64_t offset = rig->log->start_offset; offset < rig->log->written_end; offset++) {
         struct log_read read = {offset, END, MIB, true};
         enum status status = log_read(task, rig->log, &read);
         if (status == STATUS_MALFORMED && rig->refused_from < 0) rig->refused_from = offset;
@@ -319,6 +319,29 @@ static void test_power_loss_at_every_step_of_a_patch(void **state) {
     }
 }
 
+static void rig_give_up_all(struct task *task, void *rig) {
+    log_give_up_all(task, ((struct rig *)rig)->log, 0);
+}
+
+/* Once the recovery point is lowered, nothing would tell that this epoch is wrong. */
+static void test_power_loss_while_giving_up_leaves_no_damage_believed(void **state) {
+    (void)state;
+    task_fn *const ways[] = {rig_give_up_tail, rig_give_up_all};
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        bool has_finished = false;
+        for (uint64_t events = 1; !has_finished; events++) {
+            struct rig rig;
+            rig_begin(&rig, true);
+            flip_batch(&rig, 5, BATCH_LEADER_EPOCH_AT + 3, 4);
+            fixture_run(rig.fixture, rig_find_damage, &rig);
+            has_finished = fixture_try(rig.fixture, ways[i], &rig, events);
+            fixture_lose_power(rig.fixture);
+            fixture_run(rig.fixture, rig_find_damage, &rig);
+            rig_end(&rig);
+        }
+    }
+}
+
 static void rig_start_upkeep(struct task *task, void *argument) {
     struct rig *rig = argument;
     rig_find_damage(task, rig);
@@ -390,6 +413,7 @@ int main(void) {
         cmocka_unit_test(test_deleted_offsets_get_a_filler),
         cmocka_unit_test(test_giving_up_cuts_at_the_hole),
         cmocka_unit_test(test_power_loss_at_every_step_of_a_patch),
+        cmocka_unit_test(test_power_loss_while_giving_up_leaves_no_damage_believed),
         cmocka_unit_test(test_the_scrubber_keeps_its_interval_and_pace),
         cmocka_unit_test(test_any_bit_of_a_small_file_is_mended),
     };
