@@ -7,6 +7,7 @@
 #include "node/storage.h"
 #include "sim/directories.h"
 #include "sim/inspector.h"
+#include "sim/postmortem.h"
 #include "sim/run.h"
 #include "sim/tenant.h"
 
@@ -197,6 +198,7 @@ void member_start(struct member *member) {
     TRACE(member->run, member->name.text, "starting");
     replica_sets_note_losses(member->run, member);
     rot_surface(member);
+    postmortem_hold(member);
     if (!member_start_process(member)) return;
     member->state = MEMBER_STARTING;
     member->node = node_start(&member->env, member->config,

@@ -6,6 +6,7 @@
 #include "sim/client.h"
 #include "sim/expectations.h"
 #include "sim/inspector.h"
+#include "sim/postmortem.h"
 #include "sim/promises.h"
 #include "sim/swarm.h"
 #include "sim/words.h"
@@ -230,6 +231,7 @@ void run_audit(struct run *run) {
     /* A clean stop leaves nothing for this to take. */
     for (int32_t id = 1; id <= run->node_count; id++) host_lose_power(run->members[id].host);
     replica_sets_audit(run);
+    for (int32_t id = 1; id <= run->node_count; id++) postmortem_hold(&run->members[id]);
     txn_model_audit(&run->transactions);
     for (size_t i = 0; i < run->scenario->group_count; i++)
         pipeline_model_audit(&run->pipelines[i]);

@@ -75,6 +75,7 @@ enum client_kind {
     CLIENT_GROWER,
     CLIENT_DELETER,
     CLIENT_MOVER,
+    CLIENT_SURVEYOR,
     CLIENT_MEMBER,
     CLIENT_TRANSACTOR,
     CLIENT_PIPELINE,
@@ -210,6 +211,7 @@ struct scenario {
 
     int64_t duration_ms, recovery_ms;
     uint32_t overspend_chance, buggify_chance, swarm_chance, quorum_ending_chance;
+    bool holds_postmortems;
     BOUNDED(struct node_shape, NODES_MAX) nodes;
     BOUNDED(struct setting, SETTINGS_MAX) settings;
     BOUNDED(struct topic_shape, TOPICS_MAX) topics;

@@ -162,6 +162,10 @@ static void parse_tenant(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_TENANT, .every_ms = 200});
 }
 
+static void parse_surveyor(struct words *words, struct scenario *scenario) {
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_SURVEYOR, .every_ms = 100});
+}
+
 static void make_member(struct words *words, struct scenario *scenario, struct workload *workload) {
     workload->every_ms = 500;
     workload->protocol = SPEAKS_MIXED;
@@ -230,6 +234,7 @@ const struct directive client_directives[] = {
     {"grower", parse_grower},
     {"group", parse_group},
     {"tenant", parse_tenant},
+    {"surveyor", parse_surveyor},
     {"transactor", parse_transactor},
     {"pipeline", parse_pipeline},
     {0},

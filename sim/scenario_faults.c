@@ -149,6 +149,13 @@ static void parse_ending(struct words *words, struct scenario *scenario) {
     scenario->quorum_ending_chance = share.size > 0 ? word_chance(words, share) : CERTAIN;
 }
 
+static void parse_postmortem(struct words *words, struct scenario *scenario) {
+    (void)words;
+    scenario->holds_postmortems = true;
+}
+
 const struct directive fault_directives[] = {
-    {"fault", parse_fault}, {"at", parse_at}, {"swarm", parse_swarm}, {"ending", parse_ending}, {0},
+    {"fault", parse_fault},           {"at", parse_at},
+    {"swarm", parse_swarm},           {"ending", parse_ending},
+    {"postmortem", parse_postmortem}, {0},
 };

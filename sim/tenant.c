@@ -44,8 +44,12 @@ void tenants_write_properties(const struct scenario *scenario, struct writer *wr
                "sasl.jaas.config=" SCRAM_ENTRY "\n"
                "listener.name.inner.plain.sasl.jaas.config=" PLAIN_ENTRY "\n"
                "listener.name.controller.plain.sasl.jaas.config=" PLAIN_ENTRY "\n"
-               "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n"
-               "super.users=User:node;User:ANONYMOUS\n");
+               "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n");
+    /* The other clients are anonymous. With a surveyor about, their requests are screened too. */
+    write_text(writer, "%s",
+               scenario_count_clients(scenario, CLIENT_SURVEYOR, 0) > 0
+                   ? "super.users=User:node\nallow.everyone.if.no.acl.found=true\n"
+                   : "super.users=User:node;User:ANONYMOUS\n");
 }
 
 bool tenants_format(struct task *task, const struct scenario *scenario,
