@@ -116,15 +116,15 @@ static const char *const asking_apis[] = {"Metadata",
                                           "DescribeCluster",
                                           "DescribeAcls",
                                           "DescribeTopicPartitions",
-                                          "DescribeClientQuotas",
+
                                           "DescribeUserScramCredentials"};
 
 static const char *const changing_apis[] = {
-    "CreateTopics",     "CreateTopics",   "DeleteTopics",     "CreatePartitions",
-    "AlterConfigs",     "ElectLeaders",   "OffsetCommit",     "IncrementalAlterConfigs",
-    "OffsetDelete",     "DeleteGroups",   "CreateAcls",       "AlterPartitionReassignments",
-    "DeleteAcls",       "UpdateFeatures", "UnregisterBroker", "AlterUserScramCredentials",
-    "AlterClientQuotas"};
+    "CreateTopics", "CreateTopics",   "DeleteTopics",     "CreatePartitions",
+    "AlterConfigs", "ElectLeaders",   "OffsetCommit",     "IncrementalAlterConfigs",
+    "OffsetDelete", "DeleteGroups",   "CreateAcls",       "AlterPartitionReassignments",
+    "DeleteAcls",   "UpdateFeatures", "UnregisterBroker", "AlterUserScramCredentials",
+};
 
 /* Some of those that answers have mentioned. */
 struct names {
