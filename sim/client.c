@@ -201,10 +201,10 @@ static void client_refresh(struct task *task, struct client *client) {
     struct metadata_request request = metadata_request_default();
     request.allow_auto_topic_creation = false;
     metadata_request_topic_add(&arena, &request.topics)->name = client->topic;
+    host_set brokers = client->run->brokers & ~client->run->faults.outcasts;
     /* Like Kafka's clients, it does not wait for a dead broker again while there are others. */
-    if ((client->run->brokers & ~client->silent) == 0) client->silent = 0;
-    int32_t broker =
-        __builtin_ctzll(host_set_pick(client->run->brokers & ~client->silent, &client->rng));
+    if ((brokers & ~client->silent) == 0) client->silent = 0;
+    int32_t broker = __builtin_ctzll(host_set_pick(brokers & ~client->silent, &client->rng));
     const struct metadata_response *response =
         wire_call(task, client, broker, &metadata_api, client->metadata_version, &request, &arena);
     if (response != NULL) client_read_metadata(client, response);

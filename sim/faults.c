@@ -7,6 +7,7 @@
 
 enum {
     HOLD_BACK_MS = 500,
+    PATIENCE_DIVISOR = 3, /* Of the duration. */
     CUE_LAG_BITS_MAX = 7,
     ANY_PROBE_CHANCE = 15 * PERCENT,
 };
@@ -243,8 +244,26 @@ static struct damage strike_damage(const struct strike *strike, const struct mem
     return harm_damage(harm, member);
 }
 
+/* By chance, faults can keep a cluster from ever serving, and such a run would test little. */
+static bool run_is_starved(const struct run *run) {
+    return run->model.acked_count == 0 && !run->options.is_served &&
+           world_now_ms(run->world) >= run->scenario->duration_ms / PATIENCE_DIVISOR;
+}
+
+static void faults_relent(void *argument) {
+    struct run *run = argument;
+    if (!run_is_starved(run)) return;
+    TRACE(run, "fault", "nothing has been acknowledged, so random faults end until something is");
+    LIST_FOR_EACH (struct strike, strike, &run->faults.active, link) {
+        if (!strike->fault->waits) continue;
+        strike_end(strike);
+        if (!strike_type(strike)->is_on_links) members_revive(run, strike->from);
+    }
+}
+
 static bool strike_must_wait(const struct strike *strike) {
     const struct run *run = strike->run;
+    if (run_is_starved(run)) return true;
     const struct fault_type *type = strike_type(strike);
     if (strike->from == 0 || (type->may_wait != NULL && type->may_wait(strike))) return true;
     if (type->is_on_links) return false;
@@ -331,6 +350,7 @@ static void strike_init(struct strike *strike, struct run *run, const struct fau
 }
 
 void faults_start(struct run *run) {
+    world_schedule(run->world, run->scenario->duration_ms / PATIENCE_DIVISOR, faults_relent, run);
     for (size_t i = 0; i < run->plan.faults.count; i++) {
         struct strike *strike = &run->faults.strikes[i];
         strike_init(strike, run, &run->plan.faults.items[i]);
