@@ -19,7 +19,7 @@ conformance [STAGE]...
                    Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
                    oracle differential explainers soak. Only when named: whole-oracle franz-go.
 bugs               Measure how soon the simulator catches each known bug, for docs/known-bugs.md.
-coverage [SEEDS]   Report what that many seeds of each scenario (30) reach of core/.
+coverage [SEEDS]   Report what that many seeds of each scenario (20) reach of core/.
 docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 soak [MINUTES]     Kill, pause and cut off real nodes under checked load for that long (30).
@@ -327,7 +327,7 @@ command_bugs() {
 }
 
 command_coverage() {
-    local seeds=${1-30} directory=$build/coverage files
+    local seeds=${1-20} directory=$build/coverage files
     [[ $# -le 1 && $seeds =~ ^[1-9][0-9]*$ ]] || bad_usage "coverage takes a number of seeds"
     need gcc=gcov "python3=$python"
     compile "$directory" "-DKLAMM_FLAVOUR=coverage -DKLAMM_TESTS=OFF -DCMAKE_C_COMPILER=gcc" klamm-sim
