@@ -117,13 +117,27 @@ static const char *const asking_apis[] = {"Metadata",
                                           "DescribeAcls",
                                           "DescribeTopicPartitions",
 
+                                          "DescribeClientQuotas",
                                           "DescribeUserScramCredentials"};
 
 static const char *const changing_apis[] = {
-    "CreateTopics", "CreateTopics",   "DeleteTopics",     "CreatePartitions",
-    "AlterConfigs", "ElectLeaders",   "OffsetCommit",     "IncrementalAlterConfigs",
-    "OffsetDelete", "DeleteGroups",   "CreateAcls",       "AlterPartitionReassignments",
-    "DeleteAcls",   "UpdateFeatures", "UnregisterBroker", "AlterUserScramCredentials",
+    "CreateTopics",
+    "CreateTopics",
+    "DeleteTopics",
+    "CreatePartitions",
+    "AlterConfigs",
+    "ElectLeaders",
+    "OffsetCommit",
+    "IncrementalAlterConfigs",
+    "OffsetDelete",
+    "DeleteGroups",
+    "CreateAcls",
+    "AlterPartitionReassignments",
+    "DeleteAcls",
+    "UpdateFeatures",
+    "UnregisterBroker",
+    "AlterClientQuotas",
+    "AlterUserScramCredentials",
 };
 
 /* Some of those that answers have mentioned. */
