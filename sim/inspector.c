@@ -88,6 +88,7 @@ void inspector_start(struct run *run) {
 }
 
 void inspector_on_probe(struct run *run, const struct member *member, const char *name) {
+    run->members[member->id].has_given_up_a_log |= strcmp(name, "repair-copies-all") == 0;
     if (strcmp(name, "raft-candidate") == 0 && member->node != NULL)
         liveness_on_candidate(run, member);
     /* Only the records that it still has can tell such a replica of their producers. */

@@ -62,8 +62,15 @@ static void postmortem_run(struct task *task, void *argument) {
     memory_free(task->env, listing);
 }
 
+static bool member_may_be_damaged(const struct member *member) {
+    const struct run *run = member->run;
+    for (enum fault_kind kind = 0; kind < FAULT_KIND_COUNT; kind++)
+        if (fault_types[kind] == &fault_rot && run->outcome->faults[kind] > 0) return true;
+    return member->has_given_up_a_log && !run->faults.over;
+}
+
 void postmortem_hold(struct member *member) {
-    if (!member->run->scenario->holds_postmortems) return;
+    if (!member->run->scenario->holds_postmortems || member_may_be_damaged(member)) return;
     struct world *morgue = world_create(0);
     struct host *host = world_add_host(morgue, member->name.text);
     disk_copy(host, member->host);

@@ -4,5 +4,6 @@
 
 #include "sim/member.h"
 
-/* Does nothing unless the scenario says `postmortem`. It leaves no mark on the run. */
+/* Does nothing unless the scenario says `postmortem`, or once a disk has rotted. It leaves no mark
+ * on the run. */
 void postmortem_hold(struct member *member);

@@ -48,8 +48,11 @@ static enum guard_verdict slot_judge(const uint8_t *slot, uint8_t *data, size_t 
 /* The older contents may be one bit from the newer. Taking the newer is right either way. */
 enum guard_verdict guarded_judge(struct bytes sums, uint8_t *data, size_t size) {
     if (sums.size != GUARD_SIZE || size == 0 || size > GUARDED_SIZE_MAX) return GUARD_FOREIGN;
+    const uint8_t *older = sums.data + GUARD_SLOT_SIZE;
+    bool is_older = load_u64(older + SLOT_HASH_AT) == hash_of(bytes_make(data, size));
     enum guard_verdict verdict = slot_judge(sums.data, data, size);
-    return verdict != GUARD_FOREIGN ? verdict : slot_judge(sums.data + GUARD_SLOT_SIZE, data, size);
+    if (verdict == GUARD_MENDED && is_older) return GUARD_OVERTAKEN;
+    return verdict != GUARD_FOREIGN ? verdict : slot_judge(older, data, size);
 }
 
 static enum status read_and_judge(struct task *task, const char *path, size_t size_max,
@@ -72,24 +75,33 @@ enum status guarded_read(struct task *task, const char *directory, const char *n
     enum guard_verdict found;
     enum status status = read_and_judge(task, path.text, size_max, contents, &found);
     if (verdict != NULL) *verdict = found;
-    if (found != GUARD_MENDED) return status;
+    if (found == GUARD_FOREIGN || found == GUARD_SOUND) return status;
 
-    PROBE(task->env, "small-file-mended");
-    log_warn(task->env,
-             "%s differed from its checksum by one bit, which has been set right. Check the disk. "
-             "If you edited the file, remove %s" GUARD_SUFFIX " and edit it again.",
-             path.text, name);
+    if (found == GUARD_OVERTAKEN) {
+        PROBE(task->env, "small-file-overtaken");
+    } else {
+        PROBE(task->env, "small-file-mended");
+        log_warn(
+            task->env,
+            "%s differed from its checksum by one bit, which has been set right. Check the disk. "
+            "If you edited the file, remove %s" GUARD_SUFFIX " and edit it again.",
+            path.text, name);
+    }
     status = fs_replace_file(task, directory, name, writer_bytes(contents));
     return status == STATUS_NO_SPACE ? STATUS_OK : status;
 }
 
-/* In place, since the slots share a sector. Its name is durable along with the file's. */
+/* In place, since the slots share a sector. The older goes first, so that a write that is cut short
+ * leaves one that fits the file. Its name is durable along with the file's. */
 static enum status write_sums(struct task *task, const char *path, struct bytes sums) {
     io_handle file;
     uint64_t size = 0;
     enum status status = fs_open(task, path_format("%s" GUARD_SUFFIX, path).text,
                                  IO_OPEN_WRITE | IO_OPEN_CREATE, &file, &size);
-    if (status == STATUS_OK) status = fs_write(task, file, 0, sums);
+    if (status == STATUS_OK)
+        status = fs_write(task, file, GUARD_SLOT_SIZE, bytes_skip(sums, GUARD_SLOT_SIZE));
+    if (status == STATUS_OK)
+        status = fs_write(task, file, 0, bytes_make(sums.data, GUARD_SLOT_SIZE));
     if (status == STATUS_OK && size > sums.size) status = fs_truncate(task, file, sums.size);
     if (status == STATUS_OK) status = fs_sync(task, file);
     fs_close(task->env, &file);

@@ -12,9 +12,15 @@
 
 enum { GUARD_SLOT_SIZE = 16, GUARD_SIZE = 2 * GUARD_SLOT_SIZE };
 
-enum guard_verdict { GUARD_FOREIGN, GUARD_SOUND, GUARD_MENDED };
+enum guard_verdict {
+    GUARD_FOREIGN,
+    GUARD_SOUND,
+    GUARD_MENDED,
+    GUARD_OVERTAKEN, /* The older contents, one bit from the newer: a crash is enough to explain it.
+                      */
+};
 
-/* Takes any bytes. Under GUARD_MENDED it has flipped one bit of `data` back. */
+/* Takes any bytes. Under the last two verdicts it has flipped one bit of `data`. */
 enum guard_verdict guarded_judge(struct bytes sums, uint8_t *data, size_t size);
 
 /* As fs_read_file, into an empty writer. A file that is mended is saved again. `verdict` may be
