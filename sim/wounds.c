@@ -181,8 +181,11 @@ static bool wounds_admit_segment(struct run *run, struct wound *wound) {
     }
     if (wound_is_in_compacted(wound)) {
         host_set self = host_bit(wound->node);
-        return wound->set->leader != 0 &&
-               budget_covers(&wound->set->budget, (struct damage){self, self, self});
+        struct damage damage = {self, self, self};
+        for (int32_t id = 1; id <= run->node_count; id++)
+            if (run->members[id].state >= MEMBER_STOPPING && !run->members[id].was_ready)
+                damage.unclean |= host_bit(id);
+        return wound->set->leader != 0 && budget_covers(&wound->set->budget, damage);
     }
     return wound_has_donor(run, wound, batches) || wound_is_in_outsider(run, wound);
 }
@@ -227,7 +230,7 @@ static bool wounds_admit_other(struct run *run, struct wound *wound, bool is_one
     bool is_guarded = is_identity || is_evidence || strstr(name, "-checkpoint") != NULL;
     wound->kind = is_evidence ? WOUND_EVIDENCE : WOUND_OTHER;
     if (is_guarded && !file_fits_its_sum(run, wound)) return false;
-    if (is_guarded && is_one_bit) return true;
+    if (is_guarded && is_one_bit && !(is_evidence && has_suffix(name, GUARD_SUFFIX))) return true;
     if (is_identity) return false; /* Nothing can rebuild it, and the node stops. */
     if (is_evidence) return !wounds_have(run, WOUND_SEGMENT, host_bit(wound->node));
     if (strstr(name, "cleanshutdown") != NULL || strstr(name, "log-start") != NULL)

@@ -153,17 +153,26 @@ static enum status survey_run(struct survey *survey) {
     struct store *store = scan->store;
     enum status status = scan_open_file(scan);
     if (status == STATUS_MALFORMED) status = survey_cross_hole(survey);
+    struct hole previous = {0}; /* Where the last sound batch begins. */
     for (int32_t epoch = -1; status == STATUS_OK && !survey_is_over(survey);) {
         struct batch batch;
         status = survey_peek(survey, &batch);
         if (status == STATUS_OK && batch.leader_epoch >= epoch) {
             epoch = batch.leader_epoch;
+            previous = (struct hole){.offset = scan->offset, .position = scan->position};
             index_add(store->env, &survey->index, &batch, scan->position,
                       store->log.config.index_interval_bytes);
             scan_skip(scan, &batch);
-        } else if (status == STATUS_OK || status == STATUS_MALFORMED ||
+        } else if (status == STATUS_OK) {
+            /* The epochs are not known here, so either of the two may be the wrong one. */
+            status = survey_cross_hole(survey);
+            ARRAY_LAST(survey->holes).offset = previous.offset;
+            ARRAY_LAST(survey->holes).position = previous.position;
+            epoch = -1;
+        } else if (status == STATUS_MALFORMED ||
                    (status == STATUS_CLOSED && scan->offset < survey->end_offset)) {
             status = survey_cross_hole(survey);
+            epoch = -1;
         }
     }
     return status == STATUS_CLOSED ? STATUS_OK : status;

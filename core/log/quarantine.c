@@ -82,7 +82,7 @@ static bool segment_break_at(struct task *task, struct store *store, struct segm
     task_lock(task, &store->files_lock);
     scan.generation = ++store->generation;
     segment_revoke_ranges(segment, position);
-    if (segment->cache != NULL && segment->written_size - position > BATCH_MAGIC_AT &&
+    if (segment->cache != NULL && (segment->exists || store_restore_file(task, store, segment)) &&
         scan_open_file(&scan) == STATUS_OK) {
         enum status status =
             fs_write(task, segment->file, position + BATCH_MAGIC_AT, BYTES_OF(no_magic));
@@ -100,10 +100,7 @@ void log_give_up_from_hole(struct task *task, struct log *log) {
     const struct hole *hole = store_hole(store, 0, &segment);
     if (hole == NULL) return;
     int64_t offset = hole->offset;
-    /* The cut leaves an empty segment active, which then needs a file. */
-    if (!(segment->exists ? segment_break_at(task, store, segment, hole->position)
-                          : store_restore_file(task, store, segment)))
-        return;
+    if (!segment_break_at(task, store, segment, hole->position)) return;
     log_truncate(task, log, offset);
     if (log->is_unrecovered && !store->failed) store_recover_again(task, store);
 }

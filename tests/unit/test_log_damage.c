@@ -213,6 +213,17 @@ static void test_short_and_missing_files(void **state) {
     }
 }
 
+/* With no word on the epochs, a fall shows only that one of two batches is wrong. */
+static void test_an_epoch_that_falls_costs_two_batches(void **state) {
+    (void)state;
+    struct rig rig;
+    rig_begin(&rig, false);
+    disk_remove(rig.fixture->host, "/data/t-0/leader-epoch-checkpoint");
+    flip_batch(&rig, 8, BATCH_LEADER_EPOCH_AT + 3, 8);
+    rig_check_repair(&rig, "a raised epoch", 8, 10);
+    rig_end(&rig);
+}
+
 /* Whole batches from elsewhere, with checksums and epochs that fit, amid the damage. */
 static void test_misdirected_batches_are_not_served(void **state) {
     (void)state;
@@ -408,6 +419,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_flipped_bit_costs_one_batch),
         cmocka_unit_test(test_short_and_missing_files),
+        cmocka_unit_test(test_an_epoch_that_falls_costs_two_batches),
         cmocka_unit_test(test_misdirected_batches_are_not_served),
         cmocka_unit_test(test_patches_that_do_not_fit_change_nothing),
         cmocka_unit_test(test_deleted_offsets_get_a_filler),
