@@ -41,8 +41,8 @@ static bool owner_is(struct bytes owner, struct bytes listener, const char *mech
 
 static bool key_is(struct bytes key, const char *listener, const char *mechanism,
                    const struct setting *row) {
-    struct bytes owner;
-    return listener_setting_find(key, &owner) == row &&
+    struct bytes owner = {0};
+    return row != NULL && listener_setting_find(key, &owner) == row &&
            owner_is(owner, bytes_of_string(listener), mechanism);
 }
 

@@ -161,7 +161,8 @@ static int count_denials(const struct schema *schema, const uint8_t *message) {
         for (size_t j = 0; field->type == FIELD_STRUCT && j < array.count; j++)
             count += count_denials(field->schema, array.items + j * field_value_size(field));
         int16_t code = 0;
-        if (strstr(field->name, "error_code") != NULL) memcpy(&code, array.items, sizeof code);
+        if (strstr(field->name, "error_code") != NULL)
+            memcpy(&code, message + field->offset, sizeof code);
         count += strstr(kafka_error_name(code), "AUTHORIZATION_FAILED") != NULL;
     }
     return count;
@@ -211,11 +212,12 @@ static void walk_as_a_stranger(bool on_controller) {
             uint8_t *request = arena_allocate(&lab->arena, schema->request->size);
             sample_fill(lab, schema->request, version, request);
             const uint8_t *response = lab_call(lab, 1, schema, version, request);
-            if (response == NULL) fail_msg("%s v%d: no answer", schema->name, version);
             /* These two versions have no field for it, and so get an empty answer. */
             bool is_mute = schema == &describe_log_dirs_api && version < 3;
-            if ((count_denials(schema->response, response) == 0) !=
-                (is_mute || denies_nothing(schema->key, on_controller)))
+            if (response == NULL)
+                fail_msg("%s v%d: no answer", schema->name, version);
+            else if ((count_denials(schema->response, response) == 0) !=
+                     (is_mute || denies_nothing(schema->key, on_controller)))
                 fail_msg("%s v%d: the wrong verdict for a stranger", schema->name, version);
         }
     }
