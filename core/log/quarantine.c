@@ -17,9 +17,10 @@ bool listing_misses_segment(const struct store *store, const struct io_listing *
     while (++number < listing->count)
         if (file_kind_of(&listing->entries[number], &next) == FILE_SEGMENT) break;
     if (number == listing->count) next = INT64_MAX;
-    bool is_head_of_own = store->checkpoints == NULL && store->segments.count == 0;
+    /* A log on its own knows where it started only once it has saved a recovery point. */
+    bool start_is_known = store->checkpoints != NULL || hints->high_watermark > 0;
     return next != offset && next > hints->start_offset && offset < hints->recovery_point &&
-           !is_head_of_own;
+           (start_is_known || store->segments.count > 0);
 }
 
 bool store_quarantine(struct task *task, struct store *store, const struct recovery_hints *hints,
