@@ -116,6 +116,9 @@ static bool attempt_overwrite(struct attempt *attempt, bool is_misdirected) {
             disk_read(attempt->member->host, names_pick(&attempt->files->segments, attempt->rng));
         size_t from = rng_below(attempt->rng, source.size) / SECTOR_SIZE * SECTOR_SIZE;
         if (from == position || source.size == 0) return false;
+        /* A whole batch in the place of another looks like what compaction leaves. */
+        if (batch_parse_header(bytes_skip(source, from), &(struct batch){0}) == STATUS_OK)
+            return false;
         memcpy(sector, source.data + from, MIN(source.size - from, SECTOR_SIZE));
     }
     size_t size = MIN(attempt->file.size - position, SECTOR_SIZE);
