@@ -164,13 +164,17 @@ void gateway_watch(struct gateway *gateway, struct loopback_round *round) {
     }
 }
 
-void gateway_close(struct gateway *gateway) {
-    LIST_FOR_EACH (struct link, link, &gateway->links, in_gateway) link_close(link);
+static void gateway_close_doors(struct gateway *gateway) {
     for (; gateway->door_count > 0; gateway->door_count--)
         close(gateway->doors[gateway->door_count - 1].listener);
 }
 
+void gateway_close(struct gateway *gateway) {
+    LIST_FOR_EACH (struct link, link, &gateway->links, in_gateway) link_close(link);
+    gateway_close_doors(gateway);
+}
+
 void gateway_free(struct gateway *gateway) {
-    while (gateway->links.count > 0) link_free(LIST_POP(&gateway->links, struct link, in_gateway));
-    gateway_close(gateway);
+    LIST_FOR_EACH (struct link, link, &gateway->links, in_gateway) link_free(link);
+    gateway_close_doors(gateway);
 }
