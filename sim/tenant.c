@@ -122,9 +122,9 @@ static bool ask_for_acl(struct task *task, struct client *client, struct lot *lo
         bytes_of_string("*"),
         ACL_ALL,
         lot->asked == ALLOWED ? ACL_ALLOW : ACL_DENY};
-    const struct create_acls_response *response =
-        wire_call(task, client, client_pick_broker(client), &create_acls_api,
-                  client_pick_version(client, 1, 3), &request, arena);
+    int32_t broker = client_pick_broker(client);
+    const struct create_acls_response *response = wire_call(
+        task, client, broker, &create_acls_api, client_pick_version(client, 1, 3), &request, arena);
     return response != NULL && response->results.count == 1 &&
            client_check_error(client, &create_acls_api, response->results.items[0].error_code) &&
            response->results.items[0].error_code == KAFKA_NONE;
@@ -139,9 +139,10 @@ static bool ask_for_quota(struct task *task, struct client *client, struct lot *
         bytes_of_string("client-id"), bytes_of_string(client->name.text)};
     *ARENA_PUSH(arena, entry->ops) = (struct alter_client_quotas_request_op){
         bytes_of_string("producer_byte_rate"), bits_of_float(BYTES_PER_SECOND)};
+    int32_t broker = client_pick_broker(client);
     const struct alter_client_quotas_response *response =
-        wire_call(task, client, client_pick_broker(client), &alter_client_quotas_api,
-                  client_pick_version(client, 0, 1), &request, arena);
+        wire_call(task, client, broker, &alter_client_quotas_api, client_pick_version(client, 0, 1),
+                  &request, arena);
     return response != NULL && response->entries.count == 1 &&
            client_check_error(client, &alter_client_quotas_api,
                               response->entries.items[0].error_code) &&
