@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from harness.messages import Error
 from harness.node import stop
 from harness.records import build, values_of
