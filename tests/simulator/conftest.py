@@ -15,7 +15,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "heavy: needs Chromium or gdb")
+    config.addinivalue_line("markers", "heavy: needs Chromium or gdb, or moves much data")
 
 
 class Simulator:

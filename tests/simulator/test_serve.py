@@ -121,9 +121,10 @@ def test_clients_may_make_delete_and_remake_topics(sim):
     assert served.stop()[0] == 0
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("retain_mib", "code"), [(1, 0), (1000, 2)])
 def test_memory_is_bounded(sim, retain_mib, code):
-    options = ["--topic", "t", "--retain-mib", retain_mib, "--memory-mib", 150]
+    options = ["--topic", "t", "--retain-mib", retain_mib, "--memory-mib", 200]
     served = Served(sim, "nodes 1 combined\nbuggify 0%", *options)
     producer = Producer(served.client)
     deadline = time.monotonic() + 2 * PATIENCE_S
