@@ -54,14 +54,35 @@ static bool wound_log_is_whole(const struct run *run, const struct wound *wound)
            !view.is_damaged;
 }
 
+/* A power loss can leave half a patch, which the node has yet to find again. */
+static bool wound_files_are_whole(struct run *run, const struct wound *wound) {
+    if (wound->set == NULL) return true;
+    struct writer log = {.env = &run->heap.env};
+    bool is_whole = replica_read(wound_host(run, wound), wound->set->partition->name, &log);
+    struct bytes rest = writer_bytes(&log);
+    struct batch batch;
+    for (int64_t end = -1; is_whole && rest.size > 0; end = batch.last_offset + 1) {
+        if (batch_next(&rest, &batch) != STATUS_OK) break;
+        is_whole = batch_crc_matches(&batch) &&
+                   (end < 0 || batch.base_offset == end || wound_is_in_compacted(wound));
+    }
+    writer_free(&log);
+    return is_whole && rest.size == 0;
+}
+
 static void wounds_close_healed(struct run *run) {
     struct wounds *wounds = &run->wounds;
     for (size_t i = wounds->open.count; i-- > 0;) {
         struct wound *wound = &wounds->open.items[i];
         bool has_changed = wound->is_removal || wound_digest(run, wound) != wound->digest;
-        if (!has_changed || !wound_log_is_whole(run, wound)) continue;
+        if (!has_changed || !wound_log_is_whole(run, wound) || !wound_files_are_whole(run, wound))
+            continue;
         TRACE(run, "fault", "%s on node%d is damaged no more", wound->path, wound->node);
-        if (wound->set != NULL) wound->set->budget.spoilt &= ~host_bit(wound->node);
+        if (wound_is_in_compacted(wound)) {
+            /* It may have given up its copy, and counts until it is seen in the ISR. */
+            wound->set->budget.spoilt &= ~host_bit(wound->node);
+            wound->set->budget.damage.unclean |= host_bit(wound->node);
+        }
         *wound = wounds->open.items[--wounds->open.count];
     }
     FOR_EACH (wound, wounds->open)

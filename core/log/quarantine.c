@@ -103,7 +103,9 @@ void log_give_up_from_hole(struct task *task, struct log *log) {
     int64_t offset = hole->offset;
     if (!segment_break_at(task, store, segment, hole->position)) return;
     log_truncate(task, log, offset);
-    if (log->is_unrecovered && !store->failed) store_recover_again(task, store);
+    /* The cut may have met an earlier hole, which a recovery would forget. */
+    if (log->is_unrecovered && !store->failed && log->assigned_end <= offset)
+        store_recover_again(task, store);
 }
 
 void log_give_up_all(struct task *task, struct log *log, int64_t start_offset) {
