@@ -118,6 +118,9 @@ static void read_leave_bookmark(const struct scan *scan, const struct log_read *
 static enum status read_from_file(struct scan *scan, struct log_read *read, int64_t end) {
     struct batch first;
     enum status status = read_find_start(scan, read, &first);
+    /* A base offset is outside the CRC, and no later segment bounds those of the active one. */
+    if (status == STATUS_OK && first.last_offset >= scan->store->log.written_end)
+        return STATUS_MALFORMED;
     if (status != STATUS_OK || first.last_offset >= end) return status;
 
     uint32_t start = scan->position;
