@@ -135,6 +135,8 @@ static bool trial_goes_on(const struct trial *trial) {
 static int64_t read_at(struct trial *trial, struct log *log, int64_t offset) {
     struct log_read read = {offset, log->written_end, READ_SIZE_MAX, .at_least_one = true};
     if (!log_read_recent(log, &read) && log_read(trial->task, log, &read) != STATUS_OK) return -1;
+    /* An unrecovered log ends at its recovery point, which may lie inside a batch. */
+    if (read.range == NULL && log->is_unrecovered) return -1;
     require(read.range != NULL, "offset %" PRId64 " is in the log, but cannot be read", offset);
 
     struct writer contents = {.env = trial->task->env};
