@@ -5,7 +5,7 @@
 
 /* A replica is looked at only now and then, so this much more time may pass before the next look.
  */
-enum { LAG_MARGIN_MS = 2000 };
+enum { LAG_MARGIN_MS = 1000 };
 
 void removals_on_commit(struct model *model, struct model_partition *partition,
                         int64_t end_offset) {
