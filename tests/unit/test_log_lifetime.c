@@ -218,13 +218,14 @@ static void check_batch(struct task *task, struct model *model, const struct bat
 static int64_t read_some(struct task *task, struct model *model, int64_t offset, int64_t end,
                          bool is_slow) {
     struct log_read read = {offset, end, (size_t)pick(model, 0, 2000), .at_least_one = true};
-    if (log_read(task, model->log, &read) != STATUS_OK || (is_slow && read.range == NULL))
-        return offset;
+    enum status status = log_read(task, model->log, &read);
+    EXPECT(status != STATUS_MALFORMED);
+    if (status != STATUS_OK || (is_slow && read.range == NULL)) return offset;
     EXPECT(read.range != NULL);
     if (is_slow) task_sleep(task, pick(model, 0, 40));
     struct writer contents = {.env = task->env};
-    enum status status = fs_read(task, read.range->file, read.range->position,
-                                 writer_extend(&contents, read.range->size), read.range->size);
+    status = fs_read(task, read.range->file, read.range->position,
+                     writer_extend(&contents, read.range->size), read.range->size);
     EXPECT(status == STATUS_OK || status == STATUS_IO_ERROR);
     struct bytes rest = status == STATUS_OK ? writer_bytes(&contents) : (struct bytes){0};
     for (struct batch batch; rest.size > 0; offset = batch.last_offset + 1) {
