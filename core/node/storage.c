@@ -1,6 +1,7 @@
 #include "node/storage.h"
 
 #include "base/fs.h"
+#include "base/probe.h"
 #include "config/properties.h"
 #include "config/text.h"
 #include "log/guarded.h"
@@ -119,13 +120,18 @@ static bool read_meta(struct task *task, const struct config *config, struct dir
            report_access(task, directory, path.text, "read it", status);
 }
 
-static bool write_meta(struct task *task, const struct config *config,
-                       struct directory *directory) {
+static bool write_meta(struct task *task, const struct config *config, struct directory *directory,
+                       bool awaits_space) {
     directory->id = uuid_random(task->env);
     struct writer text = {.env = task->env};
     write_text(&text, "version=1\ncluster.id=%s\nnode.id=%" PRId32 "\ndirectory.id=%s\n",
                directory->cluster_id, config->node_id, uuid_format(directory->id).text);
-    enum status status = guarded_write(task, directory->path, meta_name, writer_bytes(&text));
+    enum status status;
+    for (;;) {
+        status = guarded_write(task, directory->path, meta_name, writer_bytes(&text));
+        if (!awaits_space || !fs_await_space(task, status, directory->path)) break;
+        PROBE(task->env, "directory-id-waits-for-space");
+    }
     writer_free(&text);
     return report(task, directory->path, "write meta.properties", status);
 }
@@ -152,7 +158,8 @@ static bool claim_directories(struct task *task, const struct config *config,
 
 /* Gives every directory this cluster's id and an id of its own. */
 static bool join_cluster(struct task *task, const struct config *config,
-                         struct directories *directories, const char *cluster_id) {
+                         struct directories *directories, const char *cluster_id,
+                         bool awaits_space) {
     FOR_EACH (directory, *directories) {
         if (!directory->is_formatted || strcmp(directory->cluster_id, cluster_id) == 0) continue;
         log_error(task->env,
@@ -164,7 +171,7 @@ static bool join_cluster(struct task *task, const struct config *config,
     FOR_EACH (directory, *directories) {
         if (!uuid_is_zero(directory->id)) continue;
         memcpy(directory->cluster_id, cluster_id, strlen(cluster_id) + 1);
-        if (!write_meta(task, config, directory)) return false;
+        if (!write_meta(task, config, directory, awaits_space)) return false;
         if (!directory->is_formatted)
             log_info(task->env, "Formatted %s for node %" PRId32 " of cluster %s.", directory->path,
                      config->node_id, cluster_id);
@@ -198,7 +205,7 @@ bool storage_format(struct task *task, const struct config *config, struct bytes
     memcpy(storage.cluster_id, cluster_id.data, cluster_id.size);
     bool formatted = claim_directories(task, config, &storage, &directories, false) &&
                      (ignore_formatted || check_unformatted(task, &directories)) &&
-                     join_cluster(task, config, &directories, storage.cluster_id);
+                     join_cluster(task, config, &directories, storage.cluster_id, false);
     storage_close(task->env, &storage);
     return formatted;
 }
@@ -270,7 +277,7 @@ static bool settle_identity(struct task *task, const struct config *config,
         struct uuid_text id = uuid_format(uuid_random(task->env));
         memcpy(storage->cluster_id, id.text, sizeof id.text);
     }
-    if (!join_cluster(task, config, directories, storage->cluster_id)) return false;
+    if (!join_cluster(task, config, directories, storage->cluster_id, true)) return false;
 
     /* The process that renamed meta.properties into place may have died before it synced. */
     FOR_EACH (directory, *directories) {
