@@ -5,6 +5,7 @@
                  partition, __VA_ARGS__)
 
 void group_model_free(struct group_model *model) {
+    if (model->env == NULL) return; /* Its members never started, as in a served run. */
     for (size_t i = 0; i < COUNT_OF(model->partitions); i++) {
         ARRAY_FREE(model->env, model->partitions[i].commits);
         ARRAY_FREE(model->env, model->partitions[i].grants);

@@ -14,6 +14,7 @@
 #include "sim/json.h"
 #include "sim/report.h"
 #include "sim/serve_checks.h"
+#include "sim/tenant.h"
 #include "sim/words.h"
 
 enum {
@@ -327,6 +328,11 @@ static int served_run(struct served *served, uint64_t seed, const char *bug) {
 
 int serve_run(const struct options *options, struct source *source, uint64_t seed,
               const char *bug) {
+    if (scenario_has_tenant(&source->scenario)) {
+        complain("%s: a tenant puts SASL between the nodes, and a served cluster has none",
+                 source->name);
+        return EXIT_USAGE;
+    }
     for (size_t i = 0; i < options->topics.count; i++)
         if (!source_add_topic(source, options->topics.items[i])) return EXIT_USAGE;
     source->scenario.expectations.count = 0;

@@ -110,6 +110,15 @@ def test_a_violation_ends_it_with_the_verdict(sim):
     assert verdict["violation"] in ("missing-committed", "no-progress")
 
 
+def test_the_clients_of_a_scenario_are_left_out(sim):
+    topics = "topic __consumer_offsets\ntopic __transaction_state\ntopic a\ntopic b\n"
+    served = Served(sim, CLUSTER + topics + "producer a\ngroup a\ntransactor b\npipeline a b")
+    code, verdict = served.stop()
+    assert (code, verdict["result"]) == (0, "pass")
+
+    assert "SASL" in sim("serve", "security-chaos", "--port", 0, code=2).stderr
+
+
 def test_clients_may_make_delete_and_remake_topics(sim):
     served = Served(sim, CLUSTER, "--topic", "t")
     served.produce("t", ["old"])
