@@ -253,6 +253,7 @@ static bool run_is_starved(const struct run *run) {
 static void faults_relent(void *argument) {
     struct run *run = argument;
     if (!run_is_starved(run)) return;
+    run->outcome->was_starved = true;
     TRACE(run, "fault", "nothing has been acknowledged, so random faults end until something is");
     LIST_FOR_EACH (struct strike, strike, &run->faults.active, link) {
         if (!strike->fault->waits) continue;

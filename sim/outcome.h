@@ -13,6 +13,7 @@ struct outcome {
     struct probe_set probes;              /* That some node reached. */
     uint32_t expectations_met;            /* A bit for each of the scenario's. */
     bool was_rerun;
+    bool was_starved; /* Nothing was acknowledged for so long that the faults relented. */
     struct verdict verdict;
     struct verdict expected; /* A violation that the scenario asks for, and so no failure. */
 };

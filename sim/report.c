@@ -97,6 +97,7 @@ static void report_add(struct report *report, const struct outcome *outcome) {
     report->within_budget_count += outcome_is_within_budget(outcome);
     report->leader_change_count += outcome->metrics[METRIC_LEADER_CHANGES_IN_FLIGHT] > 0;
     report->rerun_count += outcome->was_rerun;
+    report->starved_count += outcome->was_starved;
     report->expected_count += verdict_is_bad(&outcome->expected);
     report->is_done = report->fails_fast && report->failure_count > 0;
     report->total.events += outcome->events;
@@ -213,6 +214,10 @@ static void report_print_work(const struct report *report) {
             total->metrics[METRIC_ELECTIONS]);
     if (report->rerun_count > 0)
         fprintf(out, "    %" PRIu64 " ran twice, to see that they repeat\n", report->rerun_count);
+    if (report->starved_count > 0)
+        fprintf(out,
+                "    %" PRIu64 " had nothing acknowledged in the first third of the duration\n",
+                report->starved_count);
     if (report->expected_count > 0)
         fprintf(out, "    %" PRIu64 " ended in a violation that was expected\n",
                 report->expected_count);

@@ -21,7 +21,7 @@ struct report {
 
     bool is_done; /* No more runs are wanted. */
     uint64_t run_count, failure_count, within_budget_count, leader_change_count;
-    uint64_t rerun_count, expected_count;
+    uint64_t rerun_count, starved_count, expected_count;
     struct outcome total;
     double began_s, progress_due_s;
 };

@@ -37,6 +37,15 @@ def test_a_repro_replays_and_can_be_swept(sim):
     assert [run["seed"] for run in sim.json("run", "mended", "--seeds", "7..8")] == [7, 8]
 
 
+def test_the_readme_catches_a_bug_and_draws_it(sim):
+    readme = (Path(__file__).resolve().parents[2] / "README.md").read_text()
+    catch, draw = re.findall(r"(?m)^\./build\.sh sim (.*(?:--bug|--html).*)", readme)
+    for line in (catch, draw):
+        done = subprocess.run(["sh", "-c", f'"$0" {line}', sim.program], timeout=120)
+        assert done.returncode == 1
+    assert '"bug":"truncate-to-watermark"' in Path("run.html").read_text()
+
+
 def test_a_repro_warns_of_another_build(sim):
     repro = Path(sim.first_failure()["repro"])
     assert sim("replay", repro, code=1).stderr == ""
@@ -101,6 +110,14 @@ def test_an_interrupted_sweep_has_not_passed(sim):
 def test_a_share_of_the_seeds_runs_twice(sim):
     Path("lone").write_text(LONE)
     assert "5 ran twice" in sim("run", "lone", "--seeds", "1..20", "--rerun", "25%").stdout
+
+
+def test_the_summary_counts_the_runs_whose_faults_relented(sim):
+    lone = LONE.replace("2s", "30s")
+    Path("fed").write_text(lone)
+    Path("starved").write_text(lone + "at 0s partition 1 from=all for=1m wait=yes")
+    assert "nothing acknowledged" not in sim("run", "fed", "--seeds", "1..2").stdout
+    assert "2 had nothing acknowledged" in sim("run", "starved", "--seeds", "1..2").stdout
 
 
 def test_the_trace_decodes_and_filters(sim):
