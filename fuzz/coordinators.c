@@ -16,15 +16,12 @@
 #include "protocol/messages/all.h"
 #include "record/txn_marker.h"
 
-#include <stdio.h>
-
 enum step {
     /* The rest is | int32 size | key | value |, where no value is a tombstone. */
     STEP_STATUS,
     STEP_OFFSET,
     STEP_PENDING_OFFSET,
     STEP_REQUEST,
-    STEP_CLIENT_ID, /* For the requests that follow. It can be a postmark. */
     /* These have no rest. The first two are markers among the offsets. */
     STEP_COMMIT,
     STEP_ABORT,
@@ -144,7 +141,6 @@ static void seed(struct workshop *workshop) {
         struct writer series = {.env = workshop->env};
         for (enum step step = STEP_STATUS; step <= STEP_PENDING_OFFSET; step++)
             add_record(workshop, &series, step, sample);
-        add_step(workshop, &series, STEP_CLIENT_ID, bytes_of_string("klamm-markers-1-900-1"));
         /* The first would abort the transaction that the rest need, so only some seeds have it. */
         for (size_t j = i / 2 % 2; sample == SAMPLE_PLAIN && j < COUNT_OF(served); j++)
             add_request(workshop, &series, served[j], i % 2 == 0, sample);
@@ -222,7 +218,6 @@ static void plant(struct live *live, struct bytes input) {
 struct play {
     struct live live;
     struct rpc_client client;
-    char client_id[100];
     struct rpc rpc;
     bool may_hang; /* The input has written markers of its own, which can fence the coordinator. */
 };
@@ -308,7 +303,7 @@ static void run(struct sandbox *sandbox, struct bytes input) {
     struct play play = {0};
     live_format(sandbox);
     require(live_start(&play.live, sandbox), "the node does not start: %s", sandbox->last_error);
-    play.client = (struct rpc_client){.env = play.live.client->env, .client_id = play.client_id};
+    play.client = (struct rpc_client){.env = play.live.client->env, .client_id = "fuzz"};
     create_topics(&play);
     live_stop(&play.live);
     plant(&play.live, input);
@@ -317,9 +312,6 @@ static void run(struct sandbox *sandbox, struct bytes input) {
     for (struct bytes piece; piece_next(&input, &piece);) {
         enum step step = piece.size > 0 ? piece.data[0] : STEP_COUNT;
         if (step == STEP_REQUEST) send_frame(&play, bytes_skip(piece, 1));
-        if (step == STEP_CLIENT_ID)
-            snprintf(play.client_id, sizeof play.client_id, "%.*s",
-                     BYTES_ARG(bytes_skip(piece, 1)));
         if (step == STEP_PAUSE) pause_for(&play, PAUSE_MS);
         if (step == STEP_RESTART) restart(&play, serving);
     }

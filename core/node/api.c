@@ -25,7 +25,7 @@ const struct api apis[] = {
     {&delete_records_api,          {.replicas = replicas_handle_delete_records}},
     {&init_producer_id_api,        {.node = node_handle_init_producer_id}, .unstable_from = 6},
     {&offset_for_leader_epoch_api, {.replicas = replicas_handle_offset_for_leader_epoch}},
-    {&write_txn_markers_api,       {.node = node_handle_write_txn_markers}},
+    {&write_txn_markers_api,       {.replicas = replicas_handle_write_txn_markers}},
     {&describe_producers_api,      {.replicas = replicas_handle_describe_producers}},
     {&vote_api,                    .on_controller = {.raft = raft_handle_vote}},
     {&begin_quorum_epoch_api,      .on_controller = {.raft = raft_handle_begin_quorum_epoch}},

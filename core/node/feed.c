@@ -10,7 +10,6 @@ static enum status feed_apply(void *context, int64_t offset, struct bytes record
         node->hooks.metadata_applied(node->hooks.context, offset, record);
     if (change.kind == IMAGE_EVERYTHING || change.kind == IMAGE_BROKER_CONFIG)
         node_apply_settings(node);
-    txn_coordinator_on_metadata(&node->transactions, offset + 1);
     replicas_on_change(&node->replicas, &change);
     group_coordinator_on_change(&node->groups, &change);
     return STATUS_OK;
@@ -20,7 +19,7 @@ static void feed_applied(void *context, int64_t end_offset) {
     struct node *node = context;
     node->applied_end_offset = end_offset;
     if (node->controller != NULL) controller_on_commit(node->controller, end_offset);
-    txn_coordinator_on_metadata(&node->transactions, end_offset);
+    txn_coordinator_on_metadata(&node->transactions);
     signal_raise(&node->applied);
 }
 
@@ -43,7 +42,6 @@ static void feed_snapshot_end(void *context) {
     node->snapshot_image = NULL;
     node_apply_settings(node);
     struct image_change change = {.kind = IMAGE_EVERYTHING};
-    txn_coordinator_on_snapshot(&node->transactions);
     replicas_on_change(&node->replicas, &change);
     group_coordinator_on_change(&node->groups, &change);
 }

@@ -25,7 +25,7 @@ static struct replica_view replica_view_make(const struct partition *partition) 
 static void node_on_partition_led(void *context, const struct partition *partition) {
     struct node *node = context;
     coordinator_on_led(&node->groups, partition);
-    txn_coordinator_on_led(&node->transactions, partition);
+    coordinator_on_led(&node->transactions.runtime, partition);
     if (node->hooks.partition_led == NULL) return;
     struct replica_view view = replica_view_make(partition);
     node->hooks.partition_led(node->hooks.context, &view);

@@ -116,7 +116,6 @@ void node_handle_envelope(struct node *node, struct request *request);
 
 /* transactions.c: ties the two coordinators to the replicas. Before replicas_init. */
 void node_wire_transactions(struct node *node);
-void node_handle_write_txn_markers(struct node *node, struct request *request);
 
 /* producer_ids.c */
 /* NO_PRODUCER_ID if none is at hand, in which case it sends for more. */

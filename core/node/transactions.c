@@ -25,7 +25,3 @@ void node_wire_transactions(struct node *node) {
     txn_coordinator_init(&node->transactions, &node->replicas, api_own_service(node),
                          (struct producer_id_source){node, node_take_producer_id});
 }
-
-void node_handle_write_txn_markers(struct node *node, struct request *request) {
-    txn_handle_write_markers(&node->transactions, &node->replicas, request);
-}

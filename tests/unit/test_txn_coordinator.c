@@ -211,49 +211,6 @@ static void markers_wait_until_the_decision_has_committed(void **state) {
     OK(txn_end(&client, true));
 }
 
-/* The client id of markers that node 2 would send now, as its request of this number. */
-static const char *postmark(struct lab *lab, int number) {
-    const struct api_versions_response *response =
-        lab_call(lab, 1, &api_versions_api, 3,
-                 &(struct api_versions_request){bytes_of_string("lab"), bytes_of_string("1")});
-    return LAB_TEXT(lab, "klamm-markers-2-%" PRId64 "-%d", response->finalized_features_epoch + 1,
-                    number);
-}
-
-/* Whether it ends the open transaction of an old-flow producer. */
-static bool marker_is_taken(struct txn_client *client, const char *client_id) {
-    struct lab *lab = client->lab;
-    txn_write(client, 0);
-    int64_t stable_end = txn_lab_stable_end(lab, 0);
-    int32_t index = 0;
-    struct write_txn_markers_request_topic topic = {bytes_of_string("t"), ONE(&index)};
-    struct write_txn_markers_request_marker marker = {client->producer.id, client->producer.epoch,
-                                                      true, ONE(&topic)};
-    lab->nodes[1].client.client_id = client_id;
-    lab_call(lab, 1, &write_txn_markers_api, 2, &(struct write_txn_markers_request){ONE(&marker)});
-    lab->nodes[1].client.client_id = "lab";
-    return txn_lab_stable_end(lab, 0) > stable_end;
-}
-
-static void a_marker_that_may_have_been_overtaken_is_dropped(void **state) {
-    struct lab *lab = *state;
-    lab->settings = "metadata.max.idle.interval.ms=0\ntransaction.state.log.replication.factor=1";
-    txn_lab_open(lab, 2);
-    struct txn_client client = txn_client_start(lab, "x", false);
-    const char *first = postmark(lab, 1), *second = postmark(lab, 2), *third = postmark(lab, 3);
-    assert_true(marker_is_taken(&client, second));
-    assert_false(marker_is_taken(&client, first));
-
-    struct create_partitions_request_assignment place = {ONE(&(int32_t){1})};
-    struct create_partitions_request_topic topic = {bytes_of_string("t"), 3, ONE(&place)};
-    lab_call(lab, 1, &create_partitions_api, 3,
-             &(struct create_partitions_request){ONE(&topic), 1000});
-    lab_advance(lab, TXN_SETTLE_MS);
-    assert_false(marker_is_taken(&client, third));
-    assert_true(marker_is_taken(&client, postmark(lab, 4)));
-    assert_true(marker_is_taken(&client, "klamm-markers-of-a-tool"));
-}
-
 static void a_deleted_topic_needs_no_marker(void **state) {
     struct lab *lab = *state;
     txn_lab_open(lab, 1);
@@ -365,7 +322,6 @@ int main(void) {
         TXN_TEST(a_clock_that_steps_back_holds_nothing_up),
         TXN_TEST(a_new_coordinator_finishes_what_was_prepared),
         TXN_TEST(markers_wait_until_the_decision_has_committed),
-        TXN_TEST(a_marker_that_may_have_been_overtaken_is_dropped),
         TXN_TEST(a_deleted_topic_needs_no_marker),
         TXN_TEST(the_last_epoch_gives_way_to_a_new_id_at_a_bump),
         TXN_TEST(the_last_epoch_gives_way_to_a_new_id_at_a_commit),

@@ -82,7 +82,7 @@ void questions_deliver(struct task *task, struct courier *courier) {
     }
 
     struct rpc rpc = {&add_partitions_to_txn_api, ADD_PARTITIONS_VERSION, &request};
-    bool was_answered = courier_call(task, courier, "klamm-verifier", &rpc) == STATUS_OK;
+    bool was_answered = courier_call(task, courier, &rpc) == STATUS_OK;
     if (was_answered) {
         const struct add_partitions_to_txn_response *response = rpc.response;
         FOR_EACH (answer, response->results_by_transaction) {

@@ -23,8 +23,9 @@ void couriers_send(struct couriers *couriers, int32_t broker_id, struct list_lin
     struct courier *courier = map_get(&couriers->by_broker, BYTES_OF(broker_id));
     if (courier == NULL) {
         courier = MEMORY_NEW(env, struct courier);
-        *courier =
-            (struct courier){.couriers = couriers, .broker_id = broker_id, .client = {.env = env}};
+        *courier = (struct courier){.couriers = couriers,
+                                    .broker_id = broker_id,
+                                    .client = {.env = env, .client_id = couriers->client_id}};
         map_put(&couriers->by_broker, BYTES_OF(broker_id), courier);
         task_spawn(env, &couriers->tasks, courier_run, courier);
     }
@@ -39,8 +40,7 @@ static const struct endpoint *courier_endpoint(const struct courier *courier) {
     return image_broker_endpoint(broker, replicas->config->inter_broker_listener_name);
 }
 
-enum status courier_call(struct task *task, struct courier *courier, const char *client_id,
-                         struct rpc *rpc) {
+enum status courier_call(struct task *task, struct courier *courier, struct rpc *rpc) {
     const struct couriers *couriers = courier->couriers;
     const struct config *config = couriers->replicas->config;
     rpc->timeout_ms = config->request_timeout_ms;
@@ -49,11 +49,7 @@ enum status courier_call(struct task *task, struct courier *courier, const char 
     const struct endpoint *endpoint = courier_endpoint(courier);
     if (endpoint == NULL) return STATUS_UNREACHABLE;
     rpc_client_aim(&courier->client, endpoint->host, endpoint->port);
-    char *kept_id = string_copy(task->env, bytes_of_string(client_id));
-    courier->client.client_id = kept_id;
-    enum status status = rpc_call(task, &courier->client, rpc);
-    memory_free(task->env, kept_id);
-    return status;
+    return rpc_call(task, &courier->client, rpc);
 }
 
 void couriers_on_metadata(struct couriers *couriers) {

@@ -12,6 +12,7 @@ struct courier;
 struct couriers {
     const struct replicas *replicas;
     struct service local; /* How this broker serves itself. */
+    const char *client_id;
     /* Takes at least one item off the queue, also when the task has been cancelled. */
     void (*deliver)(struct task *task, struct courier *courier);
 
@@ -38,6 +39,5 @@ void couriers_on_metadata(struct couriers *couriers);
 void couriers_stop(struct couriers *couriers);
 void couriers_free(struct task *task, struct couriers *couriers);
 
-/* As rpc_call. It sets the time-out, and copies the client id. */
-enum status courier_call(struct task *task, struct courier *courier, const char *client_id,
-                         struct rpc *rpc);
+/* As rpc_call. It sets the time-out. */
+enum status courier_call(struct task *task, struct courier *courier, struct rpc *rpc);

@@ -238,29 +238,9 @@ void endings_deliver(struct task *task, struct courier *courier) {
         previous = marker;
     }
     struct rpc rpc = {&write_txn_markers_api, WRITE_TXN_MARKERS_VERSION, &request};
-    struct txn_coordinator *coordinator =
-        CONTAINER_OF(courier->couriers, struct txn_coordinator, markers);
-    const char *postmark =
-        postmarks_next(&coordinator->postmarks, coordinator->runtime.replicas->config->node_id);
-    if (courier_call(task, courier, postmark, &rpc) == STATUS_OK)
+    if (courier_call(task, courier, &rpc) == STATUS_OK)
         markers_take_errors(task->env, &sent, rpc.response);
     rpc_release(&rpc);
     arena_free(&arena);
     while (sent.count > 0) marker_settle(LIST_POP(&sent, struct marker, link));
-}
-
-/* The leader's end. A sender that is still waiting finds no results, and tries again. */
-void txn_handle_write_markers(struct txn_coordinator *coordinator, struct replicas *replicas,
-                              struct request *request) {
-    const struct write_txn_markers_request *body = request->body;
-    bool is_late = postmarks_is_late(&coordinator->postmarks, replicas->image, request->client_id);
-    bool could_harm = false;
-    FOR_EACH (marker, body->markers)
-        could_harm |= marker->transaction_version < TXN_VERSION_BUMPING;
-    if (is_late && could_harm && !BUG(request->env, "late-marker-accepted")) {
-        PROBE(request->env, "txn-markers-possibly-late");
-        request_reply(request, &(struct write_txn_markers_response){0});
-    } else {
-        replicas_handle_write_txn_markers(replicas, request);
-    }
 }

@@ -257,24 +257,13 @@ void txn_coordinator_init(struct txn_coordinator *coordinator, const struct repl
         .runtime = {env, replicas, &machine, COMMIT_TIMEOUT_MS, load_buffer_size,
                     .shards.env = env},
         .producer_ids = producer_ids,
-        .postmarks.latest.env = env,
-        .markers = {replicas, local, endings_deliver, .by_broker.env = env},
-        .questions = {replicas, local, questions_deliver, .by_broker.env = env}};
+        .markers = {replicas, local, "klamm-markers", endings_deliver, .by_broker.env = env},
+        .questions = {replicas, local, "klamm-verifier", questions_deliver, .by_broker.env = env}};
 }
 
-void txn_coordinator_on_metadata(struct txn_coordinator *coordinator, int64_t end_offset) {
-    postmarks_on_metadata(&coordinator->postmarks, end_offset);
+void txn_coordinator_on_metadata(struct txn_coordinator *coordinator) {
     couriers_on_metadata(&coordinator->markers);
     couriers_on_metadata(&coordinator->questions);
-}
-
-void txn_coordinator_on_snapshot(struct txn_coordinator *coordinator) {
-    postmarks_on_snapshot(&coordinator->postmarks);
-}
-
-void txn_coordinator_on_led(struct txn_coordinator *coordinator, const struct partition *led) {
-    postmarks_on_led(&coordinator->postmarks);
-    coordinator_on_led(&coordinator->runtime, led);
 }
 
 void txn_coordinator_stop(struct txn_coordinator *coordinator) {
@@ -288,5 +277,4 @@ void txn_coordinator_free(struct task *task, struct txn_coordinator *coordinator
     task_group_join(task, &coordinator->listings);
     couriers_free(task, &coordinator->markers);
     couriers_free(task, &coordinator->questions);
-    postmarks_free(&coordinator->postmarks);
 }

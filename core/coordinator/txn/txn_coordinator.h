@@ -4,7 +4,6 @@
 
 #include "coordinator/coordinator.h"
 #include "coordinator/txn/courier.h"
-#include "coordinator/txn/postmark.h"
 
 struct producer_id_source {
     void *context;
@@ -18,19 +17,14 @@ struct txn_coordinator {
     /* Private. */
     struct producer_id_source producer_ids;
     struct couriers markers, questions;
-    struct postmarks postmarks;
     struct task_group listings;
 };
 
 /* `local` serves what this broker asks of itself. */
 void txn_coordinator_init(struct txn_coordinator *coordinator, const struct replicas *replicas,
                           struct service local, struct producer_id_source producer_ids);
-/* The image now ends at this offset. The replicas must hear of its change afterwards. */
-void txn_coordinator_on_metadata(struct txn_coordinator *coordinator, int64_t end_offset);
-/* The image has been replaced. txn_coordinator_on_metadata follows. */
-void txn_coordinator_on_snapshot(struct txn_coordinator *coordinator);
-/* As coordinator_on_led. */
-void txn_coordinator_on_led(struct txn_coordinator *coordinator, const struct partition *led);
+/* After the image has changed. */
+void txn_coordinator_on_metadata(struct txn_coordinator *coordinator);
 /* With replicas_stop. */
 void txn_coordinator_stop(struct txn_coordinator *coordinator);
 /* Once the broker's requests have ended, and before replicas_free. */
@@ -38,10 +32,6 @@ void txn_coordinator_free(struct task *task, struct txn_coordinator *coordinator
 
 /* For transaction_hooks: asks whichever broker coordinates the verification's id. */
 void txn_coordinator_ask(struct txn_coordinator *coordinator, struct verification *verification);
-
-/* Passes a WriteTxnMarkers on to the replicas, unless it is a late copy. */
-void txn_handle_write_markers(struct txn_coordinator *coordinator, struct replicas *replicas,
-                              struct request *request);
 
 /* An InitProducerId that has a transactional id. */
 void txn_handle_init(struct txn_coordinator *coordinator, struct request *request);
