@@ -17,8 +17,9 @@ int32_t nearest_replica(const struct partition *partition, struct bytes rack, co
             !is_in_rack(image_broker(replicas->image, member->id), rack, listener))
             continue;
         if (member->id == replicas->config->node_id) return -1;
-        if (member->end_offset >= offset && (best == NULL || member->end_offset > best->end_offset))
-            best = member;
+        /* Each replica applies retention by itself, so a follower may start above its leader. */
+        if (offset < member->start_offset || offset > member->end_offset) continue;
+        if (best == NULL || member->end_offset > best->end_offset) best = member;
     }
     return best != NULL ? best->id : -1;
 }

@@ -5,7 +5,7 @@
 #include "replica/partition.h"
 
 /* The follower that a consumer in `rack` should read from instead of this leader, or -1. It is in
- * the ISR, has reached `offset`, and can be reached on the consumer's listener. */
+ * the ISR, its log spans `offset`, and it can be reached on the consumer's listener. */
 int32_t nearest_replica(const struct partition *partition, struct bytes rack, const char *listener,
                         int64_t offset);
 

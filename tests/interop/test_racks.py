@@ -7,17 +7,19 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from harness.cluster import COMBINED
-from harness.messages import Error
+from harness.messages import FETCH, Error
 from harness.records import build
+from harness.wire import only_partition
 
 SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
 
-def two_racks(clusters, settings):
+def two_racks(clusters, settings, follower_settings=None):
     """A topic that is led from rack 1 and followed from rack 2."""
     cluster = clusters.new([COMBINED, "broker"], {"replica.selector.class": SELECTOR} | settings)
     for node in cluster.nodes:
         node.config.write_text(f"{node.config.read_text()}broker.rack=rack-{node.id}\n")
+    cluster.node(2).amend(follower_settings or {})
     cluster.format()
     cluster.start()
     return cluster, cluster.create_topic(leader=cluster.node(1))
@@ -68,3 +70,22 @@ def test_a_follower_learns_the_watermark_without_waiting_out_its_fetch(clusters)
             deadline = time.monotonic() + 5
             while follower.fetch(topic).high_watermark < end:
                 assert time.monotonic() < deadline
+
+
+@pytest.mark.klamm_only
+def test_a_consumer_is_not_sent_to_a_follower_that_has_deleted_its_offset(clusters):
+    forgetful = {"log.retention.ms": 1, "log.retention.check.interval.ms": 50}
+    cluster, topic = two_racks(clusters, {}, forgetful)
+    with cluster.node(1).connect() as leader, cluster.node(2).connect() as follower:
+
+        def fetch(offset):
+            topics = [topic.entry({"offset": offset})]
+            return only_partition(leader.call(FETCH, topics=topics, rack="rack-2"))
+
+        assert leader.produce(topic, build([b"a"])).error == Error.NONE
+        cluster.wait_for(
+            "the follower's retention",
+            lambda: follower.fetch(topic).error == Error.OFFSET_OUT_OF_RANGE,
+        )
+        cluster.wait_for("the leader to serve offset 0", lambda: fetch(0).records)
+        assert fetch(1).preferred_read_replica == 2
