@@ -1,5 +1,7 @@
 #include "replica/fetch_session.h"
 
+#include "base/probe.h"
+
 enum { EPOCH_OPEN = 0, EPOCH_CLOSE = -1, NAME_SIZE_MAX = 255 };
 
 struct session_entry {
@@ -200,12 +202,18 @@ bool fetch_plan_note(struct fetch_sessions *sessions, const struct fetch_plan *p
     if (entry == NULL) return true;
 
     bool has_records = answer->records.range != NULL;
-    bool is_news = has_records || answer->error_code != KAFKA_NONE ||
-                   answer->diverging_epoch.end_offset >= 0 || answer->preferred_read_replica >= 0 ||
+    bool has_diverged = answer->diverging_epoch.end_offset >= 0;
+    /* It may have passed over an answer, and cannot join the ISR until it takes our start. */
+    bool lacks_start = session->link.list == &sessions->followers && target->start_offset >= 0 &&
+                       target->start_offset < answer->log_start_offset;
+    if (has_diverged && lacks_start) PROBE(sessions->env, "diverged-with-an-old-start");
+    bool is_news = has_records || answer->error_code != KAFKA_NONE || has_diverged || lacks_start ||
+                   answer->preferred_read_replica >= 0 ||
                    answer->high_watermark != entry->told_watermark ||
                    answer->last_stable_offset != entry->told_stable_offset ||
                    answer->log_start_offset != entry->told_start_offset;
-    entry->told_watermark = answer->high_watermark;
+    /* Whoever has to truncate believes nothing else in that answer. */
+    entry->told_watermark = has_diverged ? -1 : answer->high_watermark;
     entry->told_stable_offset = answer->last_stable_offset;
     entry->told_start_offset = answer->log_start_offset;
     if (has_records) {

@@ -193,7 +193,9 @@ static void test_faults_wait_for_the_budget(void **state) {
         SMALL "at 4s power-loss 1 for=1m\nat 4001ms crash 2 for=1s",
     };
     uint64_t lossy_counts[2] = {0};
-    for (uint64_t seed = 1; seed <= 8; seed++) {
+    /* Until each has met a power loss that took something. */
+    for (uint64_t seed = 1; seed <= 8 || lossy_counts[0] == 0 || lossy_counts[1] == 0; seed++) {
+        assert_true(seed <= 200);
         bool waits = seed % 2 == 0;
         load(texts[!waits]);
         struct outcome outcome;
@@ -204,7 +206,6 @@ static void test_faults_wait_for_the_budget(void **state) {
         assert_int_equal(outcome.metrics[METRIC_PARTITIONS_OVER_BUDGET], lossy && !waits);
         lossy_counts[waits] += lossy;
     }
-    assert_true(lossy_counts[0] > 0 && lossy_counts[1] > 0);
 }
 
 /* Stands in for an assertion that fails under some seeds. */
