@@ -1,11 +1,12 @@
-"""Bytes rot in a stopped node's files. What it serves afterwards, and what becomes of the files."""
+"""Bytes rot in a node's files. What it serves afterwards, and what becomes of the files."""
 
 import subprocess
 
 import pytest
 
+from harness.cluster import COMBINED
 from harness.messages import Error
-from harness.node import stop
+from harness.node import kill, stop
 from harness.records import build, values_of
 
 pytestmark = pytest.mark.klamm_only
@@ -21,10 +22,11 @@ def write_values(cluster, topic):
 
 def spoil_record(segment, number):
     """Flips bytes inside the value, where only the batch's checksum can tell."""
-    data = bytearray(segment.read_bytes())
-    at = data.index(VALUES[number]) + 50
-    data[at : at + 8] = bytes(byte ^ 0x10 for byte in data[at : at + 8])
-    segment.write_bytes(data)
+    with segment.open("r+b") as file:
+        data = file.read()
+        at = data.index(VALUES[number]) + 50
+        file.seek(at)
+        file.write(bytes(byte ^ 0x10 for byte in data[at : at + 8]))
 
 
 def consume(cluster, topic):
@@ -75,6 +77,35 @@ def test_every_node_is_damaged_in_its_data_and_its_metadata(trio):
             )
     for path, contents in sound.items():
         assert path.read_bytes().startswith(contents), path
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_every_replica_becomes_whole_with_nobody_reading(clusters, crashes):
+    """The scrubber finds the damage under running nodes, and recovery does after a crash."""
+    settings = {
+        "log.flush.interval.messages": 1,
+        "replica.high.watermark.checkpoint.interval.ms": 100,
+        "klamm.scrub.interval.ms": 0 if crashes else 100,
+    }
+    cluster = clusters.new([COMBINED] * 3, settings)
+    cluster.format()
+    cluster.start()
+    topic = cluster.create_topic()
+    write_values(cluster, topic)
+    points = [node.data / "recovery-point-offset-checkpoint" for node in cluster.nodes]
+    line = f"{topic.name} 0 {len(VALUES)}\n"
+    cluster.wait_for("the checkpoints", lambda: all(line in each.read_text() for each in points))
+    if crashes:
+        kill(*cluster.nodes)
+    segments = [node.segments(topic.name)[0] for node in cluster.nodes]
+    sound = segments[0].read_bytes()
+    for node, segment in zip(cluster.nodes, segments, strict=True):
+        spoil_record(segment, 33 * node.id)
+    if crashes:
+        cluster.start()
+    cluster.wait_for("the repairs", lambda: all(each.read_bytes() == sound for each in segments))
+    cluster.settle(topic)
+    assert consume(cluster, topic) == VALUES
 
 
 def test_only_copy_is_left_alone_until_the_operator_decides(clusters):
