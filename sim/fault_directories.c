@@ -88,6 +88,6 @@ bool directories_on_error(struct member *member) {
         world_schedule(world, world_now_ms(world) + SERVICE_POLL_MS, member_on_service_time,
                        member);
     member->awaits_service = true;
-    replica_sets_note_losses(member->run, member);
+    replica_sets_on_directory_failure(member->run, member);
     return disk_dead_directory(member->host) != NULL;
 }

@@ -212,6 +212,12 @@ void replica_sets_on_wipe(struct run *run, const struct member *member) {
     replica_sets_spend(run, (struct damage){self, self, self});
 }
 
+/* However the node stops from now on, that will count as unclean. */
+void replica_sets_on_directory_failure(struct run *run, struct member *member) {
+    replica_sets_spend(run, (struct damage){.unclean = host_bit(member->id)});
+    replica_sets_note_losses(run, member);
+}
+
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean) {
     member->has_died |= !clean;
     if (!clean) replica_sets_spend(run, (struct damage){.unclean = host_bit(member->id)});

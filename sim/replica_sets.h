@@ -53,6 +53,7 @@ void replica_check_start(struct run *run, const struct replica_set *set, int32_t
 bool replica_read(struct host *host, const char *partition, struct writer *log);
 
 /* The budget. */
+void replica_sets_on_directory_failure(struct run *run, struct member *member);
 void replica_sets_on_stop(struct run *run, struct member *member, bool clean);
 void replica_sets_on_wipe(struct run *run, const struct member *member);
 void replica_sets_note_losses(struct run *run, struct member *member);
