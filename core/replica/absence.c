@@ -29,7 +29,7 @@ static bool batches_lack_records(struct bytes batches, int64_t offset) {
          offset = batch.last_offset + 1)
         if (batch.base_offset > offset ||
             batch.record_count <= batch.last_offset - batch.base_offset)
-            return true;
+            return batch_crc_matches(&batch); /* A damaged one is refused, and fetched again. */
     return false;
 }
 

@@ -55,6 +55,9 @@ static void follower_queue(struct partition *partition) {
     const struct log *log = partition->log;
     bool is_hasty = BUG(partition->replicas->env, "follower-acknowledges-unsynced");
     bool is_written = (is_hasty ? log->written_end : log_durable_end(log)) == log->assigned_end;
+    /* That was said of one answer. The next may differ, and a fetch may take us into the ISR. */
+    if (partition->is_outrun) PROBE(partition->replicas->env, "outrun-follower-asks-again");
+    partition->is_outrun = false;
     list_remove(&partition->queue_link);
     int64_t throttled_ms = is_written ? follower_throttled_ms(partition) : 0;
     if (throttled_ms > 0) {

@@ -147,11 +147,15 @@ static void repair_cut(struct task *task, struct partition *partition) {
     partition_apply_metadata(partition);
 }
 
-/* A replica that compaction has outrun lacks committed records, so it is in no ISR or ELR. True if
- * the log was cut. */
+/* A replica that compaction has outrun lacks committed records, so it should be in no ISR or ELR.
+ * But a damaged base offset looks like a gap too. True if the log was cut. */
 static bool repair_rebuild(struct task *task, struct repair *repair) {
     struct partition *partition = repair->partition;
-    bool needs_leave = partition->log->is_damaged && !BUG(task->env, "truncate-while-electable");
+    const struct image_partition *state = repair_state(partition);
+    int32_t own_id = partition->replicas->config->node_id;
+    bool is_electable = ids_contain(&state->isr, own_id) || ids_contain(&state->elr, own_id);
+    bool needs_leave =
+        (partition->log->is_damaged || is_electable) && !BUG(task->env, "truncate-while-electable");
     if (needs_leave && !(partition->is_lost && assignment_is_committed(partition))) {
         if (!partition->is_lost && repair_try_leader(task, repair))
             assignment_set_lost(partition, true);
