@@ -24,10 +24,17 @@ void group_model_on_grant(struct group_model *model, int32_t partition, struct g
     if (*model->is_excused) return;
     FOR_EACH (other, history->grants)
         if (!model->reuses_generations && other->generation == grant.generation &&
-            other->seat != grant.seat)
+            other->seat != grant.seat && other->span.sent >= model->removed)
             GROUP_FAIL(model, partition, "two-owners", "member%d and member%d in generation %d",
                        other->seat, grant.seat, grant.generation);
     *ARRAY_PUSH(model->env, history->grants) = grant;
+}
+
+void group_model_on_removal(struct group_model *model) {
+    for (size_t i = 0; i < COUNT_OF(model->partitions); i++)
+        FOR_EACH (commit, model->partitions[i].commits)
+            if (commit->known_since != INT64_MAX) return; /* It was another. */
+    model->removed = group_model_tick(model);
 }
 
 uint32_t group_model_send_commit(struct group_model *model, int32_t partition,

@@ -47,6 +47,7 @@ struct group_model {
     const bool *is_excused; /* Whether its part of the offsets topic has been beyond the budget. */
     /* An empty group that changes protocol counts its generations afresh. */
     bool reuses_generations;
+    int64_t removed; /* So does one that was removed. When that may last have happened, or 0. */
 
     int64_t clock;
     struct group_history {
@@ -73,3 +74,6 @@ void group_model_on_refusal(struct group_model *model, int32_t partition, uint32
 /* OffsetFetch gave this number, which may be any, and this offset. */
 void group_model_on_read(struct group_model *model, int32_t partition, int64_t number,
                          int64_t offset, struct span span);
+
+/* A coordinator has removed some group that had neither members nor offsets. */
+void group_model_on_removal(struct group_model *model);

@@ -52,6 +52,9 @@ static void member_probe(struct io *io, const char *name) {
         faults_on_probe(run, member, probe);
     }
     inspector_on_probe(run, member, name);
+    if (strcmp(name, "empty-group-removed") == 0)
+        for (size_t i = 0; i < run->scenario->group_count; i++)
+            group_model_on_removal(&run->groups[i]);
     for (size_t i = 0; i < run->scenario->expectations.count; i++)
         if (strcmp(run->scenario->expectations.items[i].probe.text, name) == 0)
             run->probe_hits[i]++;

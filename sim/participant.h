@@ -112,3 +112,11 @@ partition_mask participant_find_positions(struct task *task, struct participant 
 /* From the leader of one of these partitions. */
 void participant_fetch(struct task *task, struct participant *self, partition_mask partitions);
 partition_mask participant_uncommitted(const struct participant *self);
+
+/* A group can settle only if its members allow for their own work, and a transaction that waits for
+ * replicas at each step takes seconds. So once the faults have ended, a pipeline asks for more. */
+static inline int32_t participant_rebalance_timeout_ms(const struct participant *self) {
+    enum { TRANSACTION_MS = 10 * 1000 };
+    bool needs_more = self->duty->is_transactional && self->client.run->healed;
+    return self->life.rebalance_timeout_ms + (needs_more ? TRANSACTION_MS : 0);
+}

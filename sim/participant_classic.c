@@ -210,7 +210,7 @@ static void classic_join(struct task *task, struct participant *self) {
     struct join_group_request request = join_group_request_default();
     request.group_id = self->group_id;
     request.session_timeout_ms = life->session_timeout_ms;
-    request.rebalance_timeout_ms = life->rebalance_timeout_ms;
+    request.rebalance_timeout_ms = participant_rebalance_timeout_ms(self);
     request.member_id = bytes_of_string(life->member_id);
     request.group_instance_id = self->instance_id;
     request.protocol_type = bytes_of_string(protocol_type);

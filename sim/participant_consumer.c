@@ -23,7 +23,7 @@ static struct consumer_group_heartbeat_request heartbeat_make(const struct parti
 static void heartbeat_add_profile(struct participant *self, int16_t version,
                                   struct consumer_group_heartbeat_request *request) {
     struct life *life = &self->life;
-    request->rebalance_timeout_ms = life->rebalance_timeout_ms;
+    request->rebalance_timeout_ms = participant_rebalance_timeout_ms(self);
     request->server_assignor = bytes_of_string(life->assignor);
     request->subscribed_topic_names.is_null = false;
     if (life->uses_pattern && version >= OWN_ID_VERSION) {

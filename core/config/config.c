@@ -190,7 +190,7 @@ static bool read_directory(struct loader *loader, const char *key, struct bytes 
 
 static bool add_log_dir(struct loader *loader, struct bytes path) {
     struct config *config = loader->config;
-    const char *directory = NULL;
+    const char *directory = "";
     if (config->log_dirs.count == CONFIG_LOG_DIRS_MAX)
         return loader_fail(loader, "log.dirs", "it may name at most %d directories",
                            CONFIG_LOG_DIRS_MAX);

@@ -49,6 +49,7 @@ static void group_sweep(struct group *group, bool expire) {
         map_count(&group->classic.pending) == 0) {
         log_info(group->env, "Group %.*s is removed: it has neither members nor offsets",
                  ID_ARG(group->id));
+        PROBE(group->env, "empty-group-removed");
         group_delete(group);
     }
 }
