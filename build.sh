@@ -89,8 +89,8 @@ need_sanitizers() {
 }
 
 need_clients() {
-    need kcat=kcat openssl=openssl 'python3-pytest=(pytest)' 'python3-confluent-kafka=(confluent_kafka)'
-    need strace=strace
+    need kcat=kcat openssl=openssl strace=strace 'python3-pytest=(pytest)' \
+        'python3-confluent-kafka=(confluent_kafka)'
 }
 
 need_kafka() {
@@ -312,8 +312,18 @@ run_stages() {
 }
 
 command_test() {
-    (($# > 0)) || set -- lint unit threads scenarios bugs fuzz clients
-    run_stages stage "$@"
+    if (($# > 0)); then
+        run_stages stage "$@"
+        return
+    fi
+    run_stages stage unit scenarios bugs fuzz
+    # Tests of real processes mostly wait, so the lint takes the time that they leave.
+    need_linters
+    nice -n 19 "$root/build.sh" test lint &
+    local lint=$!
+    trap wait EXIT
+    run_stages stage threads clients
+    wait "$lint"
 }
 
 command_conformance() {
