@@ -7,12 +7,12 @@
 struct postmortem {
     struct member *member;
     struct printer printer;
-    char first_line[300]; /* That was printed or logged. */
+    char first_line[300]; /* That told of a problem. */
 };
 
 static bool postmortem_on_line(void *context, struct bytes line) {
     struct postmortem *postmortem = context;
-    if (postmortem->first_line[0] == '\0')
+    if (postmortem->first_line[0] == '\0' && memmem(line.data, line.size, "problem", 7) != NULL)
         snprintf(postmortem->first_line, sizeof postmortem->first_line, "%.*s", (int)line.size - 1,
                  line.data);
     return true;

@@ -101,6 +101,8 @@ static bool dump_record(struct dump *dump, const struct batch *batch, const stru
 }
 
 static bool dump_records(struct dump *dump, const struct batch *batch) {
+    /* A repair fills a hole below the start offset with an empty batch of the hole's size. */
+    if (batch->record_count == 0) return true;
     struct bytes records;
     if (batch_decompress(batch, &dump->codecs.scratch, &records) != STATUS_OK) return false;
     struct record_cursor cursor = record_cursor_make(batch, records);
