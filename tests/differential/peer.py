@@ -2,19 +2,23 @@
 
 import base64
 import itertools
+import json
 import random
+import subprocess
 import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from codec import ZERO_ID, Struct, definitions, name_of, version_range
 from harness import secure, wire
+from harness.programs import DEFAULT_KLAMM
 from normal import Normaliser
 
 CLOSED = Struct(connection="closed")
 REPLY_TIMEOUT_S = 30
 PATIENCE_S = 30
 POLL_INTERVAL_S = 0.01
+RESERVED_ID_START = "A" * 20  # As in "not assigned yet".
 
 
 class Topic(NamedTuple):
@@ -212,6 +216,28 @@ class Peer:
         partitions = [{"partition": index, "fetchOffset": end_offset}]
         topics = [{"topic": topic.name, "partitions": partitions}]
         self.call("Fetch", at=at, version=12, until=is_ready, topics=topics)
+
+    def await_directories(self, *topics):
+        """Waits until the controller knows where the replicas of these one-partition topics lie.
+
+        Kafka clears a partition's ELR when it learns that, and only its log tells when it has.
+        """
+        command = [
+            DEFAULT_KLAMM,
+            "dump",
+            "--json",
+            self.cluster.node(1).data / "__cluster_metadata-0",
+        ]
+
+        def are_assigned():
+            lines = subprocess.run(command, capture_output=True, check=False).stdout.splitlines()
+            records = [json.loads(line)["value"] for line in lines if b'"directories":["' in line]
+            latest = {record["topic_id"]: record["directories"] for record in records}
+            ids = [each for topic in topics for each in latest[topic.id]]
+            return not any(each.startswith(RESERVED_ID_START) for each in ids)
+
+        self.cluster.wait_for("the assignment of directories", are_assigned)
+        self.catch_up()
 
     def create(self, name, *replicas, configs=None):
         """Each list of `replicas` makes a partition. With none there is one, on node 1."""

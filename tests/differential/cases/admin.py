@@ -191,6 +191,7 @@ def unregister(peer, broker):
 def elections_in_an_outage(peer):
     moved = peer.topic("moved", [3, 1])
     lost = peer.topic("lost", [3, 2], configs={"min.insync.replicas": 2})
+    peer.await_directories(moved, lost)
     with stopped(peer, 2):
         describe(peer, "below the minimum", lost)
         with stopped(peer, 3):
