@@ -118,3 +118,12 @@ void admin_start(struct run *run) {
     admin->unfinished = "has not made the topics";
     task_spawn(&admin->client.env, &admin->client.tasks, admin_run, admin);
 }
+
+bool admin_sees_last_copy_wiped(const struct client *client, int32_t leader,
+                                const struct int32_array *offline_replicas) {
+    const struct run *run = client->run;
+    if (!run->healed || leader >= 0) return false;
+    FOR_EACH (id, *offline_replicas)
+        if (*id >= 1 && *id <= run->node_count && run->members[*id].was_wiped) return true;
+    return false;
+}

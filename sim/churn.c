@@ -10,6 +10,7 @@ struct churn {
     struct client client;
     int32_t leader; /* Of partition 0. */
     ARRAY(struct uuid) deleted;
+    bool is_lost; /* The topic can only be deleted. */
     bool finished;
 };
 
@@ -30,6 +31,12 @@ static bool churn_look_up(struct task *task, struct churn *churn, struct arena *
     FOR_EACH (id, churn->deleted)
         if (uuid_equal(*id, topic->topic_id)) return false;
     FOR_EACH (partition, topic->partitions) {
+        if (partition->partition_index == 0 &&
+            admin_sees_last_copy_wiped(client, partition->leader_id,
+                                       &partition->offline_replicas)) {
+            client->topic_id = topic->topic_id;
+            churn->is_lost = true;
+        }
         if (partition->partition_index != 0 || partition->leader_id < 1 ||
             partition->leader_id > NODES_MAX)
             continue;
@@ -109,7 +116,7 @@ static bool churn_delete(struct task *task, struct churn *churn, struct arena *a
 }
 
 static void churn_insist(struct task *task, struct churn *churn, churn_step *step) {
-    for (bool done = false; !done;) {
+    for (bool done = false; !done && (!churn->is_lost || step == churn_delete);) {
         struct arena arena = {.env = task->env};
         done = step(task, churn, &arena);
         if (!done) client_back_off(task, &churn->client);
@@ -137,10 +144,11 @@ static void churn_run(struct task *task, void *argument) {
     struct client *client = &churn->client;
     for (bool last = false; !last;) {
         last = client->run->healed;
+        churn->is_lost = false;
         churn_create(task, client);
         churn_insist(task, churn, churn_look_up);
         churn_insist(task, churn, churn_write);
-        client->run->model.acked_count++;
+        client->run->model.acked_count += !churn->is_lost;
         churn_insist(task, churn, churn_read);
         if (!client->run->healed)
             task_sleep(task, rng_between(&client->rng, 0, 2 * client->workload->every_ms));

@@ -130,6 +130,7 @@ static bool wipe_may_wait(const struct strike *strike) {
 static void wipe_begin(struct strike *strike, struct member *member) {
     member_lose_power(member, strike->fault->for_ms);
     member_replace_disk(member, rng_next(&strike->rng));
+    member->was_wiped = true;
     replica_sets_on_wipe(strike->run, member);
     strike_count(strike);
 }

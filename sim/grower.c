@@ -11,6 +11,7 @@ enum { GROWN_PARTITIONS_MAX = 8, NAMES_VERSION_MAX = 12 };
 struct grower {
     struct client client; /* Its partition_count is what the topic has been told to have. */
     int32_t partition;    /* The one in hand. */
+    bool is_lost;         /* It, as of the latest answer. */
     bool finished;
 };
 
@@ -32,7 +33,9 @@ static bool grower_grow(struct task *task, struct client *client, struct arena *
 
 /* The leader of the partition in hand, from a page that holds it alone; or NO_BROKER. */
 static int32_t grower_find_leader(struct task *task, struct client *client, struct arena *arena) {
-    int32_t index = ((const struct grower *)client)->partition;
+    struct grower *grower = (struct grower *)client;
+    int32_t index = grower->partition;
+    grower->is_lost = false;
     struct describe_topic_partitions_request request = {.response_partition_limit = 1,
                                                         .cursor = {true, client->topic, index}};
     ARENA_PUSH(arena, request.topics)->name = client->topic;
@@ -49,13 +52,15 @@ static int32_t grower_find_leader(struct task *task, struct client *client, stru
         CLIENT_FAIL(client, "bad-answer", "the page is not just partition %d", index);
     if (response->next_cursor.is_present)
         client_check_partition(client, response->next_cursor.partition_index);
+    grower->is_lost =
+        admin_sees_last_copy_wiped(client, found->leader_id, &found->offline_replicas);
     return found->leader_id >= 1 && found->leader_id <= NODES_MAX ? found->leader_id : NO_BROKER;
 }
 
 static bool grower_write(struct task *task, struct client *client, struct arena *arena) {
     const struct grower *grower = (const struct grower *)client;
     int32_t leader = grower_find_leader(task, client, arena);
-    if (leader == NO_BROKER) return false;
+    if (leader == NO_BROKER) return grower->is_lost;
     struct writer batch = {.env = task->env};
     struct batch_builder builder;
     batch_builder_begin(&builder, &batch, batch_fields_default());
@@ -84,7 +89,7 @@ static bool grower_write(struct task *task, struct client *client, struct arena 
 static bool grower_read(struct task *task, struct client *client, struct arena *arena) {
     const struct grower *grower = (const struct grower *)client;
     int32_t leader = grower_find_leader(task, client, arena);
-    if (leader == NO_BROKER) return false;
+    if (leader == NO_BROKER) return grower->is_lost;
     struct fetch_request request = fetch_request_default();
     struct fetch_request_topic *topic = fetch_request_topic_add(arena, &request.topics);
     topic->topic = client->topic;

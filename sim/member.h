@@ -25,7 +25,8 @@ struct member {
     int64_t downtime_ms, start_at_ms;
     bool has_died;           /* It has stopped uncleanly, and has not been ready since. */
     bool has_given_up_a_log; /* It may have broken one on purpose, to copy it afresh. */
-    uint64_t losses_seen;    /* Of disk_losses. */
+    bool was_wiped;
+    uint64_t losses_seen; /* Of disk_losses. */
     struct rng buggify_rng;
     bool awaits_service; /* It is to be restarted for the sake of a failed directory. */
 
