@@ -175,7 +175,8 @@ def kafka_fields(
 @pytest.fixture(scope="module")
 def definitions() -> dict[str, Json]:
     found = {}
-    for jar in JARS.glob("kafka-*.jar"):
+    # Kafka Streams has definitions of its own, which no broker reads.
+    for jar in set(JARS.glob("kafka-*.jar")) - set(JARS.glob("kafka-streams*")):
         with zipfile.ZipFile(jar) as archive:
             for name in archive.namelist():
                 if re.fullmatch(r"common/(message|metadata)/\w+\.json", name):
