@@ -24,19 +24,19 @@ static bool slot_counts(const struct model *model, const struct model_slot *slot
     return slot->batch != 0 && markers_let_through(model, model_batch_of(model, slot->batch));
 }
 
-/* A segment ages by the records that are left in it, and those of a transaction that was held up
- * may be far older than the ones that the cleaner took. */
+/* A segment ages by the records that are left in it, and those may be older than the ones that the
+ * cleaner took: far older, if their transaction was held up. */
 static bool may_be_cleaned(const struct model *model, const struct model_partition *partition,
                            int64_t offset) {
     const struct model_slot *slots = partition->history.items;
-    if (!partition->is_compacted || !partition->has_transactions) return false;
+    if (!partition->is_compacted) return false;
     if (!slot_counts(model, &slots[offset])) return true;
     struct model_key key = slot_key(model, &slots[offset]);
     for (size_t later = (size_t)offset + 1; later < partition->history.count; later++)
         if (slots[later].batch != 0 && !model_batch_of(model, slots[later].batch)->is_marker &&
             slot_key(model, &slots[later]).number == key.number)
             return true;
-    return key.is_tombstone;
+    return key.is_tombstone && partition->has_transactions;
 }
 
 static bool may_delete(struct model *model, struct model_partition *partition,

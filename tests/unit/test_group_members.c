@@ -253,6 +253,8 @@ static void a_static_member_that_left_at_a_downgrade_returns_as_a_new_one(struct
     assert_owns(&new, -1, "");
 
     group_fail_over(rig);
+    struct classic_client itself = {rig, "new", .generation = old.generation};
+    assert_int_equal(classic_client_heartbeat(&itself), KAFKA_UNKNOWN_MEMBER_ID);
     classic_client_join(&successor);
     assert_int_equal(classic_client_heartbeat(&old), KAFKA_REBALANCE_IN_PROGRESS);
 }

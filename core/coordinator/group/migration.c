@@ -144,9 +144,11 @@ member_as_classic(const struct consumer_member *member, struct bytes protocol_na
 }
 
 /* Those that are leaving are stored too. A classic rebalance is not, so if the coordinator changes
- * before it ends, their expiry is what gets their partitions an owner. They lose their instance
- * ids, or a successor would take their place without a rebalance. */
-static struct group *group_downgrade(struct group *group, struct arena *arena) {
+ * before it ends, their expiry is what gets their partitions an owner. They are stored under new
+ * ids, which go to `leavers`, and without instance ids, so that neither they nor a successor can
+ * take that place without a rebalance. */
+static struct group *group_downgrade(struct group *group, struct arena *arena,
+                                     struct bytes_array *leavers) {
     struct groups *groups = group->groups;
     struct bytes id = arena_copy(arena, group->id);
     struct group_metadata_value value = {.protocol_type = bytes_of_string(PROTOCOL_TYPE_CONSUMER),
@@ -156,6 +158,10 @@ static struct group *group_downgrade(struct group *group, struct arena *arena) {
     MAP_FOR_EACH (const struct consumer_member, member, &group->consumer.members) {
         struct group_metadata_value_member_metadata stored =
             member_as_classic(member, value.protocol, arena);
+        if (member->is_leaving) {
+            stored.member_id = arena_format(arena, "%s", uuid_format(uuid_random(group->env)).text);
+            *ARENA_PUSH(arena, *leavers) = stored.member_id;
+        }
         *ARENA_PUSH(arena, value.members) = stored;
         if (value.leader.data == NULL && !member->is_leaving) value.leader = member->id;
     }
@@ -172,12 +178,7 @@ bool migration_downgrade(struct group *group, struct bytes cause) {
     if (!downgrade_is_allowed(group)) return false;
     struct arena arena = {.env = group->env};
     struct bytes_array leavers = {0};
-    MAP_FOR_EACH (const struct consumer_member, member, &group->consumer.members) {
-        if (!member->is_leaving) continue;
-        struct bytes id = arena_copy(&arena, member->id);
-        *ARENA_PUSH(&arena, leavers) = id;
-    }
-    group = group_downgrade(group, &arena);
+    group = group_downgrade(group, &arena, &leavers);
     if (group != NULL) {
         FOR_EACH (id, leavers)
             classic_member_free(map_get(&group->classic.members, *id), KAFKA_UNKNOWN_MEMBER_ID);
@@ -193,7 +194,7 @@ bool migration_downgrade_at_rest(struct group *group) {
     MAP_FOR_EACH (const struct consumer_member, member, &group->consumer.members)
         if (timer_is_running(&member->deadline)) return false;
     struct arena arena = {.env = group->env};
-    group = group_downgrade(group, &arena);
+    group = group_downgrade(group, &arena, &(struct bytes_array){0});
     arena_free(&arena);
     if (group != NULL) classic_start_sessions(group);
     return group != NULL;
