@@ -30,10 +30,12 @@ static size_t find_flipped_bit(uint32_t change, size_t size) {
     return SIZE_MAX;
 }
 
+/* A slot still knows its contents when any one of its fields has rotted. Otherwise they could be
+ * "mended" into those of the other slot. */
 static enum guard_verdict slot_judge(const uint8_t *slot, uint8_t *data, size_t size) {
     struct bytes contents = bytes_make(data, size);
-    if (load_u32(slot) != size) return GUARD_FOREIGN;
     if (load_u64(slot + SLOT_HASH_AT) == hash_of(contents)) return GUARD_SOUND;
+    if (load_u32(slot) != size) return GUARD_FOREIGN;
     uint32_t change = load_u32(slot + SLOT_CRC_AT) ^ crc32c(contents);
     if (change == 0) return GUARD_SOUND; /* It is the slot's hash that has rotted. */
     size_t bit = find_flipped_bit(change, size);
