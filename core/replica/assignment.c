@@ -6,13 +6,33 @@
 
 enum { ASSIGNMENTS_PER_REQUEST_MAX = 2000 };
 
+/* What `misassigned` holds. */
+struct assignment {
+    struct partition_key key;
+    bool ends_loss; /* It was last sent while the metadata showed the replica as lost. */
+};
+
+static const struct image_partition *assignment_state(const struct replicas *replicas,
+                                                      struct partition_key key) {
+    return image_partition(image_topic_by_id(replicas->image, key.topic_id), key.index);
+}
+
+static bool state_shows_lost(const struct replicas *replicas, const struct image_partition *state) {
+    return uuid_equal(image_replica_directory(state, replicas->config->node_id), DIRECTORY_LOST);
+}
+
 /* False if there is nothing to tell. */
 static bool assignment_is_due(const struct replicas *replicas, struct partition_key key,
                               struct uuid *directory) {
-    const struct image_partition *state =
-        image_partition(image_topic_by_id(replicas->image, key.topic_id), key.index);
+    const struct image_partition *state = assignment_state(replicas, key);
     if (state == NULL || !ids_contain(&state->replicas, replicas->config->node_id)) return false;
     *directory = homes_directory(replicas, key);
+    /* The controller may have ended the loss that the metadata shows. So a replica that is lost
+     * again first sees its return through, or it would take the old loss for the new one. */
+    const struct assignment *sent = map_get(&replicas->misassigned, BYTES_OF(key));
+    const struct partition *partition = replicas_find(replicas, key);
+    if (sent != NULL && sent->ends_loss && partition != NULL && state_shows_lost(replicas, state))
+        *directory = log_dir_of(partition->log)->id;
     return !uuid_equal(*directory, image_replica_directory(state, replicas->config->node_id));
 }
 
@@ -21,9 +41,9 @@ void assignment_check(struct replicas *replicas, struct partition_key key) {
     if (!assignment_is_due(replicas, key, &directory) ||
         map_get(&replicas->misassigned, BYTES_OF(key)) != NULL)
         return;
-    struct partition_key *copy = MEMORY_NEW(replicas->env, struct partition_key);
-    *copy = key;
-    map_put(&replicas->misassigned, BYTES_OF(key), copy);
+    struct assignment *assignment = MEMORY_NEW(replicas->env, struct assignment);
+    *assignment = (struct assignment){.key = key};
+    map_put(&replicas->misassigned, BYTES_OF(key), assignment);
     signal_raise(&replicas->assignment_due);
 }
 
@@ -34,7 +54,9 @@ void assignment_set_lost(struct partition *partition, bool is_lost) {
 
 bool assignment_is_committed(const struct partition *partition) {
     struct uuid directory;
-    return !assignment_is_due(partition->replicas, partition->key, &directory);
+    /* Until it shows our registration, it may lack what an earlier process asked for. */
+    return partition->replicas->broker_epoch >= 0 &&
+           !assignment_is_due(partition->replicas, partition->key, &directory);
 }
 
 static void request_add(struct assign_replicas_to_dirs_request *request, struct arena *arena,
@@ -60,14 +82,17 @@ static void assignments_exchange(struct task *task, struct replicas *replicas,
                                                       replicas->broker_epoch};
     size_t left = MIN(map_count(&replicas->misassigned), (size_t)ASSIGNMENTS_PER_REQUEST_MAX);
     for (; left > 0; left--) {
-        struct partition_key *key = map_cursor_value(replicas->misassigned.entries.first);
-        map_remove(&replicas->misassigned, BYTES_OF(*key));
+        struct assignment *assignment = map_cursor_value(replicas->misassigned.entries.first);
+        struct partition_key key = assignment->key;
         struct uuid directory;
-        if (assignment_is_due(replicas, *key, &directory)) {
-            request_add(&request, &arena, directory, *key);
-            map_put(&replicas->misassigned, BYTES_OF(*key), key);
+        bool is_due = assignment_is_due(replicas, key, &directory);
+        map_remove(&replicas->misassigned, BYTES_OF(key));
+        if (is_due) {
+            assignment->ends_loss = state_shows_lost(replicas, assignment_state(replicas, key));
+            request_add(&request, &arena, directory, key);
+            map_put(&replicas->misassigned, BYTES_OF(key), assignment);
         } else {
-            memory_free(task->env, key);
+            memory_free(task->env, assignment);
         }
     }
     struct rpc rpc = {&assign_replicas_to_dirs_api, 0, &request,

@@ -148,21 +148,27 @@ static void repair_cut(struct task *task, struct partition *partition) {
 }
 
 /* A replica that compaction has outrun lacks committed records, so it should be in no ISR or ELR.
- * But a damaged base offset looks like a gap too. True if the log was cut. */
-static bool repair_rebuild(struct task *task, struct repair *repair) {
-    struct partition *partition = repair->partition;
+ * But a damaged base offset looks like a gap too. */
+static bool repair_may_cut(const struct partition *partition) {
     const struct image_partition *state = repair_state(partition);
     int32_t own_id = partition->replicas->config->node_id;
     bool is_electable = ids_contain(&state->isr, own_id) || ids_contain(&state->elr, own_id);
-    bool needs_leave =
-        (partition->log->is_damaged || is_electable) && !BUG(task->env, "truncate-while-electable");
-    if (needs_leave && !(partition->is_lost && assignment_is_committed(partition))) {
+    bool needs_leave = (partition->log->is_damaged || is_electable) &&
+                       !BUG(partition->replicas->env, "truncate-while-electable");
+    return !needs_leave || (partition->is_lost && assignment_is_committed(partition));
+}
+
+/* True if the log was cut. */
+static bool repair_rebuild(struct task *task, struct repair *repair) {
+    struct partition *partition = repair->partition;
+    if (!repair_may_cut(partition)) {
         if (!partition->is_lost && repair_try_leader(task, repair))
             assignment_set_lost(partition, true);
         return false;
     }
+    /* Reading the leader's log takes time, in which the metadata may change. */
     if (!repair_try_leader(task, repair) || partition->truncating || partition->log->is_moving ||
-        !repair_is_needed(partition))
+        !repair_is_needed(partition) || !repair_may_cut(partition))
         return false;
     log_warn(task->env, PARTITION_FORMAT ": %s, so it is copied afresh from leader %d",
              PARTITION_ARG(partition),

@@ -292,7 +292,7 @@ void replicas_free(struct task *task, struct replicas *replicas) {
         replicas_delete_log(task, LIST_POP(&replicas->retired, struct partition, retired_link));
     map_free(&replicas->partitions);
     map_free(&replicas->fetchers);
-    MAP_FOR_EACH (struct partition_key, key, &replicas->misassigned) memory_free(task->env, key);
+    MAP_FOR_EACH (void, assignment, &replicas->misassigned) memory_free(task->env, assignment);
     map_free(&replicas->misassigned);
     map_free(&replicas->synced_topics);
     moves_free(replicas);

@@ -61,7 +61,7 @@ struct replicas {
     struct throttle leader_throttle, follower_throttle;
     struct list proposals; /* Partitions with an ISR change to send. */
     struct signal proposed;
-    struct map misassigned; /* struct partition_key: the metadata has the wrong directory. */
+    struct map misassigned; /* See assignment.c: the metadata has the wrong directory. */
     struct signal assignment_due;
     struct task_lock repairing;
 
