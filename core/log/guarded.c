@@ -5,7 +5,7 @@
 #include "base/probe.h"
 #include "record/batch.h"
 
-enum { SLOT_CRC_AT = 4, SLOT_HASH_AT = 8, GUARDED_SIZE_MAX = 256 * MIB };
+enum { SLOT_CRC_AT = 4, SLOT_HASH_AT = 8, HASH_ROTTED_BITS_MAX = 4, GUARDED_SIZE_MAX = 256 * MIB };
 
 static const uint32_t crc32c_polynomial = 0x82F63B78;
 
@@ -30,19 +30,24 @@ static size_t find_flipped_bit(uint32_t change, size_t size) {
     return SIZE_MAX;
 }
 
-/* A slot still knows its contents when any one of its fields has rotted. Otherwise they could be
- * "mended" into those of the other slot. */
+/* The hash of other contents comes this close once in 10^13 times. */
+static bool slot_hash_fits(const uint8_t *slot, struct bytes contents) {
+    return __builtin_popcountll(load_u64(slot + SLOT_HASH_AT) ^ hash_of(contents)) <=
+           HASH_ROTTED_BITS_MAX;
+}
+
+/* A slot rots too, so no one field may disown the contents: a sound file would then be judged by
+ * the older slot, and "mended" into the older contents if those are one bit away. */
 static enum guard_verdict slot_judge(const uint8_t *slot, uint8_t *data, size_t size) {
     struct bytes contents = bytes_make(data, size);
-    if (load_u64(slot + SLOT_HASH_AT) == hash_of(contents)) return GUARD_SOUND;
-    if (load_u32(slot) != size) return GUARD_FOREIGN;
+    if (slot_hash_fits(slot, contents)) return GUARD_SOUND;
     uint32_t change = load_u32(slot + SLOT_CRC_AT) ^ crc32c(contents);
-    if (change == 0) return GUARD_SOUND; /* It is the slot's hash that has rotted. */
+    if (change == 0 && load_u32(slot) == size) return GUARD_SOUND;
     size_t bit = find_flipped_bit(change, size);
     if (bit == SIZE_MAX) return GUARD_FOREIGN;
 
     data[bit / 8] ^= (uint8_t)(1U << bit % 8);
-    if (load_u64(slot + SLOT_HASH_AT) == hash_of(contents)) return GUARD_MENDED;
+    if (slot_hash_fits(slot, contents)) return GUARD_MENDED;
     data[bit / 8] ^= (uint8_t)(1U << bit % 8);
     return GUARD_FOREIGN;
 }
@@ -51,7 +56,7 @@ static enum guard_verdict slot_judge(const uint8_t *slot, uint8_t *data, size_t 
 enum guard_verdict guarded_judge(struct bytes sums, uint8_t *data, size_t size) {
     if (sums.size != GUARD_SIZE || size == 0 || size > GUARDED_SIZE_MAX) return GUARD_FOREIGN;
     const uint8_t *older = sums.data + GUARD_SLOT_SIZE;
-    bool is_older = load_u64(older + SLOT_HASH_AT) == hash_of(bytes_make(data, size));
+    bool is_older = slot_hash_fits(older, bytes_make(data, size));
     enum guard_verdict verdict = slot_judge(sums.data, data, size);
     if (verdict == GUARD_MENDED && is_older) return GUARD_OVERTAKEN;
     return verdict != GUARD_FOREIGN ? verdict : slot_judge(older, data, size);

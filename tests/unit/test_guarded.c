@@ -16,12 +16,15 @@ static void test_no_flip_in_a_sum_brings_back_older_contents(void **state) {
     uint8_t older[] = "0\n1\nstream 0 22\n";
     uint8_t newer[] = "0\n1\nstream 0 32\n";
     for (size_t bit = 0; bit < (size_t)GUARD_SIZE * 8; bit++) {
-        uint8_t sums[GUARD_SIZE];
-        slot_fill(sums, BYTES_OF(newer));
-        slot_fill(sums + GUARD_SLOT_SIZE, BYTES_OF(older));
-        sums[bit / 8] ^= (uint8_t)(1U << bit % 8);
-        assert_int_equal(guarded_judge(BYTES_OF(sums), newer, sizeof newer), GUARD_SOUND);
-        assert_string_equal((char *)newer, "0\n1\nstream 0 32\n");
+        for (size_t other = 0; other <= bit; other++) {
+            uint8_t sums[GUARD_SIZE];
+            slot_fill(sums, BYTES_OF(newer));
+            slot_fill(sums + GUARD_SLOT_SIZE, BYTES_OF(older));
+            sums[bit / 8] ^= (uint8_t)(1U << bit % 8);
+            if (other != bit) sums[other / 8] ^= (uint8_t)(1U << other % 8);
+            assert_int_equal(guarded_judge(BYTES_OF(sums), newer, sizeof newer), GUARD_SOUND);
+            assert_string_equal((char *)newer, "0\n1\nstream 0 32\n");
+        }
     }
 }
 
