@@ -46,12 +46,23 @@ const struct fault_type fault_restart = {HARM_UNCLEAN_IF_STARTING, .begin = rest
 
 /* A second stop, during the start that follows the first. */
 
+/* The budget had room when the ambush was laid, but a partition may have been made since. */
+static bool ambush_must_wait(const struct ambush *ambush, const struct member *member) {
+    host_set self = host_bit(member->id);
+    struct damage damage = {self, ambush->kind == FAULT_POWER_LOSS_IN_RECOVERY ? self : 0};
+    return ambush->waits && !replica_sets_can_afford(member->run, damage);
+}
+
 static void ambush_on_due(void *argument) {
     struct member *member = argument;
     struct ambush *ambush = &member->run->faults.ambushes[member->id];
     if (ambush->completions != 1) return;
     ambush->completions = 0;
     if (member->state != MEMBER_STARTING) return;
+    if (ambush_must_wait(ambush, member)) {
+        ambush->completions = 2; /* Until the node's next operation. */
+        return;
+    }
     TRACE(member->run, "fault", "%s strikes %s", fault_names[ambush->kind], member->name.text);
     member->run->outcome->faults[ambush->kind]++;
     switch (ambush->kind) {
@@ -77,7 +88,8 @@ static void ambush_begin(struct strike *strike, struct member *member) {
     if (way == 2 && member_is_up(member)) shut_down(member, downtime_ms);
     int64_t span = (int64_t)1 << rng_between(&strike->rng, 2, AMBUSH_BITS_MAX);
     strike->run->faults.ambushes[member->id] =
-        (struct ambush){1 + rng_between(&strike->rng, 1, span), strike->fault->kind, downtime_ms};
+        (struct ambush){1 + rng_between(&strike->rng, 1, span), strike->fault->kind, downtime_ms,
+                        strike->fault->waits};
 }
 
 const struct fault_type fault_ambush = {HARM_LOSSY, .begin = ambush_begin};

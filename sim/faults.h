@@ -66,6 +66,7 @@ struct ambush {
     int64_t completions; /* Operations until then, or 0 if there is none. */
     enum fault_kind kind;
     int64_t downtime_ms;
+    bool waits; /* As its fault does. */
 };
 
 struct faults_observer {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "config/dynamic.h"
 #include "metadata/image.h"
 #include "sim/directories.h"
 #include "sim/electable.h"
@@ -151,8 +152,30 @@ static void replica_set_note_recovery(struct run *run, struct replica_set *set, 
         set->partition->trusted_from = (uint32_t)run->model.batches.count + 1;
 }
 
+static bool replica_set_sets_flush(const struct replica_set *set, const struct image *image) {
+    const struct image_topic *topic =
+        image_topic_by_name(image, bytes_of_string(set->partition->topic));
+    return topic != NULL &&
+           override_find(&topic->overrides, bytes_of_string("flush.messages")).data != NULL;
+}
+
+/* An internal topic that is younger than a synced one gets no grace: metadata is applied in order,
+ * so no broker has its log without knowing that it must sync. */
+static bool replica_set_is_born_synced(const struct run *run, const struct replica_set *set,
+                                       const struct image *image) {
+    if (!set->is_internal || replica_set_sets_flush(set, image)) return false;
+    for (size_t i = 0; i < run->model.partition_count; i++) {
+        const struct replica_set *other = &run->replica_sets[i];
+        if (other->partition->config->flush_messages == 1 && replica_set_sets_flush(other, image))
+            return true;
+    }
+    return false;
+}
+
 /* A broker that has died, and has yet to be missed, can be in a new partition's ISR. */
-static void replica_set_begin(const struct run *run, struct replica_set *set, host_set replicas) {
+static void replica_set_begin(const struct run *run, struct replica_set *set,
+                              const struct image *image, host_set replicas) {
+    set->budget.unlimited |= replica_set_is_born_synced(run, set, image);
     for (int32_t id = 1; id <= run->node_count; id++)
         if (run->members[id].has_died && (replicas & host_bit(id)))
             set->budget.damage.unclean |= host_bit(id);
@@ -172,7 +195,7 @@ void replica_sets_on_newest_image(struct run *run, const struct image *image) {
         const struct image_partition *partition = replica_set_in(set, image, &topic_id);
         if (partition == NULL && set->leader != 0) promises_forget(set);
         if (partition != NULL && set->budget.replicas == 0)
-            replica_set_begin(run, set, hosts_of(&partition->replicas));
+            replica_set_begin(run, set, image, hosts_of(&partition->replicas));
         if (partition != NULL) replica_set_follow_moves(run, set, hosts_of(&partition->replicas));
         host_set isr = partition != NULL ? hosts_of(&partition->isr) : 0;
         host_set elr = partition != NULL ? hosts_of(&partition->elr) : 0;
