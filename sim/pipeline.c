@@ -141,6 +141,14 @@ static bool pipeline_transact(struct task *task, struct pipeline *self, partitio
     return txn_producer_end(task, &self->producer, !aborts);
 }
 
+/* Where fetches are tiny and a transaction takes seconds, one for each fetch would never work off a
+ * backlog in time. So a pipeline that is still busy long after the faults takes more at once. */
+static int pipeline_fetch_count(struct task *task, const struct run *run) {
+    enum { LATE_MS = 20 * 1000, LATE_FETCHES = 8 };
+    bool is_late = run->healed && env_now_ms(task->env) > run->scenario->duration_ms + LATE_MS;
+    return is_late ? LATE_FETCHES : 1;
+}
+
 static void pipeline_poll(struct task *task, struct participant *member) {
     struct pipeline *self = pipeline_of(member);
     struct client *client = &member->client;
@@ -155,7 +163,11 @@ static void pipeline_poll(struct task *task, struct participant *member) {
         participant_find_positions(task, member, rng_chance(&client->rng, CHECK_CHANCE));
     for (int32_t i = 0; i < client->partition_count; i++)
         self->intakes[i] = (struct intake){life->holdings[i].position};
-    participant_fetch(task, member, placed);
+    for (int left = pipeline_fetch_count(task, client->run); left > 0; left--) {
+        participant_fetch(task, member, placed);
+        for (int32_t i = 0; i < client->partition_count; i++)
+            if ((placed & partition_bit(i)) && life->holdings[i].position == NO_OFFSET) left = 0;
+    }
     partition_mask moved = placed & participant_uncommitted(member);
     if (moved == 0) return;
 
