@@ -82,9 +82,7 @@ static void check_own_files(struct audit *audit, const char *directory, struct m
 
 /* Deleted and stray ones are left out. */
 static bool names_partition(const char *name) {
-    const char *dash = strrchr(name, '-');
-    return name_has_suffix(name, "-future") ||
-           (dash != NULL && bytes_parse_int64(bytes_of_string(dash + 1), &(int64_t){0}));
+    return name_has_suffix(name, "-future") || storage_names_partition(name);
 }
 
 static void check_partition(struct audit *audit, const char *directory, const char *name,

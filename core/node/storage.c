@@ -210,8 +210,7 @@ bool storage_format(struct task *task, const struct config *config, struct bytes
     return formatted;
 }
 
-/* As in "orders-12" or "__cluster_metadata-0". */
-static bool names_partition(const char *name) {
+bool storage_names_partition(const char *name) {
     const char *dash = strrchr(name, '-');
     int64_t index;
     return dash != NULL && bytes_parse_int64(bytes_of_string(dash + 1), &index);
@@ -223,7 +222,7 @@ static bool check_holds_no_logs(struct task *task, const char *path, const char 
     if (!report(task, path, "list it", fs_list(task, path, &listing))) return false;
     const char *found = NULL;
     for (size_t i = 0; found == NULL && i < listing->count; i++)
-        if (listing->entries[i].is_directory && names_partition(listing->entries[i].name))
+        if (listing->entries[i].is_directory && storage_names_partition(listing->entries[i].name))
             found = listing->entries[i].name;
     if (found != NULL)
         log_error(task->env,

@@ -31,3 +31,5 @@ void storage_close(struct env *env, struct storage *storage);
 
 /* What is wrong with the text of a meta.properties, or NULL. */
 const char *storage_meta_problem(struct arena *arena, struct bytes text);
+/* As in "orders-12" or "__cluster_metadata-0"; not a deleted or stray one. */
+bool storage_names_partition(const char *name);
