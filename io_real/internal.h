@@ -93,6 +93,7 @@ int64_t clock_now_ns(void);
 int64_t clock_wall_ms(void);
 enum status status_of_errno(int error);
 size_t system_cores(void);
+int64_t system_descriptors_max(void);
 void system_prepare(void);
 void system_fill_random(void *data, size_t size);
 void system_log(int descriptor, enum log_level level, const char *line);

@@ -79,6 +79,15 @@ static int64_t real_now_ms(struct io *io) {
     return real_of(io)->now_ns / 1000000;
 }
 
+static int64_t real_now_us(struct io *io) {
+    return real_of(io)->now_ns / 1000;
+}
+
+static int64_t real_stopwatch_ns(struct io *io) {
+    (void)io;
+    return clock_now_ns();
+}
+
 static int64_t real_wall_ms(struct io *io) {
     (void)io;
     return clock_wall_ms();
@@ -181,6 +190,8 @@ static void real_halt(struct io *io, int exit_code) {
 
 static const struct io real_functions = {
     .now_ms = real_now_ms,
+    .now_us = real_now_us,
+    .stopwatch_ns = real_stopwatch_ns,
     .wall_ms = real_wall_ms,
     .set_alarm = real_set_alarm,
     .random = real_random,
@@ -309,6 +320,7 @@ struct real *real_create(const struct real_options *options) {
     struct real *real = checked_zeroed(sizeof *real);
     real->io = real_functions;
     real->io.log_level = options->log_level;
+    real->io.handles_max = system_descriptors_max();
     real->options = *options;
     real->signal_descriptor = -1;
     real->now_ns = clock_now_ns();

@@ -66,6 +66,12 @@ size_t system_cores(void) {
     return (size_t)CPU_COUNT(&allowed);
 }
 
+int64_t system_descriptors_max(void) {
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 ? (int64_t)MIN(files.rlim_cur, INT32_MAX)
+                                                 : INT32_MAX;
+}
+
 void system_prepare(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

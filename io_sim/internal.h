@@ -101,7 +101,7 @@ struct process {
     size_t handle_capacity, handle_count, last_handle;
 
     struct event alarm;
-    int64_t alarm_ms;
+    int64_t alarm_ms, stopwatch_ns;
     void (*ring)(void *);
     void *ring_argument;
 };

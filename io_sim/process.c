@@ -52,6 +52,15 @@ static int64_t process_now_ms(struct io *io) {
     return host_now_us(process_of_io(io)->host) / 1000;
 }
 
+static int64_t process_now_us(struct io *io) {
+    return host_now_us(process_of_io(io)->host);
+}
+
+static int64_t process_stopwatch_ns(struct io *io) {
+    enum { STEP_NS = 50 * 1000 };
+    return process_of_io(io)->stopwatch_ns += STEP_NS;
+}
+
 static int64_t process_wall_ms(struct io *io) {
     return process_now_ms(io) + process_of_io(io)->host->wall_offset_ms;
 }
@@ -249,6 +258,9 @@ static void process_halt(struct io *io, int exit_code) {
 
 static const struct io process_functions = {
     .now_ms = process_now_ms,
+    .now_us = process_now_us,
+    .stopwatch_ns = process_stopwatch_ns,
+    .handles_max = INT32_MAX,
     .wall_ms = process_wall_ms,
     .set_alarm = process_set_alarm,
     .random = process_random,

@@ -22,6 +22,14 @@ static inline int64_t env_now_ms(struct env *env) {
     return env->io->now_ms(env->io);
 }
 
+static inline int64_t env_now_us(struct env *env) {
+    return env->io->now_us(env->io);
+}
+
+static inline int64_t env_stopwatch_ns(struct env *env) {
+    return env->io->stopwatch_ns(env->io);
+}
+
 static inline int64_t env_wall_ms(struct env *env) {
     return env->io->wall_ms(env->io);
 }

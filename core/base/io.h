@@ -162,6 +162,12 @@ struct io_fiber;
 struct io {
     /* Never goes back, and stands still during one callback. */
     int64_t (*now_ms)(struct io *io);
+    /* The same clock, finer: now_ms is this divided by 1000. Reading either costs nothing. */
+    int64_t (*now_us)(struct io *io);
+    /* Times work inside one callback, where now_us stands still. Only the difference of two
+     * readings means anything, and it is never negative. Each reads the machine's clock; in the
+     * simulator, where work takes no time, each is a fixed step after the one before. */
+    int64_t (*stopwatch_ns)(struct io *io);
     /* Since 1970. May step either way. */
     int64_t (*wall_ms)(struct io *io);
     /* Calls `ring` once, as a completion is called, when now_ms has reached `at_ms`. There is one
@@ -181,6 +187,7 @@ struct io {
     /* The handle must have no operation pending, nor a send pending that names it. */
     void (*close)(struct io *io, io_handle handle);
     void (*peer)(struct io *io, io_handle socket, struct io_peer *peer);
+    int64_t handles_max;      /* How many sockets, files and locks can be open at once. */
     const struct io_tls *tls; /* See io_tls.h. NULL in a backend without it. */
 
     /* A fiber is a stack of its own on the core thread. It runs inside `fiber_resume`, which is

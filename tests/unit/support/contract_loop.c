@@ -58,6 +58,23 @@ static void clocks_and_memory_behave(struct task *task, void *directory) {
     for (int i = 0; i < 100; i++) assert_int_not_equal(env->io->random(env->io), first);
 }
 
+static void the_fine_clocks_agree_with_the_coarse_one(struct task *task, void *directory) {
+    (void)directory;
+    struct env *env = task->env;
+    int64_t start_us = env_now_us(env), start_ns = env_stopwatch_ns(env);
+    assert_int_equal(start_us / 1000, env_now_ms(env));
+    for (int64_t last_ns = start_ns; last_ns - start_ns < 200000;) {
+        int64_t next_ns = env_stopwatch_ns(env);
+        assert_true(next_ns >= last_ns);
+        last_ns = next_ns;
+    }
+    assert_int_equal(env_now_us(env), start_us);
+
+    while (env_now_us(env) == start_us || env_now_us(env) % 1000 == 0) task_yield(task);
+    assert_true(env_now_us(env) > start_us);
+    assert_int_equal(env_now_us(env) / 1000, env_now_ms(env));
+}
+
 static void release_state(struct io_scratch *scratch) {
     scratch->free(scratch, scratch->state);
 }
@@ -111,7 +128,7 @@ int contract_check_loop(void) {
     const struct CMUnitTest tests[] = {
         ON_BOTH(posts_complete_in_order),  ON_BOTH(the_alarm_rings_once_despite_posts),
         ON_BOTH(clocks_and_memory_behave), ON_BOTH(jobs_run_with_scratch),
-        ON_BOTH(fibers_keep_their_stacks),
+        ON_BOTH(fibers_keep_their_stacks), ON_BOTH(the_fine_clocks_agree_with_the_coarse_one),
     };
     return cmocka_run_group_tests_name("loop", tests, NULL, NULL);
 }
