@@ -312,6 +312,9 @@ static void producer_run(struct task *task, void *argument) {
     struct client *client = &producer->client;
     for (int64_t tick_at_ms = 0;;) {
         int64_t now_ms = env_now_ms(task->env);
+        /* The quorum ending demands new writes, and the pause after a burst could outlast it. */
+        if (client->run->faults.outcasts != 0)
+            tick_at_ms = MIN(tick_at_ms, now_ms + client->workload->every_ms * 3 / 2);
         if (now_ms >= tick_at_ms || client->run->healed)
             tick_at_ms = now_ms + producer_tick(producer);
         producer_pump(producer);
