@@ -64,9 +64,10 @@ static void postmortem_run(struct task *task, void *argument) {
 
 static bool member_may_be_damaged(const struct member *member) {
     const struct run *run = member->run;
+    if (run->faults.over) return run->wounds.open.count > 0;
     for (enum fault_kind kind = 0; kind < FAULT_KIND_COUNT; kind++)
         if (fault_types[kind] == &fault_rot && run->outcome->faults[kind] > 0) return true;
-    return member->has_given_up_a_log && !run->faults.over;
+    return member->has_given_up_a_log;
 }
 
 void postmortem_hold(struct member *member) {

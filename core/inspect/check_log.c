@@ -54,7 +54,7 @@ static bool records_are_sound(struct log_audit *log, const struct batch *batch) 
 static const char *batch_problem(struct log_audit *log, const struct batch *batch) {
     if (batch->base_offset < log->end_offset) return "offsets that go back";
     if (batch->leader_epoch < log->epoch) return "a leader epoch that goes back";
-    int32_t epoch = epochs_at(&log->epochs, batch->base_offset);
+    int32_t epoch = epochs_at(&log->epochs, batch->last_offset); /* A filler may span several. */
     if (batch->base_offset < log->sealed_end && epoch >= 0 && epoch != batch->leader_epoch)
         return "a leader epoch that " EPOCHS_FILE " contradicts";
     return records_are_sound(log, batch) ? NULL : "records that cannot be decoded";
