@@ -105,8 +105,11 @@ static enum kafka_error alter(struct alteration *alteration, const struct electi
     /* Even a proposal that changes nothing ends the partition epoch: that is how a leader makes
      * sure that an earlier one, still on its way here, can no longer be accepted. */
     struct partition_change_record record;
-    if (election_record(&election, topic, index, &record))
+    if (election_record(&election, topic, index, &record)) {
         election_log(controller->env, &election, topic, index, cause_of(&isr, &partition->isr));
+    } else {
+        PROBE(controller->env, "isr-proposal-changes-nothing");
+    }
     journal_write(controller, &partition_change_record_schema, &record);
     journal_flush_if_full(controller);
     /* The proposal has ended a reassignment that takes the partition from its leader. */

@@ -36,6 +36,11 @@ static bool slot_hash_fits(const uint8_t *slot, struct bytes contents) {
            HASH_ROTTED_BITS_MAX;
 }
 
+static bool slot_has_rotted(const uint8_t *slot, struct bytes contents) {
+    return slot_hash_fits(slot, contents) &&
+           (load_u32(slot) != contents.size || load_u64(slot + SLOT_HASH_AT) != hash_of(contents));
+}
+
 /* A slot rots too, so no one field may disown the contents: a sound file would then be judged by
  * the older slot, and "mended" into the older contents if those are one bit away. */
 static enum guard_verdict slot_judge(const uint8_t *slot, uint8_t *data, size_t size) {
@@ -72,6 +77,8 @@ static enum status read_and_judge(struct task *task, const char *path, size_t si
     status = fs_read_file(task, path_format("%s" GUARD_SUFFIX, path).text, GUARD_SIZE, &sums);
     if (status == STATUS_OK && !BUG(task->env, "believe-small-files"))
         *verdict = guarded_judge(writer_bytes(&sums), contents->data, contents->size);
+    if (*verdict == GUARD_SOUND && slot_has_rotted(sums.data, writer_bytes(contents)))
+        PROBE(task->env, "checksum-has-rotted");
     writer_free(&sums);
     return status == STATUS_NOT_FOUND || status == STATUS_TOO_LARGE ? STATUS_OK : status;
 }

@@ -142,6 +142,7 @@ static enum status survey_cross_hole(struct survey *survey) {
         hole.end_offset = MIN(hole.end_offset, scan->offset);
         hole.end_position = scan->position;
     } else if (survey->has_met_batch && !survey->ends_file) {
+        PROBE(scan->store->env, "stray-batch-in-a-hole");
         hole.extent = HOLE_OPEN;
     }
     *ARRAY_PUSH(scan->store->env, survey->holes) = hole;

@@ -290,6 +290,7 @@ static void opening_load_log(struct task *task, struct opening *opening, const c
     directory_add(dir, log);
     /* What looks like a torn write could be damage to a batch that was acknowledged. */
     bool may_be_cut = store->was_cut_short || (log->is_unrecovered && !hints.clean);
+    if (may_be_cut && !store->was_cut_short) PROBE(dir->env, "crashed-log-awaits-repair");
     if ((log->assigned_end < hints.high_watermark || may_be_cut) && !log->is_future)
         dir->public.previous_broker_epoch = -1;
     if (!uuid_is_zero(log->topic_id)) return;

@@ -90,6 +90,7 @@ static bool segment_break_at(struct task *task, struct store *store, struct segm
         if (status == STATUS_OK) status = fs_sync(task, segment->file);
         if (status != STATUS_NO_SPACE) store_check(store, status, "write", segment->path);
     }
+    PROBE(store->env, "log-broken-before-a-cut");
     task_unlock(&store->files_lock);
     scan_end(&scan);
     return !store->failed;

@@ -63,6 +63,8 @@ static void recovery_add_segments(struct recovery *recovery) {
         if (file_kind_of(entry, &offset) == FILE_SEGMENT) {
             recovery_add_segment(store, offset, (uint32_t)MIN(entry->size, SEGMENT_SIZE_MAX));
         } else if (listing_misses_segment(store, recovery->listing, i, hints)) {
+            if (store->checkpoints == NULL && store->segments.count == 0)
+                PROBE(store->env, "first-metadata-segment-missing");
             recovery_add_segment(store, offset, 0)->exists = false;
         }
         struct segment *last = store->segments.count > 0 ? store_active(store) : NULL;

@@ -1,5 +1,6 @@
 #include "replica/assignment.h"
 
+#include "base/probe.h"
 #include "metadata/directories.h"
 #include "protocol/messages/assign_replicas_to_dirs.h"
 #include "replica/homes.h"
@@ -31,8 +32,10 @@ static bool assignment_is_due(const struct replicas *replicas, struct partition_
      * again first sees its return through, or it would take the old loss for the new one. */
     const struct assignment *sent = map_get(&replicas->misassigned, BYTES_OF(key));
     const struct partition *partition = replicas_find(replicas, key);
-    if (sent != NULL && sent->ends_loss && partition != NULL && state_shows_lost(replicas, state))
+    if (sent != NULL && sent->ends_loss && partition != NULL && state_shows_lost(replicas, state)) {
+        if (partition->is_lost) PROBE(replicas->env, "replica-lost-again");
         *directory = log_dir_of(partition->log)->id;
+    }
     return !uuid_equal(*directory, image_replica_directory(state, replicas->config->node_id));
 }
 

@@ -159,6 +159,7 @@ static struct group *group_downgrade(struct group *group, struct arena *arena,
         struct group_metadata_value_member_metadata stored =
             member_as_classic(member, value.protocol, arena);
         if (member->is_leaving) {
+            PROBE(group->env, "downgrade-stores-a-leaver");
             stored.member_id = arena_format(arena, "%s", uuid_format(uuid_random(group->env)).text);
             *ARENA_PUSH(arena, *leavers) = stored.member_id;
         }
