@@ -59,11 +59,12 @@ class Clusters:
         self.in_use = []
         self.test_failed = False
 
-    def new(self, roles, settings=None):
+    def new(self, roles, settings=None, implementation=None):
         """A cluster for the current test alone: configured, but not formatted or started."""
+        implementation = implementation or self.implementation
         directory = self.directories.mktemp("cluster")
-        settings = quick_failover(self.implementation) | (settings or {})
-        cluster = Cluster(self.implementation, directory, roles, settings)
+        settings = quick_failover(implementation) | (settings or {})
+        cluster = Cluster(implementation, directory, roles, settings)
         self.in_use.append(cluster)
         return cluster
 

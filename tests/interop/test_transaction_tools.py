@@ -116,7 +116,7 @@ def test_kafka_and_klamm_take_over_each_others_transactions(clusters, implementa
         begin_with(transactional_producer(cluster, "left open"), topic.name, -10 * turn)
 
         stop(node)
-        node.implementation = cluster.implementation = successor
+        node.become(successor)
         cluster.start(node)
         cluster.settle(topic)
         cluster.wait_for("the commit", lambda: read_all(cluster, topic.name) == {"k": committed})

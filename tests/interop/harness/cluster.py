@@ -1,4 +1,4 @@
-"""A cluster of either implementation, set up from the same server.properties."""
+"""A cluster of klamm, of Apache Kafka or of both, set up from the same server.properties."""
 
 import base64
 import itertools
@@ -27,7 +27,10 @@ class ClusterError(Exception):
 
 
 class Cluster:
-    """Node ids count from 1, in the order of `roles`. The owner must call `close`."""
+    """Node ids count from 1, in the order of `roles`. The owner must call `close`.
+
+    Every node is of `implementation`, until `Node.become` says otherwise.
+    """
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class Cluster:
 
     def format(self, *options: str) -> None:
         tools = [
-            node.spawn([*self.implementation.format(node.config, self.id), *options])
+            node.spawn([*node.implementation.format(node.config, self.id), *options])
             for node in self.nodes
         ]
         for node, status in zip(self.nodes, [tool.wait() for tool in tools], strict=True):
@@ -97,7 +100,7 @@ class Cluster:
     def close(self) -> None:
         """Stops klamm in good order, because only then does LeakSanitizer report."""
         running = [node for node in self.nodes if node.process is not None]
-        if isinstance(self.implementation, Klamm) and not self.problems():
+        if all(isinstance(node.implementation, Klamm) for node in running) and not self.problems():
             stop(*(node for node in running if node not in self.controllers))
             stop(*(node for node in running if node in self.controllers))
         else:
@@ -108,7 +111,8 @@ class Cluster:
 
     def wait_for(self, what: str, attempt: Callable[[], T | None], timeout_s: float = 0) -> T:
         """Repeats `attempt`, through failed connections, until it returns something true."""
-        deadline = time.monotonic() + (timeout_s or self.implementation.start_timeout_s)
+        slowest_s = max(node.implementation.start_timeout_s for node in self.nodes)
+        deadline = time.monotonic() + (timeout_s or slowest_s)
         outcome: object = None
         while time.monotonic() < deadline:
             if any(node.process and node.process.poll() is not None for node in self.nodes):

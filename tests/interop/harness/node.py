@@ -58,6 +58,11 @@ class Node:
         earlier = dict(line.split("=", 1) for line in self.config.read_text().splitlines())
         self.configure({**earlier, **settings})
 
+    def become(self, implementation: Implementation) -> None:
+        """The next start runs this program, on the same settings and directories."""
+        assert self.process is None, f"{self} is running"
+        self.implementation = implementation
+
     def spawn(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
         with self.log_path.open("ab") as log:
             return subprocess.Popen(
