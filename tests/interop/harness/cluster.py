@@ -20,6 +20,8 @@ T = TypeVar("T")
 COMBINED = "broker,controller"
 POLL_INTERVAL_S = 0.03
 PROBE_TIMEOUT_S = 5
+# Versions that every release of Kafka in programs.py serves.
+METADATA_VERSION, LIST_OFFSETS_VERSION = 12, 8
 
 
 class ClusterError(Exception):
@@ -137,7 +139,8 @@ class Cluster:
         expected = {node.id for node in self.live_brokers()}
 
         def knows_all(connection: Connection) -> bool:
-            return {each.node_id for each in connection.call(messages.METADATA).brokers} == expected
+            brokers = connection.call(messages.METADATA, METADATA_VERSION).brokers
+            return {each.node_id for each in brokers} == expected
 
         self.wait_for(f"brokers {expected}", lambda: all(self.ask_each(knows_all)))
 
@@ -153,7 +156,7 @@ class Cluster:
 
     def settled_state(self, topic: Topic, index: int) -> Message | None:
         states: list[Message] = []
-        for described in self.ask_each(lambda connection: connection.describe(topic.name)):
+        for described in self.ask_each(lambda each: each.describe(topic.name, METADATA_VERSION)):
             if described.error:
                 return None
             states += [each for each in described.partitions if each.index == index]
@@ -164,7 +167,8 @@ class Cluster:
         ):
             return None
         with self.node(states[0].leader_id).connect(PROBE_TIMEOUT_S) as connection:
-            return None if connection.list_offset(topic, index=index).error else states[0]
+            end = connection.list_offset(topic, version=LIST_OFFSETS_VERSION, index=index)
+        return None if end.error else states[0]
 
     def settle(self, topic: Topic, index: int = 0) -> Message:
         """Waits until the leader serves, and all brokers see every running replica in sync."""
@@ -211,7 +215,7 @@ class Cluster:
 
     def wait_for_removal(self, topic: Topic) -> None:
         def is_gone() -> bool:
-            errors = self.ask_each(lambda connection: connection.describe(topic.name).error)
+            errors = self.ask_each(lambda each: each.describe(topic.name, METADATA_VERSION).error)
             return set(errors) == {Error.UNKNOWN_TOPIC_OR_PARTITION} and not any(
                 any(node.data.glob(f"{topic.name}-*")) for node in self.live_brokers()
             )
