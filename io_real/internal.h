@@ -8,6 +8,7 @@
 #include "base/io_tls.h"
 #include "io_fiber/fiber.h"
 #include "io_real/real.h"
+#include "io_real/usage.h"
 #include "io_real/workers.h"
 
 enum { STAGE_SIZE = 256 * KIB, RANDOM_WORDS = 32 };
@@ -39,6 +40,7 @@ struct real {
     bool stopping;
 
     int64_t now_ns;
+    struct loop_usage usage;
     struct list ready; /* Ops whose `done` is due. */
     int64_t alarm_ms;
     void (*ring)(void *);
@@ -96,7 +98,7 @@ size_t system_cores(void);
 int64_t system_descriptors_max(void);
 void system_prepare(void);
 void system_fill_random(void *data, size_t size);
-void system_log(int descriptor, enum log_level level, const char *line);
+void system_log(int descriptor, enum log_format format, enum log_level level, const char *line);
 
 /* real.c */
 

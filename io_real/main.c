@@ -105,6 +105,16 @@ static bool read_settings_file(const char *path, struct writer *text) {
     return is_read;
 }
 
+/* Loading the settings logs warnings, so a silent load first learns their format. */
+static void adopt_log_format(struct env *env, const struct config_source *source) {
+    enum log_level level = env->io->log_level;
+    env->io->log_level = LOG_ERROR;
+    struct config *config = config_load(env, source, &(struct config_error){""});
+    env->io->log_level = level;
+    if (config != NULL) env->io->log_format = config->klamm_log_format;
+    config_free(config);
+}
+
 /* NULL after logging why. */
 static struct config *load_config(struct env *env, const struct arguments *arguments) {
     struct writer text = {.env = env};
@@ -121,6 +131,7 @@ static struct config *load_config(struct env *env, const struct arguments *argum
             .host_name = host_name[0] != '\0' ? host_name : NULL,
         };
         struct config_error error;
+        adopt_log_format(env, &source);
         config = config_load(env, &source, &error);
         if (config == NULL) log_error(env, "%s", error.text);
     }
@@ -156,6 +167,7 @@ static void server_run(const struct config *config) {
                                       .context = &server,
                                   });
     struct env *env = &server.runtime.env;
+    env->io->log_format = config->klamm_log_format;
     struct node_hooks hooks = {.context = &server, .stopped = server_on_stopped};
     server.node = node_start(env, config, &hooks);
     real_run(server.runtime.real);

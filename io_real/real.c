@@ -180,7 +180,7 @@ static void real_fiber_yield(struct io *io, struct io_fiber *fiber) {
 
 static void real_log(struct io *io, enum log_level level, const char *line) {
     int descriptor = real_of(io)->options.log_descriptor;
-    system_log(descriptor != 0 ? descriptor : STDERR_FILENO, level, line);
+    system_log(descriptor != 0 ? descriptor : STDERR_FILENO, io->log_format, level, line);
 }
 
 static void real_halt(struct io *io, int exit_code) {
@@ -206,6 +206,7 @@ static const struct io real_functions = {
     .fiber_resume = real_fiber_resume,
     .fiber_yield = real_fiber_yield,
     .log = real_log,
+    .usage = usage_read,
     .halt = real_halt,
 };
 
@@ -235,9 +236,10 @@ static int real_poll_timeout_ms(struct real *real) {
 /* No callback runs until all the events are handled, so none can be for a socket that has gone. */
 static void real_poll(struct real *real) {
     struct epoll_event events[EVENTS_PER_POLL];
-    int count =
-        epoll_wait(real->epoll_descriptor, events, EVENTS_PER_POLL, real_poll_timeout_ms(real));
+    int timeout_ms = real_poll_timeout_ms(real);
+    int count = epoll_wait(real->epoll_descriptor, events, EVENTS_PER_POLL, timeout_ms);
     assert(count >= 0 || errno == EINTR);
+    usage_next_turn(&real->usage, real->now_ns, timeout_ms != 0);
     bool signalled = false;
     for (int i = 0; i < count; i++) {
         int number = events[i].data.fd;
@@ -271,7 +273,7 @@ static void real_turn(struct real *real) {
 }
 
 void real_run(struct real *real) {
-    real->now_ns = clock_now_ns();
+    real->usage.turn_began_ns = real->now_ns = clock_now_ns();
     while (!real->stopping) real_turn(real);
     real->stopping = false;
 }
@@ -323,7 +325,7 @@ struct real *real_create(const struct real_options *options) {
     real->io.handles_max = system_descriptors_max();
     real->options = *options;
     real->signal_descriptor = -1;
-    real->now_ns = clock_now_ns();
+    real->usage.created_ns = real->now_ns = clock_now_ns();
     real->alarm_ms = FOREVER;
     real->outbox = (struct outbox){.mutex = PTHREAD_MUTEX_INITIALIZER, .event_descriptor = -1};
     real->scratch = scratch_make();

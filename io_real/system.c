@@ -11,7 +11,7 @@
 
 #include "io_real/internal.h"
 
-enum { LOG_ENTRY_SIZE_MAX = 2 * KIB };
+enum { LOG_ENTRY_SIZE_MAX = 4 * KIB };
 
 int64_t clock_now_ns(void) {
     struct timespec now;
@@ -96,15 +96,17 @@ void system_fill_random(void *data, size_t size) {
     }
 }
 
-void system_log(int descriptor, enum log_level level, const char *line) {
+void system_log(int descriptor, enum log_format format, enum log_level level, const char *line) {
     static const char *const levels[] = {"DEBUG", "INFO", "WARN", "ERROR"};
     int64_t now_ms = clock_wall_ms();
     time_t seconds = now_ms / 1000;
     struct tm calendar;
     char date[32], entry[LOG_ENTRY_SIZE_MAX];
     strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &calendar));
-    int length = snprintf(entry, sizeof entry, "%s.%03dZ %-5s %s", date, (int)(now_ms % 1000),
-                          levels[level], line);
+    int length = snprintf(entry, sizeof entry,
+                          format == LOG_JSON ? "{\"time\":\"%s.%03dZ\",\"level\":\"%s\",%s}"
+                                             : "%s.%03dZ %-5s %s",
+                          date, (int)(now_ms % 1000), levels[level], line);
     size_t size = MIN((size_t)MAX(length, 0), sizeof entry - 1);
     entry[size++] = '\n';
 

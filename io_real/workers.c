@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "io_real/internal.h"
+
 void *checked_resize(void *memory, size_t size) {
     void *resized = realloc(memory, MAX(size, 1));
     if (resized != NULL) return resized;
@@ -64,6 +66,12 @@ void pool_init(struct pool *pool, const char *name, size_t threads_max, struct o
                           .wake = PTHREAD_COND_INITIALIZER};
 }
 
+void pool_count_busy_time(struct pool *pool) {
+    int64_t now_ns = clock_now_ns();
+    pool->busy_ns += (now_ns - pool->busy_counted_ns) * (int64_t)(pool->thread_count - pool->idle);
+    pool->busy_counted_ns = now_ns;
+}
+
 /* NULL when the pool is stopping and nothing is left. */
 static struct chore *pool_wait(struct pool *pool) {
     pthread_mutex_lock(&pool->mutex);
@@ -72,6 +80,7 @@ static struct chore *pool_wait(struct pool *pool) {
     if (chore != NULL) {
         pool->chores.first = chore->next;
         pool->chores.count--;
+        pool_count_busy_time(pool);
         pool->idle--;
     }
     pthread_mutex_unlock(&pool->mutex);
@@ -86,6 +95,7 @@ static void *pool_work(void *argument) {
         chore->run(chore, &scratch);
         /* Idle before the result is out, or the next chore would start a needless thread. */
         pthread_mutex_lock(&pool->mutex);
+        pool_count_busy_time(pool);
         pool->idle++;
         pthread_mutex_unlock(&pool->mutex);
         outbox_put(pool->outbox, chore);

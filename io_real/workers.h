@@ -37,6 +37,7 @@ struct pool {
     pthread_cond_t wake;
     struct chore_queue chores;
     size_t idle;
+    int64_t busy_ns, busy_counted_ns; /* Of all its threads together, up to the second. */
     bool stopping;
 };
 
@@ -44,6 +45,8 @@ void pool_init(struct pool *pool, const char *name, size_t threads_max, struct o
 void pool_add(struct pool *pool, struct chore *chore);
 /* Runs all chores that are left, and ends the threads. */
 void pool_free(struct pool *pool);
+/* Brings `busy_ns` up to date. Called with the mutex held. */
+void pool_count_busy_time(struct pool *pool);
 
 /* The chores that have run since the last call, chained by `next`. */
 struct chore *outbox_take(struct outbox *outbox);

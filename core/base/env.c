@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/log_entry.h"
+
 void env_init(struct env *env, struct io *io) {
     memset(env, 0, sizeof *env);
     env->io = io;
@@ -50,9 +52,9 @@ static void env_write_line(struct env *env, enum log_level level, const char *fo
                            va_list arguments) {
     char line[LOG_LINE_MAX];
     vsnprintf(line, sizeof line, format, arguments);
-    for (char *at = line; *at != '\0'; at++)
-        if ((unsigned char)*at < ' ' || *at == '\x7f') *at = '?';
-    env->io->log(env->io, level, line);
+    struct log_entry entry;
+    log_entry_begin(&entry, env, line);
+    log_entry_end(&entry, level);
 }
 
 void env_log(struct env *env, enum log_level level, const char *format, ...) {

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/io.h"
+#include "base/meters.h"
 #include "base/timer.h"
 
 struct env {
@@ -12,6 +13,7 @@ struct env {
     struct rpc_guard *rpc_guard; /* Secures calls to other nodes (net/rpc.h), or is NULL. */
     bool is_stopping;            /* Nothing waits for disk space any more. */
     int64_t space_warning_ms;    /* When fs_warn_of_wait may next speak. */
+    struct meters meters;
 };
 
 void env_init(struct env *env, struct io *io);
@@ -64,8 +66,8 @@ static inline void memory_free(struct env *env, void *memory) {
 char *string_copy(struct env *env, struct bytes text);
 char *string_format(struct env *env, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The log. A line is cut at LOG_LINE_MAX and its control characters are replaced, so that a name
- * from a client cannot forge another. Arguments are not evaluated below the log's level. */
+/* The log. A line is escaped as log_entry.h says, and cut at LOG_LINE_MAX.
+ * Arguments are not evaluated below the log's level. */
 
 enum { LOG_LINE_MAX = 1024 };
 

@@ -18,6 +18,7 @@ enum { IO_NO_HANDLE = 0 };
 enum {
     IO_PARTS_MAX = 64, /* In one send or write. */
     IO_PATH_MAX = 1024,
+    IO_LOG_LINE_MAX = 4000,    /* With its time, a line still goes through a pipe in one piece. */
     IO_STACK_SIZE = 256 * KIB, /* Of a fiber. */
 };
 
@@ -156,8 +157,10 @@ struct io_peer {
 };
 
 enum log_level { LOG_DEBUG, LOG_INFO, LOG_WARN, LOG_ERROR };
+enum log_format { LOG_TEXT, LOG_JSON };
 
 struct io_fiber;
+struct io_usage;
 
 struct io {
     /* Never goes back, and stands still during one callback. */
@@ -196,9 +199,14 @@ struct io {
     void (*fiber_resume)(struct io *io, struct io_fiber *fiber);
     void (*fiber_yield)(struct io *io, struct io_fiber *fiber);
 
-    /* One line, without its newline. The backend adds the time. */
+    /* One line, without its newline; under LOG_JSON, the members of an object. The backend adds
+     * the time and the level. */
     void (*log)(struct io *io, enum log_level level, const char *line);
     enum log_level log_level; /* Lines below it are not even formatted. */
+    enum log_format log_format;
+
+    /* See io_usage.h. NULL in a backend whose work takes no time. */
+    void (*usage)(struct io *io, struct io_usage *usage);
 
     /* Ends the process as a crash would. The call may return, but nothing submitted afterwards has
      * any effect and no completion runs again. */

@@ -9,6 +9,7 @@ struct map_entry {
     struct list_link link;
     struct map_entry *chain;
     uint64_t hash;
+    uint64_t serial; /* Rises in order of insertion. */
     void *value;
     size_t key_size;
     uint8_t key[];
@@ -19,7 +20,7 @@ struct map {
     struct list entries;
     struct map_entry **buckets;
     size_t bucket_count;
-    uint64_t secret;
+    uint64_t secret, last_serial;
 };
 
 /* Each gives the value that the key had before, or NULL. Values are never NULL. */
@@ -33,6 +34,22 @@ static inline size_t map_count(const struct map *map) {
 
 /* Frees the keys, not the values. The map can be used again. */
 void map_free(struct map *map);
+
+/* For a walk that waits between its steps. It meets each entry that stays in the map exactly once,
+ * whatever comes and goes meanwhile. Zeroed memory stands at the start. */
+struct map_walk {
+    const struct map_entry *next;
+    bool has_begun, is_paused;
+    uint64_t serial; /* Of `next`, while it is paused. */
+    uint8_t *key;
+    size_t key_size;
+};
+
+/* The next value, or NULL at the end. */
+void *map_walk_next(const struct map *map, struct map_walk *walk);
+/* Before the map may change. A walk that is not taken up again then needs map_walk_free. */
+void map_walk_pause(struct env *env, struct map_walk *walk);
+void map_walk_free(struct env *env, struct map_walk *walk);
 
 /* For MAP_FOR_EACH, whose cursor is a link that has to be declared with the values' type. */
 static inline void *map_cursor_value(const void *cursor) {

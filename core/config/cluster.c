@@ -325,6 +325,20 @@ static bool complete_voters(struct loader *loader, const struct endpoint_array *
     return true;
 }
 
+bool loader_read_metrics_listener(struct loader *loader) {
+    static const char key[] = "klamm.metrics.listener";
+    struct endpoint *own = &loader->config->klamm_metrics_listener;
+    struct bytes text = loader_text(loader, key);
+    if (text.size == 0) return true;
+    if (!parse_address(loader, text, &own->host, &own->port))
+        return loader_fail(loader, key, "it must be host:port with a port from 0 to 65535");
+    FOR_EACH (other, loader->config->listeners)
+        if (own->port != 0 && own->port == other->port &&
+            is_ipv6(own->host) == is_ipv6(other->host))
+            return loader_fail(loader, key, "listener %s has that port", other->name);
+    return true;
+}
+
 bool loader_read_cluster(struct loader *loader) {
     struct endpoint_array advertised = {0};
     return read_roles(loader) && read_controller_listener_names(loader) && read_voters(loader) &&

@@ -318,7 +318,8 @@ struct config *config_load(struct env *env, const struct config_source *source,
     struct loader loader = {.config = config, .source = source, .error = error, .arena.env = env};
     bool loaded = read_source(&loader) && review_keys(&loader) && read_settings(&loader) &&
                   read_directories(&loader) && read_rack(&loader) && read_selector(&loader) &&
-                  loader_read_cluster(&loader) && check_limits(&loader) && read_groups(&loader);
+                  loader_read_cluster(&loader) && check_limits(&loader) && read_groups(&loader) &&
+                  loader_read_metrics_listener(&loader);
     if (loaded) keep_given(&loader);
     arena_free(&loader.arena);
     if (loaded) return config;

@@ -127,7 +127,10 @@ struct config {
     int64_t transaction_state_log_replication_factor; /* 0 when not set, as for the offsets. */
 
     enum log_level klamm_log_level;
-    int64_t klamm_open_files_max; /* Segment and index files kept open at once. */
+    enum log_format klamm_log_format;
+    bool klamm_log_requests;
+    struct endpoint klamm_metrics_listener; /* Its host is NULL if there is none. */
+    int64_t klamm_open_files_max;           /* Segment and index files kept open at once. */
     bool klamm_allow_small_segments;
     int64_t klamm_scrub_interval_ms, klamm_scrub_bytes_per_second;
 

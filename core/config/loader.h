@@ -26,6 +26,7 @@ void loader_warn(struct loader *loader, const char *key, const char *format, ...
 
 /* cluster.c: roles, listeners and voters, and whether they agree. */
 bool loader_read_cluster(struct loader *loader);
+bool loader_read_metrics_listener(struct loader *loader);
 /* listener.c: the listeners' protocols and settings, and the authorizer's. */
 bool loader_read_security(struct loader *loader);
 bool config_listener_has_protocol(const struct config *config, const char *listener,

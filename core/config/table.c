@@ -89,6 +89,9 @@ const struct setting settings[] = {
     /* klamm's own. The first comes before any segment size of the node's. */
     {"klamm.allow.small.segments", NULL, "false", BOOLEAN, NODE(klamm_allow_small_segments)},
     {"klamm.log.level", NULL, "info", ONE_OF("debug, info, warn, error"), NODE(klamm_log_level)},
+    {"klamm.log.format", NULL, "text", ONE_OF("text, json"), NODE(klamm_log_format)},
+    {"klamm.log.requests", NULL, "false", BOOLEAN, .is_dynamic = true, NODE(klamm_log_requests)},
+    {"klamm.metrics.listener", NULL, "", SETTING_TEXT},
     {"klamm.disk.reserve.bytes", NULL, "67108864", LONG_FROM(0), NODE(klamm_disk_reserve_bytes)},
     {"klamm.open.files.max", NULL, "4096", RANGE(1, MIB), NODE(klamm_open_files_max)},
     {"klamm.scrub.bytes.per.second", NULL, "16777216", LONG_FROM(0),

@@ -1,5 +1,7 @@
 #include "inspect/printer.h"
 
+#include "base/utf8.h"
+
 static void put(struct printer *printer, const char *text) {
     write_bytes(&printer->line, bytes_of_string(text));
 }
@@ -43,28 +45,12 @@ void print_close(struct printer *printer, char bracket) {
     printer->needs_separator = true;
 }
 
-/* The size of the character that `text` starts with, or 0 if that is not UTF-8. */
-static size_t character_at(struct bytes text, uint32_t *code) {
-    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-    *code = text.data[0];
-    if (*code < 0x80) return 1;
-    size_t size = (size_t)__builtin_clz(~(*code << 24));
-    if (size < 2 || size >= COUNT_OF(lowest) || size > text.size) return 0;
-    *code &= 0x7fU >> size;
-    for (size_t i = 1; i < size; i++) {
-        if ((text.data[i] & 0xc0) != 0x80) return 0;
-        *code = *code << 6 | (text.data[i] & 0x3fU);
-    }
-    bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code >= lowest[size] && *code <= 0x10ffff && !is_surrogate ? size : 0;
-}
-
 /* False, with part of it written, if the text is not UTF-8. */
 static bool put_quoted(struct printer *printer, struct bytes text) {
     put(printer, "\"");
     while (text.size > 0) {
         uint32_t code;
-        size_t size = character_at(text, &code);
+        size_t size = utf8_read(text, &code);
         if (size == 0) return false;
         if (code == '"' || code == '\\') put(printer, "\\");
         if (code < ' ' || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029)

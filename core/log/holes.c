@@ -185,6 +185,7 @@ static void survey_report(const struct survey *survey) {
         const struct hole *known = segment_next_hole(segment, hole->offset);
         if (known != NULL && known->position == hole->position) continue;
         PROBE(segment->env, "log-hole-found");
+        segment->env->meters.holes_found++;
         log_warn(segment->env,
                  "%s: damaged or missing data at byte %" PRIu32 " (offset %" PRId64
                  "), inside synced data. The offsets from there up to %" PRId64

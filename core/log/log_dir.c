@@ -5,6 +5,7 @@
 #include "log/holes.h"
 #include "log/marker.h"
 #include "log/names.h"
+#include "log/progress.h"
 #include "log/upkeep.h"
 
 #define METADATA_LOG_NAME "__cluster_metadata-0"
@@ -335,6 +336,10 @@ static void opening_visit(struct task *task, struct opening *opening, const char
     }
 }
 
+static bool entry_may_be_log(const struct io_entry *entry) {
+    return entry->is_directory && strcmp(entry->name, METADATA_LOG_NAME) != 0;
+}
+
 static void opening_work(struct task *task, void *argument) {
     struct opening *opening = argument;
     while (!opening->abandoned && opening->next < opening->listing->count) {
@@ -344,6 +349,7 @@ static void opening_work(struct task *task, void *argument) {
             opening->abandoned = true;
         } else if (entry->is_directory) {
             opening_visit(task, opening, entry->name);
+            if (entry_may_be_log(entry)) progress_note_log(task->env);
         }
     }
 }
@@ -361,6 +367,8 @@ static bool opening_run(struct task *task, struct opening *opening) {
         dir->public.previous_broker_epoch = -1;
     for (size_t i = 0; i < opening->listing->count; i++)
         opening_claim(opening, opening->listing->entries[i].name);
+    for (size_t i = 0; i < opening->listing->count; i++)
+        if (entry_may_be_log(&opening->listing->entries[i])) progress_expect_log(dir->env);
     run_workers(task, opening->listing->count, opening_work, opening);
     if (opening->abandoned) PROBE(dir->env, "log-recovery-abandoned");
     if (opening->abandoned && BUG(dir->env, "false-clean-marker"))

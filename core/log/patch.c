@@ -253,6 +253,7 @@ static enum status store_patch_hole(struct task *task, struct store *store, stru
     enum status status = patch_run(&patch, donor);
     if (status == STATUS_OK) {
         PROBE(store->env, "log-hole-patched");
+        store->env->meters.holes_patched++;
         log_info(store->env, "%s: repaired the offsets from %" PRId64 " up to %" PRId64,
                  segment->path, hole.offset, hole.end_offset);
     }

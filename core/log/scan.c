@@ -2,6 +2,7 @@
 
 #include "base/probe.h"
 #include "log/holes.h"
+#include "log/progress.h"
 
 struct scan scan_begin(struct task *task, struct store *store, struct segment *segment,
                        size_t read_size) {
@@ -82,6 +83,7 @@ enum status scan_fill(struct scan *scan, size_t size, struct bytes *bytes) {
             window->size = 0;
             return status;
         }
+        progress_note_read(scan->store->env, read_size);
     }
     *bytes = bytes_skip(writer_bytes(window), scan->position - scan->window_position);
     return STATUS_OK;

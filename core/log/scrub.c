@@ -81,6 +81,7 @@ static enum status scrub_replace_index(struct scrub *scrub) {
         scrub->peak_ms == scrub->saved.peak.timestamp)
         return STATUS_OK;
     PROBE(segment->env, "scrub-rebuilt-an-index");
+    segment->env->meters.indexes_rebuilt++;
     log_warn(segment->env, "The indexes of %s are missing or damaged; rebuilding them.",
              segment->path);
     index_unload(segment->env, &segment->index);

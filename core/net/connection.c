@@ -28,6 +28,7 @@ struct connection {
     struct login *login;
 
     struct inbox inbox;
+    int64_t received_us, next_received_us; /* The last receive, and that of the next frame. */
     struct list exchanges;
     size_t unended;            /* Of the exchanges. */
     struct exchange *unplaced; /* The latest, until it ends or request_placed lets others by. */
@@ -75,6 +76,7 @@ static void exchange_account(struct exchange *exchange, size_t size) {
 }
 
 static void exchange_free(struct exchange *exchange) {
+    request_trace_left(&exchange->request);
     exchange_account(exchange, 0);
     list_remove(&exchange->link);
     writer_free(&exchange->request.reply);
@@ -90,6 +92,7 @@ static void connection_on_range_revoked(void *holder) {
 static void exchange_on_placed(struct request *request) {
     struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
     struct connection *connection = exchange->connection;
+    request_trace_held(request);
     connection->unplaced = NULL;
     if (connection->inbox.start != connection->inbox.end) connection_advance_soon(connection);
 }
@@ -102,6 +105,7 @@ static void exchange_on_ended(struct request *request) {
     struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
     struct connection *connection = exchange->connection;
     exchange->ended = true;
+    request_trace_ended(request);
     connection->unended--;
     connection->answered_ms = env_now_ms(connection->env);
     if (connection->unplaced == exchange) connection->unplaced = NULL;
@@ -132,6 +136,17 @@ static bool connection_may_start(const struct connection *connection, struct byt
     return frame.size >= sizeof(int16_t) && load_u16(frame.data) == API_PRODUCE;
 }
 
+static void connection_dispatch(struct connection *connection, struct request *request) {
+    if (connection->gate != NULL && !connection->gate->admit(connection->login, request)) return;
+    const struct service *service = &connection->server->service;
+    if (request_decode(request, service)) {
+        service->handle(service->context, request);
+    } else {
+        request->refused = true;
+        exchange_on_ended(request);
+    }
+}
+
 static void connection_start_request(struct connection *connection, struct bytes frame) {
     struct exchange *exchange = MEMORY_NEW(connection->env, struct exchange);
     struct request *request = &exchange->request;
@@ -152,14 +167,10 @@ static void connection_start_request(struct connection *connection, struct bytes
     connection->unended++;
     connection->unplaced = exchange;
 
-    if (connection->gate != NULL && !connection->gate->admit(connection->login, request)) return;
-    const struct service *service = &connection->server->service;
-    if (request_decode(request, service)) {
-        service->handle(service->context, request);
-    } else {
-        request->refused = true;
-        exchange_on_ended(request);
-    }
+    request_trace_start(request, connection->server->observer, connection->next_received_us);
+    connection->next_received_us = connection->received_us;
+    connection_dispatch(connection, request);
+    request_trace_returned(request);
 }
 
 /* Starts every request that may start now. */
@@ -206,6 +217,9 @@ static void connection_abandon_request(struct connection *connection) {
 static void connection_on_receive(struct io_op *op, struct io_result result) {
     struct connection *connection = CONTAINER_OF(op, struct connection, receive_op);
     if (result.status == STATUS_OK) {
+        connection->received_us = env_now_us(connection->env);
+        if (!inbox_peek(&connection->inbox, &(struct bytes){0}))
+            connection->next_received_us = connection->received_us;
         connection->inbox.end += result.size;
         connection->active_ms = env_now_ms(connection->env);
     } else {

@@ -65,6 +65,7 @@ void request_reply(struct request *request, const void *response) {
     if (request->amend != NULL) response = request->amend(request, response);
     frame_write_response(&request->reply, request->api, request->version, request->correlation_id,
                          response);
+    request->response = response;
     request->on_ended(request);
 }
 

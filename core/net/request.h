@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/writer.h"
+#include "net/trace.h"
 #include "protocol/codec.h"
 
 struct request {
@@ -49,6 +50,8 @@ struct request {
     void (*on_placed)(struct request *request); /* May be NULL. */
     struct writer reply;                        /* A whole frame, or empty for no reply. */
     bool refused;
+    const void *response; /* During on_ended, what `reply` was encoded from here; or NULL. */
+    struct request_trace trace;
 };
 
 /* What a listener serves. */

@@ -17,6 +17,8 @@ struct server {
     struct service service;
     struct server_limits limits;
 
+    struct request_observer *observer; /* Or NULL. It may be changed at any time. */
+
     struct list listeners;
     struct task_group acceptors;
     struct list connections;

@@ -1,3 +1,4 @@
+#include "log/progress.h"
 #include "log/transactions.h"
 #include "node/parts.h"
 
@@ -144,10 +145,13 @@ static void node_open(struct task *task, void *argument) {
     FOR_EACH (listener, config->listeners)
         if (!node_listen(task, node, listener)) return;
 
+    progress_begin(node->env);
+    progress_expect_log(node->env);
     struct raft_listener listener = feed_listener(node);
     node->raft = raft_open(task, config, node->storage.cluster_id,
                            node->storage.metadata_directory_id, &listener);
     if (node->raft == NULL) return;
+    progress_note_log(node->env);
     node->security.raft = node->raft;
     if (config->is_controller) {
         node->controller =
@@ -156,12 +160,14 @@ static void node_open(struct task *task, void *argument) {
         server_accept(&node->controller_server);
     }
     if (!config->is_broker) {
+        progress_end(node->env);
         log_info(node->env, "Controller %d is ready", config->node_id);
         if (node->hooks.ready != NULL) node->hooks.ready(node->hooks.context);
         return;
     }
-    if (log_dirs_open(task, config, node->storage.directory_ids, &node->log_dirs) &&
-        !node->stopping)
+    bool is_loaded = log_dirs_open(task, config, node->storage.directory_ids, &node->log_dirs);
+    progress_end(node->env);
+    if (is_loaded && !node->stopping)
         task_spawn(node->env, &node->lifecycle_task, lifecycle_run, node);
 }
 

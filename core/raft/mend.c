@@ -104,6 +104,7 @@ static void mending_get_snapshot(struct task *task, struct mending *mending, int
     if (mending_download(task, mending, id, &contents) &&
         history_add_snapshot(task, &raft->history, id, writer_bytes(&contents))) {
         PROBE(raft->env, "raft-snapshot-copied-for-repair");
+        raft->env->meters.snapshots_copied++;
         log_info(raft->env, "quorum: copied the snapshot of node %" PRId32 " at offset %" PRId64,
                  mending->peer.voter->id, id.offset);
     }

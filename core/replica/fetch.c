@@ -19,6 +19,7 @@ enum {
 struct fetch_item {
     const struct fetch_target *target;
     struct fetch_response_partition answer;
+    struct traffic *traffic;  /* A reference, while the answer has records. */
     enum kafka_error denial;  /* By the ACLs, as they were when the fetch arrived. */
     int64_t start_on_arrival; /* Of our log, if the fetch is a follower's. */
 
@@ -208,6 +209,7 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
             if (status != STATUS_OK) read = (struct log_read){.more = true};
         }
         item->answer.records.range = read.range;
+        if (read.range != NULL) item->traffic = traffic_share(partition->traffic);
         item_list_aborted(fetch, item, partition->log, &read);
         size_t size = read.range != NULL ? read.range->size : 0;
         fetch->size += size;
@@ -218,6 +220,7 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
 }
 
 static void item_release(struct fetch *fetch, struct fetch_item *item) {
+    traffic_unref(&fetch->replicas->traffic, &item->traffic);
     ARRAY_FREE(fetch->replicas->env, item->answer.aborted_transactions);
     file_range_release(item->answer.records.range);
     item->answer.records.range = NULL;
@@ -278,6 +281,14 @@ static void item_hand_over_aborted(struct fetch *fetch, struct fetch_item *item)
     memory_free(fetch->replicas->env, list);
 }
 
+static void item_count_traffic(struct fetch *fetch, struct fetch_item *item) {
+    if (item->traffic == NULL) return;
+    bool is_consumer = fetch->replica_id == CONSUMER_REPLICA_ID;
+    traffic_add(item->traffic, is_consumer ? FLOW_CONSUMED_BYTES : FLOW_REPLICATED_OUT_BYTES,
+                item->answer.records.range->size);
+    traffic_unref(&fetch->replicas->traffic, &item->traffic);
+}
+
 static void fetch_reply(struct fetch *fetch) {
     if (fetch_is_from_follower(fetch)) fetch_account(fetch);
     struct arena *arena = &fetch->request->arena;
@@ -290,6 +301,7 @@ static void fetch_reply(struct fetch *fetch) {
             item_release(fetch, item); /* Truncated while another partition was read. */
             item->answer.error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
         }
+        item_count_traffic(fetch, item);
         item_hand_over_aborted(fetch, item);
         if (!fetch_plan_note(&fetch->replicas->sessions, &fetch->plan, item->target, &item->answer))
             continue;

@@ -227,6 +227,7 @@ static void follower_on_records(struct partition *partition, struct buffer *buff
     int64_t end_offset = log->assigned_end;
     enum status status =
         log_append_as_follower(log, buffer, answer->records.bytes, partition->leader_epoch);
+    traffic_add(partition->traffic, FLOW_REPLICATED_IN_BYTES, answer->records.bytes.size);
     partition->leader_watermark = MIN(answer->high_watermark, log->assigned_end);
     partition_advance_watermark(partition);
     log_raise_start(log, answer->log_start_offset);

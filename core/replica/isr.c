@@ -63,6 +63,14 @@ int64_t isr_low_watermark(const struct partition *partition) {
     return offset;
 }
 
+static void isr_count_changes(const struct partition *partition, const struct int32_array *isr) {
+    struct meters *meters = &partition->replicas->env->meters;
+    FOR_EACH (member, partition->members) {
+        meters->isr_shrinks += member->in_isr && !ids_contain(isr, member->id);
+        meters->isr_expansions += !member->in_isr && ids_contain(isr, member->id);
+    }
+}
+
 /* Closes any proposal, and takes `isr` as committed. */
 static void isr_commit(struct partition *partition, const struct int32_array *isr,
                        int32_t partition_epoch) {
@@ -70,6 +78,7 @@ static void isr_commit(struct partition *partition, const struct int32_array *is
     partition->proposal = (struct proposal){0};
     list_remove(&partition->queue_link);
     partition->isr_size = 0;
+    isr_count_changes(partition, isr);
     FOR_EACH (member, partition->members) {
         member->in_isr = member->proposed = ids_contain(isr, member->id);
         member->awaited = false;
@@ -121,6 +130,7 @@ static void isr_on_timer(struct timer *timer) {
 
 void isr_take_state(struct partition *partition, const struct image_partition *state) {
     struct replicas *replicas = partition->replicas;
+    bool is_new_leader = partition->members.count == 0; /* Its first ISR is no change. */
     for (size_t i = partition->members.count; i-- > 0;)
         if (!ids_contain(&state->replicas, partition->members.items[i].id))
             ARRAY_REMOVE(partition->members, i, 1);
@@ -129,6 +139,7 @@ void isr_take_state(struct partition *partition, const struct image_partition *s
         int64_t caught_up_ms = ids_contain(&state->isr, *id) ? env_now_ms(replicas->env) : NEVER_MS;
         *ARRAY_PUSH(replicas->env, partition->members) =
             (struct member){.id = *id,
+                            .in_isr = is_new_leader && ids_contain(&state->isr, *id),
                             .start_offset = -1,
                             .end_offset = -1,
                             .broker_epoch = -1,

@@ -55,6 +55,8 @@ struct partition *partition_create(struct replicas *replicas, struct log *log) {
     partition->replicas = replicas;
     partition->key = (struct partition_key){log->topic_id, log->partition};
     partition->log = log;
+    if (replicas->config->klamm_metrics_listener.host != NULL)
+        partition->traffic = traffic_ref(&replicas->traffic, log->topic);
     partition->leader_id = NO_LEADER;
     partition->leader_epoch = partition->partition_epoch = -1;
     log->owner = partition;
@@ -82,6 +84,7 @@ static void partition_become_leader(struct partition *partition,
     log_start_epoch(partition->log, partition->leader_epoch);
     isr_take_state(partition, state);
     PROBE(replicas->env, "partition-led");
+    replicas->env->meters.leaderships++;
     if (partition->log->high_watermark < partition->epoch_start_offset)
         PROBE(replicas->env, "partition-led-with-an-uncommitted-tail");
     log_info(replicas->env,
@@ -165,6 +168,7 @@ void partition_free(struct task *task, struct partition *partition) {
     partition->log->on_progress = partition->log->on_damage = NULL;
     partition->log->owner = partition->replicas;
     ARRAY_FREE(task->env, partition->members);
+    traffic_unref(&partition->replicas->traffic, &partition->traffic);
     memory_free(task->env, partition);
 }
 

@@ -7,6 +7,7 @@
 
 #include "purgatory/purgatory.h"
 #include "replica/replicas.h"
+#include "replica/traffic.h"
 
 enum role { ROLE_NONE, ROLE_LEADER, ROLE_FOLLOWER };
 
@@ -31,6 +32,7 @@ struct partition {
     struct replicas *replicas;
     struct partition_key key;
     struct log *log;
+    struct traffic *traffic;
 
     enum role role;
     int32_t leader_id, leader_epoch, partition_epoch;

@@ -81,6 +81,7 @@ static void produce_reply(struct produce *produce) {
     int16_t first_error = KAFKA_NONE;
     FOR_EACH (item, produce->items) {
         if (!item_failed(item)) continue;
+        produce->request->env->meters.failed_appends++;
         if (item->answer->error_code == KAFKA_KAFKA_STORAGE_ERROR &&
             produce->request->version < STORAGE_ERROR_VERSION)
             item->answer->error_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
@@ -206,6 +207,11 @@ static void item_append(struct produce *produce, struct produce_item *item,
     if (error != KAFKA_NONE) {
         item_fail(item, error);
         return;
+    }
+    if (!appended.duplicate) {
+        traffic_add(partition->traffic, FLOW_PRODUCED_BYTES, item->check.batch.size);
+        traffic_add(partition->traffic, FLOW_PRODUCED_RECORDS,
+                    (size_t)item->check.batch.record_count);
     }
     item->answer->base_offset = appended.base_offset;
     if (item->check.log_append_time || appended.duplicate)

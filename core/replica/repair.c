@@ -176,6 +176,7 @@ static bool repair_rebuild(struct task *task, struct repair *repair) {
                  ? "no replica has a patch for this one's damage"
                  : "this replica may have missed a tombstone or marker that compaction has removed",
              repair->donor_id);
+    task->env->meters.replicas_copied++;
     repair_cut(task, partition);
     return true;
 }

@@ -11,6 +11,7 @@
 
 void replicas_init(struct replicas *replicas) {
     replicas->broker_epoch = -1;
+    replicas->traffic.env = replicas->env;
     replicas->partitions.env = replicas->fetchers.env = replicas->misassigned.env = replicas->env;
     replicas->stranded.env = replicas->moves.env = replicas->synced_topics.env = replicas->env;
     fetch_sessions_init(&replicas->sessions, replicas->env,
@@ -291,6 +292,7 @@ void replicas_free(struct task *task, struct replicas *replicas) {
     while (replicas->retired.count > 0)
         replicas_delete_log(task, LIST_POP(&replicas->retired, struct partition, retired_link));
     map_free(&replicas->partitions);
+    map_free(&replicas->traffic);
     map_free(&replicas->fetchers);
     MAP_FOR_EACH (void, assignment, &replicas->misassigned) memory_free(task->env, assignment);
     map_free(&replicas->misassigned);

@@ -48,6 +48,7 @@ struct replicas {
     int64_t broker_epoch; /* -1 until replicas_start. */
     bool stopped;
     struct map partitions; /* By struct partition_key. */
+    struct map traffic;    /* traffic.h */
     struct task_group tasks;
 
     /* Work for the task that creates and deletes logs. */

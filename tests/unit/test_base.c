@@ -174,7 +174,7 @@ static void test_uuids(void **state) {
 static void test_a_log_line_cannot_forge_another(void **state) {
     struct fixture *fixture = *state;
     log_warn(fixture->env, "topic %s", "a\nERROR\x1b\x7f");
-    assert_string_equal(fixture->log, "topic a?ERROR??\n");
+    assert_string_equal(fixture->log, "topic a\\nERROR\\u001b\\u007f\n");
     fixture->log[0] = '\0';
     log_warn(fixture->env, "%*d", 2 * LOG_LINE_MAX, 1);
     assert_int_equal(strlen(fixture->log), LOG_LINE_MAX);
