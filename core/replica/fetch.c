@@ -20,7 +20,7 @@ struct fetch_item {
     const struct fetch_target *target;
     struct fetch_response_partition answer;
     struct traffic *traffic;  /* A reference, while the answer has records. */
-    enum kafka_error denial;  /* By the ACLs, as they were when the fetch arrived. */
+    enum kafka_error denial;  /* By the ACLs, as they were when it joined the fetch. */
     int64_t start_on_arrival; /* Of our log, if the fetch is a follower's. */
 
     /* As of the latest attempt. A change to any is worth another. */
@@ -45,6 +45,7 @@ struct fetch {
     int64_t throttled_ms;   /* If the throttle held something back, until it may not. */
 
     struct delayed delayed;
+    struct watch session_watch;
     struct io_op retry;
 };
 
@@ -289,11 +290,35 @@ static void item_count_traffic(struct fetch *fetch, struct fetch_item *item) {
     traffic_unref(&fetch->replicas->traffic, &item->traffic);
 }
 
+/* The partition, if later fetches would find just what this one has, and have no effect on it. */
+static struct partition *item_may_rest(const struct fetch *fetch, const struct fetch_item *item) {
+    const struct replicas *replicas = fetch->replicas;
+    enum kafka_error error;
+    struct partition *partition = partition_resolve(replicas, &item->target->name, &error);
+    if (partition == NULL || partition->truncating || partition->leader_epoch != item->seen_epoch)
+        return NULL;
+    const struct log *log = partition->log;
+    if (item->target->offset != fetch_visible_end(fetch, partition) ||
+        item->answer.high_watermark != log->high_watermark ||
+        item->answer.last_stable_offset != log_stable_offset(log) ||
+        item->answer.log_start_offset != log->start_offset)
+        return NULL;
+    /* A nearer replica may catch up, and a follower may earn a place in the ISR, at any time. */
+    bool may_be_sent_on = replicas->config->selects_replica_by_rack &&
+                          fetch->body->rack_id.size > 0 && partition->role == ROLE_LEADER;
+    if (!fetch_is_from_follower(fetch)) return may_be_sent_on ? NULL : partition;
+    const struct member *member = isr_member(partition, fetch->replica_id);
+    bool is_level = member != NULL && member->in_isr && member->end_offset == log->high_watermark &&
+                    member->end_offset == item->target->offset;
+    return is_level ? partition : NULL;
+}
+
 static void fetch_reply(struct fetch *fetch) {
     if (fetch_is_from_follower(fetch)) fetch_account(fetch);
     struct arena *arena = &fetch->request->arena;
     struct fetch_response response = fetch_response_default();
     response.session_id = fetch->plan.session_id;
+    struct fetch_sessions *sessions = &fetch->replicas->sessions;
     struct fetch_response_topic *topic = NULL;
     FOR_EACH (item, fetch->items) {
         const struct partition_name *name = &item->target->name;
@@ -303,8 +328,11 @@ static void fetch_reply(struct fetch *fetch) {
         }
         item_count_traffic(fetch, item);
         item_hand_over_aborted(fetch, item);
-        if (!fetch_plan_note(&fetch->replicas->sessions, &fetch->plan, item->target, &item->answer))
+        if (!fetch_plan_note(sessions, &fetch->plan, item->target, &item->answer)) {
+            struct partition *partition = item_may_rest(fetch, item);
+            if (partition != NULL) fetch_plan_rest(sessions, &fetch->plan, item->target, partition);
             continue;
+        }
         fetch_add_hint(fetch, item, &response);
         if (topic == NULL || !bytes_equal(topic->topic, name->topic) ||
             !uuid_equal(topic->topic_id, name->key.topic_id)) {
@@ -329,8 +357,8 @@ static bool item_has_changed(const struct fetch *fetch, const struct fetch_item 
 }
 
 static bool fetch_is_ready(struct watch *watch) {
-    return item_has_changed(CONTAINER_OF(watch->delayed, struct fetch, delayed),
-                            CONTAINER_OF(watch, struct fetch_item, watch));
+    const struct fetch *fetch = CONTAINER_OF(watch->delayed, struct fetch, delayed);
+    return watch == &fetch->session_watch || item_has_changed(fetch, CONTAINER_OF(watch, struct fetch_item, watch));
 }
 
 static void fetch_on_retry(struct io_op *op, struct io_result result) {
@@ -354,13 +382,16 @@ static void fetch_on_abandoned(void *holder) {
 static void fetch_reply_or_wait(struct fetch *fetch) {
     struct env *env = fetch->replicas->env;
     int64_t now_ms = env_now_ms(env);
+    bool is_incremental = fetch->plan.is_incremental;
     if (fetch->has_news || (int64_t)fetch->size >= fetch->body->min_bytes ||
-        now_ms >= fetch->deadline_ms || fetch->items.count == 0) {
+        now_ms >= fetch->deadline_ms || (fetch->items.count == 0 && !is_incremental)) {
         fetch_reply(fetch);
         return;
     }
     /* An attempt that waited for the disk may already be out of date. */
-    bool changed = false;
+    struct purgatory_key *session_key =
+        is_incremental ? fetch_plan_key(&fetch->replicas->sessions, &fetch->plan) : NULL;
+    bool changed = is_incremental && session_key == NULL;
     FOR_EACH (item, fetch->items) {
         enum kafka_error error;
         item_release(fetch, item);
@@ -373,6 +404,7 @@ static void fetch_reply_or_wait(struct fetch *fetch) {
     }
     FOR_EACH (item, fetch->items)
         watch_add(&fetch->delayed, &item->watch, &item->partition->waiters);
+    if (session_key != NULL) watch_add(&fetch->delayed, &fetch->session_watch, session_key);
     int64_t wait_ms = fetch->deadline_ms - now_ms;
     if (fetch->throttled_ms > 0) wait_ms = MIN(wait_ms, fetch->throttled_ms);
     purgatory_hold(env, &fetch->delayed, wait_ms);
@@ -383,8 +415,29 @@ static void fetch_attempt_in_task(struct task *task, void *argument) {
     fetch_reply_or_wait(argument);
 }
 
+/* Gives an item to each target that has none yet. */
+static void fetch_add_items(struct fetch *fetch) {
+    struct request *request = fetch->request;
+    if (fetch->items.count == fetch->plan.targets.count) return;
+    bool is_screened = request->screen != NULL && !fetch_is_from_follower(fetch) &&
+                       !(fetch->replica_id == DEBUGGING_REPLICA_ID &&
+                         screen_allows_on_cluster(request->screen, ACL_CLUSTER_ACTION));
+    while (fetch->items.count < fetch->plan.targets.count) {
+        const struct fetch_target *target = &fetch->plan.targets.items[fetch->items.count];
+        struct fetch_item *item = ARENA_PUSH(&request->arena, fetch->items);
+        item->target = target;
+        item->start_on_arrival = target->start_offset;
+        if (is_screened)
+            item->denial = screen_topic(request->screen, ACL_READ, target->name.topic,
+                                        target->name.key.topic_id);
+    }
+}
+
 static void fetch_attempt(struct fetch *fetch) {
     struct replicas *replicas = fetch->replicas;
+    if (!fetch_plan_extend(&replicas->sessions, &fetch->plan, &fetch->request->arena))
+        fetch->deadline_ms = INT64_MIN;
+    fetch_add_items(fetch);
     if (fetch_read(fetch, NULL)) {
         fetch_reply_or_wait(fetch);
     } else {
@@ -418,7 +471,7 @@ void replicas_handle_fetch(struct replicas *replicas, struct request *request) {
     fetch->replicas = replicas;
     fetch->request = request;
     fetch->body = body;
-    fetch->replica_id = body->replica_id != -1 ? body->replica_id : body->replica_state.replica_id;
+    fetch->replica_id = fetch_replica_id(body);
     fetch->deadline_ms = env_now_ms(replicas->env) + body->max_wait_ms;
     fetch->delayed = (struct delayed){.is_ready = fetch_is_ready, .complete = fetch_complete};
     enum kafka_error error =
@@ -432,15 +485,7 @@ void replicas_handle_fetch(struct replicas *replicas, struct request *request) {
     }
 
     ARENA_RESERVE(&request->arena, fetch->items, fetch->plan.targets.count);
-    FOR_EACH (target, fetch->plan.targets)
-        ARENA_PUSH(&request->arena, fetch->items)->target = target;
-    if (request->screen != NULL && !fetch_is_from_follower(fetch) &&
-        !(fetch->replica_id == DEBUGGING_REPLICA_ID &&
-          screen_allows_on_cluster(request->screen, ACL_CLUSTER_ACTION))) {
-        FOR_EACH (item, fetch->items)
-            item->denial = screen_topic(request->screen, ACL_READ, item->target->name.topic,
-                                        item->target->name.key.topic_id);
-    }
+    fetch_add_items(fetch);
     request->on_abandoned = fetch_on_abandoned;
     request->holder = fetch;
     if (fetch_is_from_follower(fetch)) fetch_acknowledge(fetch);

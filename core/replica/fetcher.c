@@ -16,21 +16,22 @@ struct position {
     struct partition_key key;
     int32_t leader_epoch, last_epoch;
     int64_t start_offset, offset;
-    uint64_t round; /* The latest request that wanted it. */
+    struct list_link link; /* In the fetcher's `lapsed`, while its partition is not to be fetched. */
 };
 
-/* Each of its partitions is in `ready` or `writing`, or is backing off, truncating or paused. */
+/* Each of its partitions is in `ready`, `asked` or `writing`, or is backing off, truncating or
+ * paused. The leader's session is up to date on those in `asked`, so a request passes them over. */
 struct fetcher {
     struct replicas *replicas;
     int32_t leader_id;
     size_t partition_count;
-    struct list ready, writing;
+    struct list ready, asked, writing;
     struct signal changed;
 
     struct rpc_client client;
     int32_t session_id, session_epoch;
     struct map positions;
-    uint64_t round;
+    struct list lapsed;
     int64_t backoff_ms;
 };
 
@@ -41,6 +42,27 @@ static int64_t backoff_next(const struct replicas *replicas, int64_t previous_ms
 /* The states of a partition */
 
 static void follower_on_backoff_over(struct timer *timer);
+
+static bool follower_is_fetched(const struct fetcher *fetcher, const struct partition *partition) {
+    const struct list *list = partition->queue_link.list;
+    return list == &fetcher->ready || list == &fetcher->asked;
+}
+
+/* Unless it is ready again by then, the next request takes it out of the session. */
+static void follower_unqueue(struct partition *partition) {
+    struct fetcher *fetcher = partition->fetcher;
+    list_remove(&partition->queue_link);
+    struct position *position = map_get(&fetcher->positions, BYTES_OF(partition->key));
+    if (position != NULL && position->link.list == NULL)
+        list_push(&fetcher->lapsed, &position->link);
+}
+
+/* Its position may have changed. */
+static void follower_review(struct partition *partition) {
+    if (partition->queue_link.list != &partition->fetcher->asked) return;
+    list_remove(&partition->queue_link);
+    list_push(&partition->fetcher->ready, &partition->queue_link);
+}
 
 static int64_t follower_throttled_ms(const struct partition *partition) {
     struct replicas *replicas = partition->replicas;
@@ -58,7 +80,7 @@ static void follower_queue(struct partition *partition) {
     /* That was said of one answer. The next may differ, and a fetch may take us into the ISR. */
     if (partition->is_outrun) PROBE(partition->replicas->env, "outrun-follower-asks-again");
     partition->is_outrun = false;
-    list_remove(&partition->queue_link);
+    follower_unqueue(partition);
     int64_t throttled_ms = is_written ? follower_throttled_ms(partition) : 0;
     if (throttled_ms > 0) {
         PROBE(partition->replicas->env, "follower-throttled");
@@ -71,8 +93,9 @@ static void follower_queue(struct partition *partition) {
 }
 
 void fetcher_on_log_progress(struct partition *partition) {
-    if (partition->fetcher != NULL && partition->queue_link.list == &partition->fetcher->writing)
-        follower_queue(partition);
+    if (partition->fetcher == NULL) return;
+    if (partition->queue_link.list == &partition->fetcher->writing) follower_queue(partition);
+    follower_review(partition);
 }
 
 static void follower_on_backoff_over(struct timer *timer) {
@@ -80,7 +103,7 @@ static void follower_on_backoff_over(struct timer *timer) {
 }
 
 static void follower_back_off(struct partition *partition) {
-    list_remove(&partition->queue_link);
+    follower_unqueue(partition);
     partition->backoff_ms = backoff_next(partition->replicas, partition->backoff_ms);
     timer_start(partition->replicas->env, &partition->timer, partition->backoff_ms,
                 follower_on_backoff_over);
@@ -88,7 +111,7 @@ static void follower_back_off(struct partition *partition) {
 
 void fetcher_pause(struct partition *partition) {
     if (partition->fetcher == NULL) return;
-    list_remove(&partition->queue_link);
+    follower_unqueue(partition);
     timer_stop(&partition->timer);
     signal_raise(&partition->fetcher->changed);
 }
@@ -142,7 +165,7 @@ static void follower_truncate(struct truncation wanted) {
     struct replicas *replicas = partition->replicas;
     struct truncation *truncation = MEMORY_NEW(replicas->env, struct truncation);
     *truncation = wanted;
-    list_remove(&partition->queue_link);
+    follower_unqueue(partition);
     partition->truncating = true;
     partition->leader_watermark = -1;
     partition_enter(partition);
@@ -248,6 +271,8 @@ static void follower_on_records(struct partition *partition, struct buffer *buff
         follower_queue(partition);
     } else if (answer->records.bytes.size > 0) {
         follower_back_off(partition);
+    } else if (log_start_is_rising(log)) {
+        follower_review(partition);
     }
 }
 
@@ -256,7 +281,7 @@ static void fetcher_on_answer(struct fetcher *fetcher, struct partition_key key,
                               const struct fetch_response_partition *answer) {
     const struct position *asked = map_get(&fetcher->positions, BYTES_OF(key));
     struct partition *partition = replicas_find(fetcher->replicas, key);
-    if (asked == NULL || partition == NULL || partition->queue_link.list != &fetcher->ready ||
+    if (asked == NULL || partition == NULL || !follower_is_fetched(fetcher, partition) ||
         partition->leader_epoch != asked->leader_epoch ||
         partition->log->assigned_end != asked->offset)
         return;
@@ -287,6 +312,10 @@ static void fetcher_forget_session(struct fetcher *fetcher) {
     MAP_FOR_EACH (struct position, position, &fetcher->positions)
         memory_free(fetcher->replicas->env, position);
     map_free(&fetcher->positions);
+    fetcher->lapsed = (struct list){0};
+    /* Those that got records stay at the back. */
+    while (fetcher->ready.count > 0) list_push(&fetcher->asked, list_pop(&fetcher->ready));
+    while (fetcher->asked.count > 0) list_push(&fetcher->ready, list_pop(&fetcher->asked));
     fetcher->session_epoch = 0; /* With the old id, this closes that session and opens another. */
 }
 
@@ -294,7 +323,7 @@ static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *par
                             struct arena *arena, struct fetch_request_topic_array *topics) {
     const struct log *log = partition->log;
     struct position now = {partition->key,    partition->leader_epoch, log_last_epoch(log),
-                           log->synced_start, log->assigned_end,       fetcher->round};
+                           log->synced_start, log->assigned_end};
     /* The fence and a check of the last epoch in every fetch (KIP-595) each cover for the other. */
     if (BUG(arena->env, "unfenced-fetch") && partition->leader_watermark >= 0) now.last_epoch = -1;
     struct position *known = map_get(&fetcher->positions, BYTES_OF(partition->key));
@@ -305,6 +334,7 @@ static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *par
         known = MEMORY_NEW(arena->env, struct position);
         map_put(&fetcher->positions, BYTES_OF(partition->key), known);
     }
+    list_remove(&known->link);
     *known = now;
     if (is_same) return;
 
@@ -336,18 +366,21 @@ static struct fetch_request fetcher_build_request(struct fetcher *fetcher, struc
     request.session_id = fetcher->session_id;
     request.session_epoch = fetcher->session_epoch;
     /* A partition that is about to come back should not have to sit out a long poll. */
-    if (fetcher->ready.count < fetcher->partition_count)
+    if (fetcher->ready.count + fetcher->asked.count < fetcher->partition_count)
         request.max_wait_ms = MIN(request.max_wait_ms, 5 * BACKOFF_MIN_MS);
 
-    fetcher->round++;
     LIST_FOR_EACH (struct partition, partition, &fetcher->ready, queue_link) {
         fetcher_ask_for(fetcher, partition, arena, &request.topics);
         /* Nor should a leader that is waiting to hear of our new start. */
-        if (log_start_is_rising(partition->log))
+        if (log_start_is_rising(partition->log)) {
             request.max_wait_ms = MIN(request.max_wait_ms, BACKOFF_MIN_MS);
+        } else {
+            list_remove(&partition->queue_link);
+            list_push(&fetcher->asked, &partition->queue_link);
+        }
     }
-    MAP_FOR_EACH (struct position, position, &fetcher->positions) {
-        if (position->round == fetcher->round) continue;
+    while (fetcher->lapsed.count > 0) {
+        struct position *position = LIST_POP(&fetcher->lapsed, struct position, link);
         struct fetch_request_forgotten_topic *forgotten =
             fetch_request_forgotten_topic_add(arena, &request.forgotten_topics_data);
         forgotten->topic_id = position->key.topic_id;
@@ -399,7 +432,7 @@ static void fetcher_run(struct task *task, void *argument) {
     struct fetcher *fetcher = argument;
     struct replicas *replicas = fetcher->replicas;
     while (fetcher->partition_count > 0) {
-        if (fetcher->writing.count > 0 || fetcher->ready.count == 0) {
+        if (fetcher->writing.count > 0 || fetcher->ready.count + fetcher->asked.count == 0) {
             signal_wait(task, &fetcher->changed, FOREVER);
             continue;
         }
@@ -448,8 +481,8 @@ void fetcher_add(struct partition *partition) {
 void fetcher_remove(struct partition *partition) {
     struct fetcher *fetcher = partition->fetcher;
     if (fetcher == NULL) return;
+    follower_unqueue(partition);
     partition->fetcher = NULL;
-    list_remove(&partition->queue_link);
     /* The leader may have died without closing the connection. */
     if (--fetcher->partition_count == 0) rpc_client_interrupt(&fetcher->client);
     signal_raise(&fetcher->changed);

@@ -209,6 +209,13 @@ void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch,
     if (start_has_moved) purgatory_check(&partition->waiters);
 }
 
+void isr_on_standstill(struct partition *partition, int32_t id, int64_t offset, int64_t until_ms) {
+    struct member *member = isr_member(partition, id);
+    if (member == NULL || member->end_offset != offset) return;
+    member->caught_up_ms = MAX(member->caught_up_ms, until_ms);
+    member->fetched_ms = MAX(member->fetched_ms, until_ms);
+}
+
 /* Talking to the controller */
 
 static void proposal_write(const struct partition *partition, struct arena *arena,

@@ -25,6 +25,9 @@ enum kafka_error isr_check_follower(struct partition *partition, int32_t id, int
  * It has durably dropped all below `start_offset`. */
 void isr_on_fetch(struct partition *partition, int32_t id, int64_t broker_epoch,
                   int64_t start_offset, int64_t offset);
+/* If the follower's log still ends at `offset`: it was caught up there until `until_ms`, though its
+ * fetches were not reported. */
+void isr_on_standstill(struct partition *partition, int32_t id, int64_t offset, int64_t until_ms);
 
 /* The task that sends the proposals of a `struct replicas` in AlterPartition requests. */
 void isr_send_proposals(struct task *task, void *argument);
