@@ -213,13 +213,9 @@ void batch_check_run(struct batch_check *check, struct io_scratch *scratch) {
 }
 
 size_t batch_check_cost(struct bytes data) {
-    /* The greatest expansion that each format allows. */
-    static const size_t expansion[BATCH_CODEC_MASK + 1] = {
-        [CODEC_GZIP] = 1032, [CODEC_SNAPPY] = 22, [CODEC_LZ4] = 255, [CODEC_ZSTD] = 32768};
     if (data.size < BATCH_HEADER_SIZE) return data.size;
-    size_t codec = load_u16(data.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK;
-    return data.size +
-           MIN((data.size - BATCH_HEADER_SIZE) * expansion[codec], DECOMPRESSED_SIZE_MAX);
+    enum codec codec = load_u16(data.data + BATCH_ATTRIBUTES_AT) & BATCH_CODEC_MASK;
+    return data.size + codec_cost(codec, bytes_skip(data, BATCH_HEADER_SIZE));
 }
 
 bool batch_find_timestamp(const struct batch *batch, int64_t timestamp, struct io_scratch *scratch,

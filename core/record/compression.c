@@ -362,6 +362,51 @@ static const struct {
     [CODEC_ZSTD] = {"zstd", zstd_decompress, zstd_compress},
 };
 
+static size_t lz4_bound(struct bytes input) {
+    struct reader reader = reader_make(input);
+    struct lz4_frame frame;
+    if (!lz4_read_header(&reader, &frame)) return 0;
+    size_t bound = 0, checksum_size = (frame.flags & LZ4_HAS_BLOCK_CHECKSUMS) != 0 ? 4 : 0;
+    for (uint32_t word; (word = read_little_u32(&reader)) != 0;) {
+        size_t size = word & INT32_MAX;
+        read_bytes(&reader, size + checksum_size);
+        bound += MIN(frame.block_size_max, size * LZ4_RATIO_MAX);
+    }
+    return bound;
+}
+
+/* A frame may lie about its size, which shows only when the room for the output has been filled. */
+static size_t zstd_bound(struct bytes input) {
+    enum { BLOCK_HEADER_SIZE = 3, RATIO_MAX = 32768 };
+    ZSTD_frameHeader header;
+    if (ZSTD_getFrameHeader(&header, input.data, input.size) != 0) return 0;
+    if (header.frameType != ZSTD_frame) return input.size * RATIO_MAX;
+    struct reader reader = reader_make(bytes_skip(input, header.headerSize));
+    size_t bound = 0;
+    for (bool is_last = false; !is_last;) {
+        struct bytes head = read_bytes(&reader, BLOCK_HEADER_SIZE);
+        if (reader.failed) return bound;
+        size_t word = head.data[0] | (size_t)head.data[1] << 8 | (size_t)head.data[2] << 16;
+        size_t size = word >> 3;
+        bool is_run = (word & 6) == 2, is_compressed = (word & 6) == 4;
+        is_last = (word & 1) != 0;
+        read_bytes(&reader, is_run ? 1 : size);
+        bound += is_compressed ? ZSTD_BLOCKSIZE_MAX : size;
+    }
+    if (header.checksumFlag != 0) read_bytes(&reader, sizeof(uint32_t));
+    return bound + reader.remaining * RATIO_MAX;
+}
+
+size_t codec_cost(enum codec codec, struct bytes input) {
+    enum { GZIP_RATIO_MAX = 1032, ZSTD_SLOWNESS = 4 };
+    size_t cost = 0;
+    if (codec == CODEC_GZIP) cost = input.size * GZIP_RATIO_MAX;
+    if (codec == CODEC_SNAPPY) cost = input.size * SNAPPY_RATIO_MAX;
+    if (codec == CODEC_LZ4) cost = lz4_bound(input);
+    if (codec == CODEC_ZSTD) cost = zstd_bound(input) * ZSTD_SLOWNESS;
+    return MIN(cost, (size_t)DECOMPRESSED_SIZE_MAX);
+}
+
 const char *codec_name(enum codec codec) {
     return codec < CODEC_COUNT ? codecs[codec].name : "unknown";
 }

@@ -18,6 +18,8 @@ const char *codec_name(enum codec codec);
  * the input back and leaves the scratch alone. */
 enum status codec_decompress(enum codec codec, struct bytes input, struct io_scratch *scratch,
                              struct bytes *output);
+/* What that can cost at worst, as the cost of a job. It reads only the headers of blocks. */
+size_t codec_cost(enum codec codec, struct bytes input);
 
 struct compression {
     enum codec codec;
