@@ -72,10 +72,10 @@ static int topic_compare(const void *left, const void *right) {
     return memcmp(&a->id, &b->id, sizeof a->id);
 }
 
-void assign_uniform(struct assignor_topic_array *topics, size_t member_count, struct arena *arena) {
+void assign_uniform(struct assignor_topic_array *topics, size_t member_count, size_t *loads) {
     if (topics->count == 0) return;
     ARRAY_SORT(*topics, topic_compare);
-    size_t *loads = arena_allocate(arena, member_count * sizeof *loads), total = 0;
+    size_t total = 0;
     FOR_EACH (topic, *topics) {
         total += topic->owners.count;
         FOR_EACH (owner, topic->owners)

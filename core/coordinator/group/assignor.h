@@ -23,5 +23,5 @@ struct assignor_topic_array {
 void assign_range(struct assignor_topic_array *topics);
 
 /* Evens out the members' totals. If all subscribe alike, these end within one of each other and no
- * more partitions move than must. Reorders the topics. */
-void assign_uniform(struct assignor_topic_array *topics, size_t member_count, struct arena *arena);
+ * more partitions move than must. Reorders the topics. `loads` has a zero for each member. */
+void assign_uniform(struct assignor_topic_array *topics, size_t member_count, size_t *loads);

@@ -60,6 +60,8 @@ struct consumer {
     /* The shard's topics_version when the hash and the matches were last checked, or 0. */
     uint64_t hashed_version, matched_version;
     struct list_link unresolved_link;
+    const struct plan *plan; /* The target that a task is working out, or NULL. */
+    bool is_oversubscribed;  /* The last one had too many subscriptions. */
     /* Patterns match only the topics that the last member with one may describe. */
     bool knows_matcher;
     struct subject *matcher; /* NULL if that is all of them. */
@@ -135,7 +137,8 @@ bool assignor_find(const struct config *config, struct bytes name, enum assignor
 enum assignor consumer_assignor(const struct group *group);
 /* Starts a rebalance if the topics are no longer those that the target was computed for. */
 enum kafka_error consumer_notice_topics(struct group *group);
-/* Does that, and writes a target for the group's epoch if there is none. */
+/* Does that, and writes a target for the group's epoch if there is none. A large group's follows a
+ * moment later, and until then its members go by the one before. */
 enum kafka_error consumer_update_target(struct group *group);
 
 /* reconcile.c */
