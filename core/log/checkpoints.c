@@ -82,6 +82,17 @@ static bool checkpoint_names(const struct log *log, enum checkpoint_kind kind) {
     return kind != CHECKPOINT_CLEAN_END || store_of(log)->clean_end > 0;
 }
 
+/* There is a line for every log every few seconds, and printf would take ten times as long. */
+static void write_number(struct writer *text, int64_t number, char end) {
+    assert(number >= 0);
+    uint8_t digits[20];
+    size_t start = sizeof digits - 1;
+    digits[start] = (uint8_t)end;
+    do digits[--start] = (uint8_t)('0' + number % 10);
+    while ((number /= 10) > 0);
+    write_bytes(text, bytes_make(digits + start, sizeof digits - start));
+}
+
 static bool checkpoint_save(struct task *task, struct checkpoints *checkpoints,
                             enum checkpoint_kind kind) {
     size_t count = 0;
@@ -96,7 +107,10 @@ static bool checkpoint_save(struct task *task, struct checkpoints *checkpoints,
         struct store *store = store_of(log);
         int64_t offset = checkpoint_offset(store, kind);
         store->checkpointed_max = MAX(store->checkpointed_max, offset);
-        write_text(&text, "%s %" PRId32 " %" PRId64 "\n", log->topic, log->partition, offset);
+        write_bytes(&text, bytes_of_string(log->topic));
+        write_int8(&text, ' ');
+        write_number(&text, log->partition, ' ');
+        write_number(&text, offset, '\n');
     }
     struct writer *saved = &checkpoints->saved[kind];
     bool changed = !bytes_equal(writer_bytes(&text), writer_bytes(saved));

@@ -90,13 +90,14 @@ struct image_change {
         IMAGE_OTHER,         /* Nothing that a partition depends on. */
         IMAGE_PARTITION,     /* `topic_id` and `partition`: created or changed. */
         IMAGE_TOPIC_CONFIG,  /* `topic_id` */
-        IMAGE_TOPIC_REMOVED, /* `topic_id` */
+        IMAGE_TOPIC_REMOVED, /* `topic_id`, which had `partition_count` partitions. */
         IMAGE_BROKER_CONFIG, /* `broker_id` */
         IMAGE_EVERYTHING,    /* A cluster-wide setting, or a ClearElrRecord. */
     } kind;
     struct uuid topic_id;
     int32_t partition, broker_id;
     bool touches_acls; /* With IMAGE_OTHER. */
+    int32_t partition_count;
 };
 
 struct image *image_create(struct env *env);

@@ -73,8 +73,10 @@ enum status topics_remove(struct image *image, const struct remove_topic_record 
     map_remove(&image->topics, bytes_of_string(topic->name));
     topics_forget_folded_name(image, topic);
     image->partition_count -= topic->partitions.count;
+    *change = (struct image_change){.kind = IMAGE_TOPIC_REMOVED,
+                                    .topic_id = record->topic_id,
+                                    .partition_count = (int32_t)topic->partitions.count};
     topic_free(image->env, topic);
-    *change = (struct image_change){.kind = IMAGE_TOPIC_REMOVED, .topic_id = record->topic_id};
     return STATUS_OK;
 }
 

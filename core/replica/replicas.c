@@ -9,6 +9,8 @@
 #include "replica/moves.h"
 #include "replica/syncing.h"
 
+enum { CREATIONS_AT_ONCE_MAX = 16 };
+
 void replicas_init(struct replicas *replicas) {
     replicas->broker_epoch = -1;
     replicas->traffic.env = replicas->env;
@@ -101,7 +103,7 @@ static void replicas_reconcile_all(struct replicas *replicas) {
 void replicas_on_change(struct replicas *replicas, const struct image_change *change) {
     if (replicas->broker_epoch < 0 || replicas->stopped) return;
     switch (change->kind) {
-    case IMAGE_OTHER: break;
+    case IMAGE_OTHER: replicas->sessions.rules_version += change->touches_acls; break;
     case IMAGE_PARTITION:
         replicas_reconcile(replicas, (struct partition_key){change->topic_id, change->partition});
         break;
@@ -110,9 +112,11 @@ void replicas_on_change(struct replicas *replicas, const struct image_change *ch
         replicas_reconcile_topic(replicas, image_topic_by_id(replicas->image, change->topic_id));
         break;
     case IMAGE_TOPIC_REMOVED:
-        MAP_FOR_EACH (struct partition, partition, &replicas->partitions)
-            if (uuid_equal(partition->key.topic_id, change->topic_id))
-                replicas_retire(replicas, partition);
+        for (int32_t i = 0; i < change->partition_count; i++) {
+            struct partition *partition =
+                replicas_find(replicas, (struct partition_key){change->topic_id, i});
+            if (partition != NULL) replicas_retire(replicas, partition);
+        }
         replicas_note_topic(replicas, change->topic_id);
         break;
     case IMAGE_BROKER_CONFIG:
@@ -234,6 +238,35 @@ static void replicas_create_log(struct task *task, struct replicas *replicas,
     if (!replicas->stopped) replicas_reconcile(replicas, key);
 }
 
+struct creation {
+    struct replicas *replicas;
+    struct partition_key key;
+};
+
+static void creation_run(struct task *task, void *argument) {
+    const struct creation *creation = argument;
+    if (!creation->replicas->stopped) replicas_create_log(task, creation->replicas, creation->key);
+}
+
+/* Creates the missing logs from `first` on, as many as can share their waits for the disk, and
+ * returns how many. A key that takes over a name was listed after the last holder was deleted, so no
+ * two of them work on one name. The choice among several directories goes by what each holds. */
+static size_t replicas_create_logs(struct task *task, struct replicas *replicas, size_t first) {
+    struct creation creations[CREATIONS_AT_ONCE_MAX];
+    struct task_group tasks = {0};
+    size_t count_max = replicas->log_dirs->count == 1 ? CREATIONS_AT_ONCE_MAX : 1, count = 0;
+    for (; count < count_max && first + count < replicas->missing.count; count++) {
+        struct partition_key key = replicas->missing.items[first + count];
+        bool is_repeat = false;
+        for (size_t i = 0; i < count; i++)
+            is_repeat |= bytes_equal(BYTES_OF(creations[i].key), BYTES_OF(key));
+        creations[count] = (struct creation){replicas, key};
+        if (!is_repeat) task_spawn(task->env, &tasks, creation_run, &creations[count]);
+    }
+    task_group_join(task, &tasks);
+    return count;
+}
+
 static void replicas_keep_house(struct task *task, void *argument) {
     struct replicas *replicas = argument;
     size_t next_missing = 0;
@@ -251,7 +284,7 @@ static void replicas_keep_house(struct task *task, void *argument) {
             replicas->may_have_strays = false;
             FOR_EACH (dir, *replicas->log_dirs) replicas_set_strays_aside(task, replicas, *dir);
         } else if (next_missing < replicas->missing.count) {
-            replicas_create_log(task, replicas, replicas->missing.items[next_missing++]);
+            next_missing += replicas_create_logs(task, replicas, next_missing);
         } else {
             ARRAY_FREE(task->env, replicas->missing);
             next_missing = 0;
