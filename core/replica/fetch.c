@@ -358,7 +358,8 @@ static bool item_has_changed(const struct fetch *fetch, const struct fetch_item 
 
 static bool fetch_is_ready(struct watch *watch) {
     const struct fetch *fetch = CONTAINER_OF(watch->delayed, struct fetch, delayed);
-    return watch == &fetch->session_watch || item_has_changed(fetch, CONTAINER_OF(watch, struct fetch_item, watch));
+    return watch == &fetch->session_watch ||
+           item_has_changed(fetch, CONTAINER_OF(watch, struct fetch_item, watch));
 }
 
 static void fetch_on_retry(struct io_op *op, struct io_result result) {

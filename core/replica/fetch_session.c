@@ -151,8 +151,7 @@ static void session_close(struct fetch_sessions *sessions, struct session *sessi
     session_wake_all(session);
     purgatory_check(&session->changed);
     sessions->partition_count -= map_count(&session->by_name);
-    MAP_FOR_EACH (struct session_entry, entry, &session->by_name)
-        memory_free(sessions->env, entry);
+    MAP_FOR_EACH (struct session_entry, entry, &session->by_name) memory_free(sessions->env, entry);
     map_free(&session->by_name);
     map_remove(&sessions->by_id, BYTES_OF(session->id));
     list_remove(&session->link);

@@ -33,7 +33,7 @@ struct fetch_sessions {
     size_t slots, partition_count;
     struct map by_id;
     struct list consumers, followers; /* Least recently used first. */
-    uint64_t rules_version;           /* The owner raises it when the ACLs change, which ends rests. */
+    uint64_t rules_version; /* The owner raises it when the ACLs change, which ends rests. */
 };
 
 /* What one request asks for, once its session has added the partitions that do not rest. */

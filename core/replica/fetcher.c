@@ -16,7 +16,8 @@ struct position {
     struct partition_key key;
     int32_t leader_epoch, last_epoch;
     int64_t start_offset, offset;
-    struct list_link link; /* In the fetcher's `lapsed`, while its partition is not to be fetched. */
+    struct list_link
+        link; /* In the fetcher's `lapsed`, while its partition is not to be fetched. */
 };
 
 /* Each of its partitions is in `ready`, `asked` or `writing`, or is backing off, truncating or
@@ -322,7 +323,7 @@ static void fetcher_forget_session(struct fetcher *fetcher) {
 static void fetcher_ask_for(struct fetcher *fetcher, const struct partition *partition,
                             struct arena *arena, struct fetch_request_topic_array *topics) {
     const struct log *log = partition->log;
-    struct position now = {partition->key,    partition->leader_epoch, log_last_epoch(log),
+    struct position now = {partition->key, partition->leader_epoch, log_last_epoch(log),
                            log->synced_start, log->assigned_end};
     /* The fence and a check of the last epoch in every fetch (KIP-595) each cover for the other. */
     if (BUG(arena->env, "unfenced-fetch") && partition->leader_watermark >= 0) now.last_epoch = -1;

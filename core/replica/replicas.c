@@ -249,8 +249,8 @@ static void creation_run(struct task *task, void *argument) {
 }
 
 /* Creates the missing logs from `first` on, as many as can share their waits for the disk, and
- * returns how many. A key that takes over a name was listed after the last holder was deleted, so no
- * two of them work on one name. The choice among several directories goes by what each holds. */
+ * returns how many. A key that takes over a name was listed after the last holder was deleted, so
+ * no two of them work on one name. The choice among several directories goes by what each holds. */
 static size_t replicas_create_logs(struct task *task, struct replicas *replicas, size_t first) {
     struct creation creations[CREATIONS_AT_ONCE_MAX];
     struct task_group tasks = {0};

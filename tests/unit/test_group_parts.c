@@ -220,14 +220,14 @@ static void test_uniform_is_balanced_and_sticky(void **state) {
             problem_make(((struct fixture *)*state)->env, seed, subscribe_alike);
         size_t fewest = fewest_moves(&problem);
         assign_uniform(&problem.topics, problem.member_count,
- arena_allocate(&problem.arena, problem.member_count * sizeof(size_t)));
+                       arena_allocate(&problem.arena, problem.member_count * sizeof(size_t)));
         assert_balanced(&problem);
         size_t moves = count_moves(&problem);
         if (subscribe_alike && moves != fewest)
             fail_msg("seed %" PRIu64 ": %zu moves where %zu would do", seed, moves, fewest);
 
         assign_uniform(&problem.topics, problem.member_count,
- arena_allocate(&problem.arena, problem.member_count * sizeof(size_t)));
+                       arena_allocate(&problem.arena, problem.member_count * sizeof(size_t)));
         assert_int_equal(count_moves(&problem), 0);
         arena_free(&problem.arena);
     }

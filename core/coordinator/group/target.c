@@ -186,7 +186,8 @@ static void plan_run_job(struct plan *plan, io_job_fn *run, size_t work) {
     if (plan->task == NULL) {
         run(plan, NULL);
     } else {
-        task_await(plan->task, (struct io_op){.kind = IO_JOB, .job = {run, plan, work * WORK_COST}});
+        task_await(plan->task,
+                   (struct io_op){.kind = IO_JOB, .job = {run, plan, work * WORK_COST}});
     }
 }
 
