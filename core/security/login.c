@@ -27,6 +27,7 @@ struct visitor {
     /* Of the exchange in progress. */
     struct arena arena;
     struct scram scram;     /* Its mechanism and user serve PLAIN too. */
+    bool began_early;       /* Before the passwords were loaded. */
     struct request *failed; /* Waits for the timer. */
     struct timer timer;
 };
@@ -107,6 +108,7 @@ static const char *visitor_step(struct visitor *visitor, struct bytes token, str
     } else if (scram->challenge.data != NULL) {
         problem = scram_check_proof(scram, token, answer);
     } else {
+        visitor->began_early = !security_is_loaded(visitor->secured->security);
         problem = scram_read_first(scram, token);
         if (problem == NULL) *answer = challenge_make(visitor);
         return problem;
@@ -139,8 +141,10 @@ static void visitor_turn_away(struct visitor *visitor, struct request *request,
     const struct secured *secured = visitor->secured;
     struct bytes user = visitor->scram.user;
     user.size = MIN(user.size, NAME_LOGGED_MAX);
-    /* Its password may be among those that are not loaded yet, so it should try again. */
-    if (visitor->scram.mechanism != MECHANISM_PLAIN && !security_is_loaded(secured->security)) {
+    /* Its password may be among those that its challenge knew nothing of, so it should try again.
+     */
+    if (visitor->began_early) {
+        if (security_is_loaded(secured->security)) PROBE(request->env, "loaded-during-a-login");
         request_refuse(request, "user \"%.*s\" must wait until this node has loaded the passwords",
                        BYTES_ARG(user));
         return;
