@@ -84,6 +84,20 @@ static bool check_batches(struct log_audit *log, struct index_audit *indexes) {
     return audit_could_read(audit, log->segment.text, walk.status) && is_whole;
 }
 
+/* Apache Kafka writes no checksum, so an index without one is no finding. Nor is one of a segment
+ * that was being sealed at a crash, since the two files are replaced one after the other. */
+static void check_txn_index(struct log_audit *log, int64_t offset) {
+    if (!log->hints.clean && log->end_offset > log->sealed_end) return;
+    struct path path = path_format("%s/%020" PRId64 ".txncrc", log->directory, offset);
+    if (!audit_read(log->audit, path.text, SMALL_FILE_SIZE_MAX, &log->text)) return;
+    struct reader checksum = reader_make(writer_bytes(&log->text));
+    uint32_t expected = (uint32_t)read_int32(&checksum);
+    path = path_format("%s/%020" PRId64 ".txnindex", log->directory, offset);
+    if (audit_read(log->audit, path.text, SEGMENT_SIZE_MAX, &log->text) &&
+        (checksum.failed || checksum.remaining > 0 || crc32c(writer_bytes(&log->text)) != expected))
+        audit_report(log->audit, FINDING_REBUILDABLE, path.text, "it does not match its .txncrc");
+}
+
 static void check_segment(struct log_audit *log, const char *name, int64_t base_offset) {
     bool may_end_early = base_offset <= log->hints.clean_end && log->end_offset < base_offset;
     bool is_first = log->segment.text[0] == '\0';
@@ -95,6 +109,7 @@ static void check_segment(struct log_audit *log, const char *name, int64_t base_
 
     struct index_audit *indexes = index_audit_begin(log->audit, log->directory, base_offset);
     index_audit_end(indexes, check_batches(log, indexes));
+    check_txn_index(log, base_offset);
 }
 
 static void check_end(struct log_audit *log) {
@@ -118,26 +133,12 @@ static void check_producers(struct log_audit *log, const char *path, int64_t off
     producers_free(producers);
 }
 
-/* Apache Kafka writes no checksum, so an index without one is no finding. */
-static void check_txn_index(struct log_audit *log, const char *checksum_path, int64_t offset) {
-    if (!audit_read(log->audit, checksum_path, SMALL_FILE_SIZE_MAX, &log->text)) return;
-    struct reader checksum = reader_make(writer_bytes(&log->text));
-    uint32_t expected = (uint32_t)read_int32(&checksum);
-    struct path path = path_format("%s/%020" PRId64 ".txnindex", log->directory, offset);
-    if (audit_read(log->audit, path.text, SEGMENT_SIZE_MAX, &log->text) &&
-        (checksum.failed || checksum.remaining > 0 || crc32c(writer_bytes(&log->text)) != expected))
-        audit_report(log->audit, FINDING_REBUILDABLE, path.text, "it does not match its .txncrc");
-}
-
 static void check_side_file(struct log_audit *log, const struct io_entry *entry) {
     struct audit *audit = log->audit;
     struct path path = path_format("%s/%s", log->directory, entry->name);
     int64_t offset;
     if (file_kind_of(entry, &offset) == FILE_SNAPSHOT) {
         check_producers(log, path.text, offset);
-    } else if (file_kind_of(entry, &offset) == FILE_INDEX &&
-               strcmp(strchr(entry->name, '.'), ".txncrc") == 0) {
-        check_txn_index(log, path.text, offset);
     } else if (strcmp(entry->name, EPOCHS_FILE) == 0) {
         if (audit_read(audit, path.text, CHECKPOINT_SIZE_MAX, &log->text) && log->text.size > 0 &&
             !epochs_decode(log->text.env, &log->epochs, writer_bytes(&log->text)))

@@ -132,9 +132,14 @@ static bool txn_index_load(struct task *task, struct store *store, struct segmen
         return files.has_index || txn_index_rebuild(task, store, segment, end_offset);
     if (files.has_index && txn_index_read(task, store, segment, end_offset)) return true;
     if (store->failed) return false;
-    log_warn(store->env,
-             "The transaction index of %s is damaged or has no checksum; rebuilding it.",
-             segment->path);
+    /* Of a segment that was open at a crash, the files may be half replaced, or just removed. */
+    if (segment->index_is_dirty) {
+        PROBE(store->env, "open-segment-lacks-txn-index");
+    } else {
+        log_warn(store->env,
+                 "The transaction index of %s is damaged or has no checksum; rebuilding it.",
+                 segment->path);
+    }
     size_t count = store->outcomes.aborted.count;
     if (!txn_index_rebuild(task, store, segment, end_offset)) return false;
     return store->outcomes.aborted.count > count
