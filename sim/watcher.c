@@ -29,7 +29,12 @@ static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool f
                         answer->leader_epoch);
         model_on_latest(&client->run->model, partition,
                         MAX(*latest, watcher->committed[answer->partition_index]), answer->offset);
-        *latest = answer->offset;
+        /* Retention that cuts into an open transaction raises the last stable offset to the log's
+         * start, on that replica alone. */
+        bool may_be_a_start = client->workload->reads_committed &&
+                              answer->offset > partition->deleted_end &&
+                              answer->offset <= partition->highest_start;
+        *latest = may_be_a_start ? MIN(*latest, answer->offset) : answer->offset;
         if (client->workload->reads_committed)
             markers_on_stable(&client->run->model, partition, answer->offset);
     } else if (answer->offset >= 0) {
