@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(klamm VERSION 0.1.0 LANGUAGES C)
 
 set(KLAMM_FLAVOUR release CACHE STRING "release, asan, tsan, fuzz or coverage")
-option(KLAMM_TESTS "Build the tests and the load generator" ON)
+option(KLAMM_TESTS "Build the unit tests" ON)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -86,6 +86,8 @@ target_link_libraries(klamm-history sim io_real)
 
 add_executable(klamm-tables EXCLUDE_FROM_ALL tools/tables/main.c)
 target_link_libraries(klamm-tables core)
+
+include(cmake/bench.cmake)
 
 if(KLAMM_FLAVOUR STREQUAL fuzz)
     include(cmake/fuzz.cmake)

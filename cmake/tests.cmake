@@ -19,9 +19,3 @@ file(GLOB contract_sources CONFIGURE_DEPENDS tests/unit/support/contract*.c
      tests/unit/support/fixture.c io_sim/*.c)
 add_executable(contract-alone EXCLUDE_FROM_ALL tests/unit/test_io_contract.c ${contract_sources})
 target_link_libraries(contract-alone io_real core cmocka)
-
-file(GLOB load_sources CONFIGURE_DEPENDS tests/bench/*.c)
-if(load_sources)
-    add_executable(klamm-load ${load_sources})
-    target_link_libraries(klamm-load isal)
-endif()

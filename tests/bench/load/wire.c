@@ -1,5 +1,7 @@
 #include "wire.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,11 +10,27 @@
 void fail(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    fputs("klamm-load: ", stderr);
+    fprintf(stderr, "%s: ", program_invocation_short_name);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
     exit(1);
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    if (memory == NULL) fail("out of memory");
+    return memory;
+}
+
+int64_t number_parse(const char *name, const char *text, int64_t min, int64_t max) {
+    char *end;
+    errno = 0;
+    int64_t value = strtoll(text, &end, 10);
+    if (errno == 0 && end != text && *end == '\0' && value >= min && value <= max) return value;
+    fprintf(stderr, "%s: %s takes %" PRId64 "..%" PRId64 "\n", program_invocation_short_name, name,
+            min, max);
+    exit(2);
 }
 
 void buffer_reserve(struct buffer *buffer, size_t capacity) {
@@ -37,10 +55,23 @@ void buffer_put_int(struct buffer *buffer, size_t width, int64_t value) {
     int_store(buffer_extend(buffer, width), width, value);
 }
 
+void buffer_put_unsigned_varint(struct buffer *buffer, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) *buffer_extend(buffer, 1) = (uint8_t)(value | 0x80);
+    *buffer_extend(buffer, 1) = (uint8_t)value;
+}
+
 void buffer_put_varint(struct buffer *buffer, uint32_t value) {
-    uint64_t zigzag = (uint64_t)value << 1;
-    for (; zigzag >= 0x80; zigzag >>= 7) *buffer_extend(buffer, 1) = (uint8_t)(zigzag | 0x80);
-    *buffer_extend(buffer, 1) = (uint8_t)zigzag;
+    buffer_put_unsigned_varint(buffer, (uint64_t)value << 1);
+}
+
+void buffer_put_compact(struct buffer *buffer, const void *data, size_t size) {
+    buffer_put_unsigned_varint(buffer, size + 1);
+    buffer_put(buffer, data, size);
+}
+
+void buffer_drop(struct buffer *buffer, size_t size) {
+    buffer->size -= size;
+    if (size > 0) memmove(buffer->data, buffer->data + size, buffer->size);
 }
 
 void buffer_put_string(struct buffer *buffer, const char *text) {
@@ -64,7 +95,7 @@ int64_t int_load(const uint8_t *at, size_t width) {
 }
 
 const uint8_t *reader_take(struct reader *reader, size_t size) {
-    if (size > reader->size) fail("a reply ends too early");
+    if (size > reader->size) fail("a message ends too early");
     const uint8_t *taken = reader->data;
     reader->data += size;
     reader->size -= size;
@@ -73,4 +104,10 @@ const uint8_t *reader_take(struct reader *reader, size_t size) {
 
 int64_t reader_int(struct reader *reader, size_t width) {
     return int_load(reader_take(reader, width), width);
+}
+
+struct reader reader_sized(struct reader *reader, size_t width) {
+    int64_t length = reader_int(reader, width);
+    size_t size = length < 0 ? 0 : (size_t)length;
+    return (struct reader){reader_take(reader, size), size};
 }
