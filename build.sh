@@ -23,7 +23,7 @@ coverage [SEEDS]   Report what that many seeds of each scenario (20) reach of co
 docs               Bring the generated tables in docs/ up to date.
 fuzz [SECONDS]     Run each fuzz target for that long (60).
 soak [MINUTES]     Kill, pause and cut off real nodes under checked load for that long (30).
-bench [NAME]       Measure klamm and Apache Kafka under the same loads, and the simulator's speed.
+bench [NAME]...    Measure klamm, Apache Kafka and a floor under the same loads, and the simulator.
 install PREFIX     Build, then copy the programs, manual pages and docs under PREFIX.
 package            Build a Debian package in build/package/.
 END
@@ -377,10 +377,10 @@ command_bench() {
         "$python" "$root/tests/bench/simulator.py" "$build/bin/klamm-sim" "${@:2}"
         (($# == 0)) || return 0
     fi
-    compile_plain klamm
-    compile "$build/release" -DKLAMM_TESTS=ON klamm-load
-    need_kafka
-    exec "$python" "$root/tests/bench/bench.py" --generator "$build/release/bin/klamm-load" "$@"
+    compile_plain klamm klamm-load klamm-floor
+    need "python3=$python" kcat=kcat openssl=openssl
+    [[ " $* " =~ \ --against[=\ ](floor|none)\  ]] || need default-jdk-headless=javac maven=mvn
+    exec "$python" "$root/tests/bench/bench.py" "$@"
 }
 
 command_install() {

@@ -51,7 +51,7 @@ static void commit_first(struct link *link, const char *group, const char *topic
 }
 
 struct run {
-    const struct meter *meter;
+    struct meter *meter;
     int64_t commits;
 };
 

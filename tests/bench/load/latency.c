@@ -13,7 +13,7 @@ static const int64_t delivery_max_ns = 60 * INT64_C(1000000000);
 
 struct run {
     const struct plan *plan;
-    const struct meter *meter;
+    struct meter *meter;
     struct writers *writers;
     int64_t due;      /* Requests that have fallen due. */
     int64_t consumed; /* Batches. */

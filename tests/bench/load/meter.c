@@ -59,12 +59,15 @@ void meter_start(struct meter *meter) {
     meter->main_thread_cpu_ns = over_brokers(meter->plan, main_thread_cpu_ns);
     meter->broker_cpu_ns = over_brokers(meter->plan, process_cpu_ns);
     meter->generator_cpu_ns = process_cpu_ns(getpid());
+    meter->just_started = true;
     meter->start_ns = meter_now_ns();
     meter->deadline_ns = meter->start_ns + meter->plan->duration_ms * 1000000;
 }
 
-bool meter_is_running(const struct meter *meter) {
-    return !told_to_stop && meter_now_ns() < meter->deadline_ns;
+bool meter_is_running(struct meter *meter) {
+    bool is_first = meter->just_started;
+    meter->just_started = false;
+    return is_first || (!told_to_stop && meter_now_ns() < meter->deadline_ns);
 }
 
 static void note_seconds(struct meter *meter, const char *name, int64_t from_ns, int64_t to_ns) {

@@ -12,6 +12,7 @@ struct meter {
     const struct plan *plan;
     int64_t start_ns;
     int64_t deadline_ns; /* 0 before the timed part. */
+    bool just_started;
     int64_t broker_cpu_ns;
     int64_t main_thread_cpu_ns;
     int64_t generator_cpu_ns;
@@ -29,7 +30,8 @@ int64_t meter_now_ns(void);
 struct meter meter_make(const struct plan *plan);
 
 void meter_start(struct meter *meter);
-bool meter_is_running(const struct meter *meter);
+/* True at least once after the start, so that no run is empty. */
+bool meter_is_running(struct meter *meter);
 /* With --hold, this then waits for the end of standard input. */
 void meter_stop(struct meter *meter, int64_t records);
 

@@ -6,7 +6,7 @@
 
 struct readers {
     struct writers *writers;
-    const struct meter *meter; /* NULL while verifying. */
+    struct meter *meter; /* NULL while verifying. */
     int64_t batches;
     int64_t deleted;
     struct cursor {

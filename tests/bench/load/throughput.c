@@ -7,7 +7,7 @@ enum { PRODUCE_FRAMING_BYTES = 32 };
 
 struct timed_writers {
     struct writers *writers;
-    const struct meter *meter;
+    struct meter *meter;
 };
 
 static bool timed_prepare(void *context, struct link *link) {

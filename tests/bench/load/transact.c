@@ -33,7 +33,7 @@ struct producer {
 
 struct run {
     const struct plan *plan;
-    const struct meter *meter;
+    struct meter *meter;
     struct batch batch;
     struct producer *producers;
     int64_t committed;
@@ -103,7 +103,7 @@ static void on_reply(void *context, struct link *link, struct reader reply) {
     struct run *run = context;
     struct producer *producer = &run->producers[link->index];
     size_t name_bytes = strlen(run->plan->topic);
-    size_t topic_bytes = 1 + (name_bytes < 127 ? 1 : 2) + name_bytes + 1 + 4;
+    size_t topic_bytes = 1 + (name_bytes < 127 ? 1U : 2U) + name_bytes + 1 + 4;
     reader_take(&reply, 1); /* the header's tags */
     reader_take(&reply, producer->has_written ? 4 /* throttle time */ : topic_bytes);
     int64_t error = reader_int(&reply, 2);

@@ -1,0 +1,85 @@
+"""One run of a load: a new topic, the generator, a look at the replicas, and the topic's removal."""
+
+import os
+import shutil
+
+import processes
+from brokers import Brokers, poll
+from floor import run_on_floor
+from generator import Flags, generating
+from harness.cluster import ClusterError
+from harness.node import Settings
+from loads import Load
+from options import MIB, Options
+from results import Run
+
+GIB = 1 << 30
+
+
+def flags_of(options: Options, load: Load, more: Flags | None) -> Flags:
+    max_bytes = round(options.max_bytes * load.size)
+    needed = 2 * max_bytes * load.brokers
+    if shutil.disk_usage(options.directory).free < needed:
+        raise ClusterError(f"{options.directory} needs {needed // MIB} MiB free; or lower --max-mib")
+    duration_ms = max(1, round(options.seconds * load.length * 1000))
+    if options.smoke and "retention" in load.flags:
+        duration_ms = 60_000  # However slow the machine, there must be enough to delete.
+    return {**load.flags, "max_bytes": max_bytes, "duration_ms": duration_ms, **(more or {})}
+
+
+def settle_disk(options: Options) -> None:
+    """So that a run does not pay for the writeback of an earlier one."""
+    if not options.smoke:
+        os.sync()
+
+
+def with_rates(load: Load, run: Run) -> Run:
+    """Bytes are those of the values, before compression."""
+    records, seconds, cpu = run["records"], run["seconds"], run["broker_cpu_seconds"]
+    value_bytes = records * load.flags["value_bytes"]
+    return run | {
+        "rate": (value_bytes / MIB if load.unit == "MiB/s" else records) / seconds,
+        "broker_cpu_seconds_per_gib": cpu * GIB / value_bytes,
+        "broker_cpu_us_per_record": 1e6 * cpu / records,
+        "broker_cores": cpu / seconds,
+        "generator_cores": run["generator_cpu_seconds"] / seconds,
+    }
+
+
+def topic_configs(options: Options, load: Load) -> Settings:
+    if "retention" in load.flags:
+        segment_bytes = max(MIB, options.max_bytes // 32)
+        return {"segment.bytes": segment_bytes, "retention.bytes": options.max_bytes // 16}
+    return {"flush.messages": 1} if load.syncs else {}
+
+
+def run_on_brokers(options: Options, brokers: Brokers, load: Load, more: Flags | None = None) -> Run:
+    flags = flags_of(options, load, more)
+    topic = brokers.create_topic(flags["partitions"], topic_configs(options, load))
+    ports = [node.sasl_port if "tls" in flags else node.port for node in brokers.nodes]
+    settle_disk(options)
+    processes.reset_peak_resident(brokers.pids)
+    paused_s = brokers.collection_pause_seconds()
+    flags = {**flags, "hold": 1}
+    with generating(options, load.mode, topic.name, ports, brokers.pids, flags) as generator:
+        generator.await_hold()
+        paused_s = brokers.collection_pause_seconds() - paused_s
+        if "retention" in flags:
+            oldest = list(brokers.nodes[0].data.glob(f"{topic.name}-*/{0:020}.log"))
+            poll("retention", lambda: sum(each.exists() for each in oldest) < flags["partitions"])
+        run = generator.finish()
+    run["peak_resident_mib"] = processes.peak_resident_mib(brokers.pids)
+    if brokers.name == "kafka":
+        run["collection_pause_percent"] = 100 * paused_s / len(ports) / run["seconds"]
+    if len(ports) > 1 and set(stored := brokers.stored_bytes(topic)) != {run["verified_bytes"]}:
+        raise ClusterError(f"the replicas have {stored} bytes, not {run['verified_bytes']}")
+    brokers.delete_topic(topic)
+    return with_rates(load, run)
+
+
+def run_floor(options: Options, load: Load, more: Flags | None = None) -> Run:
+    assert load.floor_mode is not None
+    settle_disk(options)
+    flags = flags_of(options, load, more)
+    run = run_on_floor(options, load.brokers, load.syncs, load.floor_mode, flags)
+    return with_rates(load, run | {"records": run["records"] / load.round_trips})
