@@ -90,7 +90,9 @@ def heap_file(options: Options, size: int) -> Path:
 
 def heap_mib(options: Options, size: int) -> int:
     found = heap_file(options, size)
-    return options.kafka_heap_mib or (int(found.read_text()) if found.exists() else DEFAULT_HEAP_MIB)
+    return options.kafka_heap_mib or (
+        int(found.read_text()) if found.exists() else DEFAULT_HEAP_MIB
+    )
 
 
 def poll(what: str, attempt: Callable[[], object]) -> None:

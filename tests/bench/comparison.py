@@ -48,7 +48,9 @@ def fixed_rate(stage: Stage, load: Load, sides: Sequence[str], result: Result) -
         return options.latency_rate
     name = "kafka" if "kafka" in sides else "klamm"
     brokers, flags = stage.brokers(name, load.brokers), {"duration_ms": duration_ms(options)}
-    runs = [run_on_brokers(options, brokers, load, flags) for _ in range(PEAK_RUNS)[: options.rounds]]
+    runs = [
+        run_on_brokers(options, brokers, load, flags) for _ in range(PEAK_RUNS)[: options.rounds]
+    ]
     peak = statistics.median(run["records"] / run["seconds"] for run in runs)
     rate = max(1, round(peak / load.flags["batch_records"] / 2))
     result.notes.append(f"The rate is {rate:,} batches a second, half of the peak of {name}.")

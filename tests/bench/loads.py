@@ -26,7 +26,13 @@ class Load:
     cpu_target: Target | None = None
 
 
-BULK = {"partitions": 4, "connections": 4, "in_flight": 5, "batch_records": 250, "value_bytes": 1024}
+BULK = {
+    "partitions": 4,
+    "connections": 4,
+    "in_flight": 5,
+    "batch_records": 250,
+    "value_bytes": 1024,
+}
 SMALL = {"partitions": 8, "connections": 64, "value_bytes": 100}
 WIDE = {"partitions": 48, "in_flight": 5, "batch_records": 16, "value_bytes": 1024}
 # Four producers, each with a connection to each broker, and a batch for every partition there.
@@ -53,7 +59,15 @@ LOADS = (
     Load("lz4", "produce", LZ4, warm_up_s=3, cpu_target=CHEAPER),
     Load("zstd", "produce", ZSTD, warm_up_s=3, cpu_target=CHEAPER),
     Load("tls-produce", "produce", TLS, warm_up_s=6, cpu_target=CHEAPER),
-    Load("sustained", "produce", BULK | {"retention": 1}, size=4, length=20, max_rounds=2, warm_up_s=0),
+    Load(
+        "sustained",
+        "produce",
+        BULK | {"retention": 1},
+        size=4,
+        length=20,
+        max_rounds=2,
+        warm_up_s=0,
+    ),
     Load(
         "bulk-fetch",
         "fetch",

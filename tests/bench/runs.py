@@ -20,7 +20,9 @@ def flags_of(options: Options, load: Load, more: Flags | None) -> Flags:
     max_bytes = round(options.max_bytes * load.size)
     needed = 2 * max_bytes * load.brokers
     if shutil.disk_usage(options.directory).free < needed:
-        raise ClusterError(f"{options.directory} needs {needed // MIB} MiB free; or lower --max-mib")
+        raise ClusterError(
+            f"{options.directory} needs {needed // MIB} MiB free; or lower --max-mib"
+        )
     duration_ms = max(1, round(options.seconds * load.length * 1000))
     if options.smoke and "retention" in load.flags:
         duration_ms = 60_000  # However slow the machine, there must be enough to delete.
@@ -53,7 +55,9 @@ def topic_configs(options: Options, load: Load) -> Settings:
     return {"flush.messages": 1} if load.syncs else {}
 
 
-def run_on_brokers(options: Options, brokers: Brokers, load: Load, more: Flags | None = None) -> Run:
+def run_on_brokers(
+    options: Options, brokers: Brokers, load: Load, more: Flags | None = None
+) -> Run:
     flags = flags_of(options, load, more)
     topic = brokers.create_topic(flags["partitions"], topic_configs(options, load))
     ports = [node.sasl_port if "tls" in flags else node.port for node in brokers.nodes]

@@ -92,8 +92,8 @@ static void put_lz4(struct buffer *out, struct buffer records) {
     uint8_t *at = out->data + out->size, *end = out->data + out->capacity;
     size_t body = records.size - TAIL_BYTES;
     at += lz4_checked(LZ4F_compressBegin(context, at, (size_t)(end - at), &preferences));
-    at += lz4_checked(
-        LZ4F_compressUpdate(context, at, (size_t)(end - at), records.data, body, NULL));
+    at +=
+        lz4_checked(LZ4F_compressUpdate(context, at, (size_t)(end - at), records.data, body, NULL));
     at += lz4_checked(LZ4F_compressUpdate(context, at, (size_t)(end - at), records.data + body,
                                           TAIL_BYTES, NULL));
     at += lz4_checked(LZ4F_compressEnd(context, at, (size_t)(end - at), NULL));

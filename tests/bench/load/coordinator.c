@@ -12,7 +12,8 @@ bool coordinator_is_starting(int64_t error, int attempt) {
     if (error == 0) return false;
     bool passes = error == ERROR_COORDINATOR_LOAD_IN_PROGRESS || error == ERROR_NOT_COORDINATOR ||
                   error == ERROR_COORDINATOR_NOT_AVAILABLE;
-    if (!passes || attempt >= ATTEMPTS_MAX) fail("a coordinator answers with error %" PRId64, error);
+    if (!passes || attempt >= ATTEMPTS_MAX)
+        fail("a coordinator answers with error %" PRId64, error);
     usleep(PAUSE_US);
     return true;
 }

@@ -103,5 +103,6 @@ void readers_verify(struct writers *writers, struct meter *meter) {
              readers.batches);
     meter_note(meter, "verified_records", (double)(readers.batches * plan->batch_records));
     meter_note(meter, "deleted_records", (double)(readers.deleted * plan->batch_records));
-    meter_note(meter, "verified_bytes", (double)readers.batches * (double)writers->batch.bytes.size);
+    meter_note(meter, "verified_bytes",
+               (double)readers.batches * (double)writers->batch.bytes.size);
 }
