@@ -127,9 +127,11 @@ int64_t client_list_offset(struct task *task, struct client *client, int32_t par
     *list_offsets_request_partition_add(&arena, &topic->partitions) =
         (struct list_offsets_request_partition){.partition_index = partition,
                                                 .current_leader_epoch = route.epoch,
-                                                .timestamp = timestamp};
+                                                .timestamp = timestamp,
+                                                .max_num_offsets = 1};
+    bool is_old = client->workload != NULL && client->workload->is_old;
     const struct list_offsets_response *response =
-        wire_call(task, client, route.leader, &list_offsets_api, client_pick_version(client, 1, 11),
+        wire_call(task, client, route.leader, &list_offsets_api, is_old ? 0 : client_pick_version(client, 1, 11),
                   &request, &arena);
     int64_t offset = NO_OFFSET;
     if (response != NULL && response->topics.count == 1 &&
@@ -138,6 +140,7 @@ int64_t client_list_offset(struct task *task, struct client *client, int32_t par
             response->topics.items[0].partitions.items;
         client_check_error(client, &list_offsets_api, answer->error_code);
         if (answer->error_code == KAFKA_NONE) offset = answer->offset;
+        if (answer->old_style_offsets.count > 0) offset = answer->old_style_offsets.items[0];
     }
     if (offset == NO_OFFSET) client_on_refusal(client, route.leader, partition, NO_ROUTE);
     arena_free(&arena);

@@ -2,6 +2,7 @@
 #include "protocol/messages/fetch.h"
 #include "protocol/messages/offset_for_leader_epoch.h"
 #include "sim/isolation.h"
+#include "sim/old_messages.h"
 #include "sim/removals.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
     EARLIEST_TIMESTAMP = -2,
     REWIND_CHANCE = PERCENT,
     /* What is dropped depends on where a fetch starts, and on what the cleaner has done since. */
-    COMMITTED_REWIND_CHANCE = 15 * PERCENT,
+    FILTERED_REWIND_CHANCE = 15 * PERCENT,
     REWIND_MAX = 1000,
     LEAVE_CHANCE = PERCENT / 2,
 };
@@ -26,6 +27,7 @@ struct fetcher {
     struct consumer *consumer;
     int32_t broker;
     int32_t session_id, session_epoch;
+    size_t fetched_size; /* Of the records in the latest reply. */
     struct asked {
         bool present;
         int64_t offset;
@@ -205,7 +207,11 @@ static void fetcher_on_answer(struct fetcher *fetcher,
     int32_t partition = answer->partition_index;
     const struct asked *asked = &fetcher->asked[partition];
     if (!asked->present || asked->offset != consumer->cursors[partition].position) return;
-    if (answer->error_code == KAFKA_NONE) {
+    if (answer->error_code == KAFKA_NONE && consumer->client.workload->is_old) {
+        bool was_crowded = consumer->version == OLD_FETCH_VERSION_MAX && fetcher->fetched_size > 0;
+        consumer->cursors[partition].position = old_messages_read(
+            &consumer->client, consumer->version, asked->offset, answer, was_crowded);
+    } else if (answer->error_code == KAFKA_NONE) {
         consumer_read(consumer, answer);
         consumer->cursors[partition].validated_epoch = asked->epoch;
     } else if (answer->error_code == KAFKA_OFFSET_OUT_OF_RANGE &&
@@ -231,6 +237,9 @@ static void fetcher_on_response(struct fetcher *fetcher, const struct fetch_resp
         fetcher->session_epoch++;
     }
     if (response == NULL) return;
+    fetcher->fetched_size = 0;
+    FOR_EACH (topic, response->responses)
+        FOR_EACH (answer, topic->partitions) fetcher->fetched_size += answer->records.bytes.size;
     FOR_EACH (topic, response->responses) {
         FOR_EACH (answer, topic->partitions)
             if (client_check_partition(client, answer->partition_index))
@@ -258,9 +267,8 @@ static bool fetcher_fetch(struct task *task, struct fetcher *fetcher) {
 static void consumer_misbehave(struct consumer *consumer) {
     struct client *client = &consumer->client;
     if (rng_chance(&client->rng, LEAVE_CHANCE)) wire_close(client, client_pick_broker(client));
-    bool reads_committed = client->workload->reads_committed;
-    if (!rng_chance(&client->rng, reads_committed ? COMMITTED_REWIND_CHANCE : REWIND_CHANCE))
-        return;
+    bool is_filtered = client->workload->reads_committed || client->workload->is_old;
+    if (!rng_chance(&client->rng, is_filtered ? FILTERED_REWIND_CHANCE : REWIND_CHANCE)) return;
     int32_t partition = (int32_t)rng_below(&client->rng, (uint64_t)client->partition_count);
     int64_t position = consumer->cursors[partition].position;
     consumer_seek(consumer, partition,
@@ -309,6 +317,11 @@ void consumer_start(struct run *run, const struct workload *workload) {
     client->unfinished = consumer_unfinished;
     client_follow_topic(client, client_pick_version(client, 0, 13));
     consumer->version = client_pick_version(client, 4, client_knows_topic_ids(client) ? 18 : 12);
+    if (workload->is_old) {
+        consumer->version = client_pick_version(client, 0, OLD_FETCH_VERSION_MAX);
+        for (int32_t i = 0; i < client->partition_count; i++)
+            client->replica_sets[i].partition->has_old_reader = true;
+    }
     consumer->uses_epochs = client_knows_epochs(client) && consumer->version >= EPOCH_VERSION_MIN;
     consumer->uses_sessions =
         consumer->version >= SESSION_VERSION_MIN && rng_chance(&client->rng, 70 * PERCENT);

@@ -23,6 +23,7 @@ void model_free(struct model *model) {
     for (size_t i = 0; i < model->partition_count; i++) {
         ARRAY_FREE(model->env, model->partitions[i].history);
         ARRAY_FREE(model->env, model->partitions[i].lookups);
+        ARRAY_FREE(model->env, model->partitions[i].passed);
     }
     ARRAY_FREE(model->env, model->batches);
     map_free(&model->producer_ids);
@@ -47,7 +48,7 @@ struct model_batch *model_batch_of(const struct model *model, uint32_t number) {
 
 /* Out of order within a batch, as a lookup by time must be ready for. */
 static int64_t record_timestamp(const struct model_batch *batch, int32_t record) {
-    return batch->timestamp + record * 7 % 10;
+    return batch->timestamp != NO_TIMESTAMP ? batch->timestamp + record * 7 % 10 : NO_TIMESTAMP;
 }
 
 static struct bytes record_value(uint32_t number, int32_t record, size_t size, uint8_t *room) {
@@ -99,6 +100,7 @@ static struct batch_name batch_name_of(const struct model *model,
 
 uint32_t model_add_batch(struct model *model, struct model_batch batch) {
     batch.offset = NO_OFFSET;
+    if (batch.codec == CODEC_ZSTD && batch.partition->has_old_reader) batch.codec = CODEC_LZ4;
     *ARRAY_PUSH(model->env, model->batches) = batch;
     return (uint32_t)model->batches.count;
 }
@@ -260,6 +262,37 @@ uint32_t model_on_read(struct model *model, struct model_partition *partition,
     return number;
 }
 
+void model_on_record(struct model *model, struct model_partition *partition,
+                     const struct record *record, bool has_timestamp, const char *witness) {
+    struct model_slot slot = {0};
+    if (record->value.size >= VALUE_HEADER_SIZE) {
+        slot = (struct model_slot){load_u32(record->value.data), record->value.data[4]};
+    } else if (record->value.data == NULL && record->key.data != NULL) {
+        /* A tombstone is known only by its place, and only once that has been seen. */
+        if (partition->excused || record->offset >= (int64_t)partition->history.count) return;
+        slot = partition->history.items[record->offset];
+        if (slot.batch == 0) return;
+    }
+    const struct model_batch *sent = slot.batch >= 1 && slot.batch <= model->batches.count
+                                         ? model_batch_of(model, slot.batch)
+                                         : NULL;
+    if (sent != NULL && sent->partition == partition && !sent->is_marker &&
+        slot.record < sent->record_count) {
+        struct contents contents;
+        contents_fill(&contents, sent, slot.batch, slot.record);
+        bool on_time = !has_timestamp || partition->config->log_append_time ||
+                       record->timestamp == record_timestamp(sent, slot.record);
+        if (on_time && field_equals(record->key, contents.key) &&
+            field_equals(record->value, contents.value)) {
+            model_place(model, slot.batch, record->offset - slot.record, NO_LEADER_EPOCH, witness);
+            return;
+        }
+    }
+    verdict_fail(model->verdict, "corruption",
+                 "%s offset %" PRId64 ": %s has a record that nobody sent to this partition",
+                 partition->name, record->offset, witness);
+}
+
 void model_on_truncation(struct model *model, const struct model_partition *partition,
                          int64_t read_end, const char *witness) {
     if (partition->excused) return;
@@ -343,6 +376,16 @@ static void audit_lookup(struct model *model, const struct model_partition *part
                  lookup->found ? "one at" : "none below", lookup->offset);
 }
 
+static void audit_passed(struct model *model, const struct model_partition *partition,
+                         int64_t offset) {
+    if (offset >= (int64_t)partition->history.count || may_be_gone(partition, offset)) return;
+    uint32_t number = partition->history.items[offset].batch;
+    if (number != 0 && !model_batch_of(model, number)->is_marker)
+        verdict_fail(model->verdict, "offset-gap",
+                     "%s offset %" PRId64 " holds batch %u, which an old consumer was not given",
+                     partition->name, offset, number);
+}
+
 void model_audit(struct model *model, struct model_partition *partition, struct bytes log) {
     int64_t end = audit_batches(model, partition, log);
     markers_resolve(model, partition, end);
@@ -362,5 +405,6 @@ void model_audit(struct model *model, struct model_partition *partition, struct 
         model_on_truncation(model, partition, (int64_t)partition->history.count, "a client");
     if (partition->excused || verdict_is_bad(model->verdict)) return;
     removals_audit(model, partition);
+    FOR_EACH (offset, partition->passed) audit_passed(model, partition, *offset);
     FOR_EACH (lookup, partition->lookups) audit_lookup(model, partition, lookup);
 }

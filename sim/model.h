@@ -18,7 +18,7 @@ enum { NO_LEADER_EPOCH = -1, NO_OFFSET = -1 };
 
 struct model_batch {
     struct model_partition *partition;
-    int64_t timestamp;
+    int64_t timestamp; /* NO_TIMESTAMP in the oldest format. */
     uint16_t value_size, key_count;
     uint8_t record_count;
     uint8_t producer; /* Below CLIENTS_MAX. */
@@ -64,6 +64,8 @@ struct model_partition {
     char name[SCENARIO_NAME_MAX + 16];
     ARRAY(struct model_slot) history; /* By offset. */
     ARRAY(struct model_lookup) lookups;
+    ARRAY(int64_t) passed;    /* Offsets that an old consumer was not given, among transactions. */
+    bool has_old_reader;      /* So nobody writes zstd to it. */
     int64_t writes_in_flight; /* Under acks=all: sent and not acknowledged. */
     int64_t acked_ms;         /* When one last was acknowledged, or 0. */
     int64_t committed_end;    /* The highest watermark that any leader has had. */
@@ -129,6 +131,9 @@ void model_on_expiry(struct model *model, uint32_t number);
 /* `witness` read this batch below a high watermark. Returns its number, or 0 if it is damaged. */
 uint32_t model_on_read(struct model *model, struct model_partition *partition,
                        const struct batch *batch, const char *witness);
+/* The same for a record on its own, as the old formats give it. */
+void model_on_record(struct model *model, struct model_partition *partition,
+                     const struct record *record, bool has_timestamp, const char *witness);
 /* A leader has told `witness`, who had read up to `read_end`, that the log ends before that. */
 void model_on_truncation(struct model *model, const struct model_partition *partition,
                          int64_t read_end, const char *witness);

@@ -2,7 +2,7 @@
  * takes the next batch of each partition that its broker leads. It retries for ever. */
 #include "protocol/messages/init_producer_id.h"
 #include "protocol/messages/produce.h"
-#include "sim/client.h"
+#include "sim/old_messages.h"
 
 enum {
     IN_FLIGHT_MAX = 5,
@@ -10,6 +10,7 @@ enum {
     BURST_MAX = 8,
     BURST_CHANCE = 3 * PERCENT,
     COMPRESSION_CHANCE = PERCENT,
+    OLD_COMPRESSION_CHANCE = 30 * PERCENT, /* The old formats differ most there. */
     LEAVE_CHANCE = PERCENT / 4,
     TIMESTAMP_SKEW_MS = 200,
     ZSTD_VERSION_MIN = 7,
@@ -72,7 +73,8 @@ static void producer_make_batch(struct producer *producer, int32_t partition) {
     batch.timestamp = env_wall_ms(&client->env) - rng_between(&client->rng, 0, TIMESTAMP_SKEW_MS);
     batch.record_count = (uint8_t)range_pick(workload->record_count, &client->rng);
     batch.value_size = (uint16_t)range_pick(workload->value_size, &client->rng);
-    if (rng_chance(&client->rng, COMPRESSION_CHANCE))
+    if (producer->version < TIMESTAMPS_VERSION) batch.timestamp = NO_TIMESTAMP;
+    if (rng_chance(&client->rng, workload->is_old ? OLD_COMPRESSION_CHANCE : COMPRESSION_CHANCE))
         batch.codec =
             (enum codec)rng_between(&client->rng, CODEC_GZIP,
                                     producer->version >= ZSTD_VERSION_MIN ? CODEC_ZSTD : CODEC_LZ4);
@@ -267,7 +269,10 @@ static void produce_send(struct produce *produce) {
         struct produce_request_partition *partition =
             produce_request_partition_add(&arena, &topic->partition_data);
         partition->index = i;
-        partition->records.bytes = batch.bytes;
+        partition->records.bytes =
+            client->workload->is_old
+                ? old_messages_write(client, produce->producer->version, batch.bytes, &arena)
+                : batch.bytes;
     }
     if (request.acks != 0) {
         produce = memcpy(MEMORY_NEW(&client->env, struct produce), produce, sizeof *produce);
@@ -373,6 +378,7 @@ void producer_start(struct run *run, const struct workload *workload) {
      * order that its successor has stored. */
     client_follow_topic(client, client_pick_version(client, workload->idempotent ? 7 : 0, 13));
     producer->version = client_pick_version(client, 3, client_knows_topic_ids(client) ? 13 : 12);
+    if (workload->is_old) producer->version = client_pick_version(client, 0, OLD_PRODUCE_VERSION_MAX);
     producer->batches.env = &client->env;
     producer->identity = (struct identity){NO_PRODUCER_ID, NO_PRODUCER_EPOCH};
     for (int32_t i = 0; i < client->partition_count; i++)

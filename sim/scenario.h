@@ -102,6 +102,7 @@ struct workload {
     bool idempotent;
     struct range record_count, value_size;
     uint16_t key_count; /* 0 for records without keys. */
+    bool is_old;        /* It knows only the message formats from before Kafka 0.11. */
 
     /* Of a group's member. */
     int group; /* An index. */

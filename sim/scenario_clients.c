@@ -22,17 +22,19 @@ enum option {
     ABORT,
     LATE,
     PAUSE,
+    FORMAT,
     OPTION_COUNT,
 };
 
 static const char *const option_names[OPTION_COUNT] = {
     "count",  "every",   "acks", "idempotent", "records", "keys",  "size", "isolation", "protocol",
-    "static", "session", "life", "flow",       "timeout", "abort", "late", "pause"};
+    "static", "session", "life", "flow",       "timeout", "abort", "late", "pause", "format"};
 
 static bool client_takes(enum client_kind kind, enum option option) {
     bool transacts = kind == CLIENT_TRANSACTOR || kind == CLIENT_PIPELINE;
     bool is_member = kind == CLIENT_MEMBER || kind == CLIENT_PIPELINE;
     if (option <= EVERY) return true;
+    if (option == FORMAT) return kind == CLIENT_PRODUCER || kind == CLIENT_CONSUMER;
     if (option <= IDEMPOTENT) return kind == CLIENT_PRODUCER;
     if (option <= SIZE) return kind == CLIENT_PRODUCER || transacts;
     if (option == ISOLATION) return kind == CLIENT_CONSUMER || kind == CLIENT_WATCHER;
@@ -57,6 +59,7 @@ static void parse_option(struct words *words, enum option option, struct bytes v
     static const char *const acks[] = {"all", "0", "1"};
     static const char *const isolations[] = {"read_uncommitted", "read_committed"};
     static const char *const flows[] = {"old", "v2", "mixed"};
+    static const char *const formats[] = {"new", "old"};
     static const struct range timeouts = {100, SCENARIO_TIME_MAX_MS};
     switch (option) {
     case EVERY: workload->every_ms = word_number(words, value, UNIT_TIME, some_time); break;
@@ -90,6 +93,7 @@ static void parse_option(struct words *words, enum option option, struct bytes v
     case TIMEOUT: workload->timeout_ms = word_range(words, value, UNIT_TIME, timeouts); break;
     case ABORT: workload->abort_chance = word_chance(words, value); break;
     case LATE: workload->late_chance = word_chance(words, value); break;
+    case FORMAT: workload->is_old = WORD_AMONG(words, value, "a format", formats) != 0; break;
     default: workload->pause_chance = word_chance(words, value);
     }
 }
@@ -105,7 +109,9 @@ static void parse_client(struct words *words, struct scenario *scenario, struct 
             parse_option(words, option, value, &workload);
         }
     }
-    if (workload.acks != -1) workload.idempotent = false;
+    if (workload.acks != -1 || workload.is_old) workload.idempotent = false;
+    if (workload.is_old && workload.reads_committed)
+        words_fail(words, "a consumer of the old formats knows no transactions");
     if (workload.kind == CLIENT_PRODUCER && workload.key_count > 0 && !workload.idempotent)
         words_fail(words, "a producer with keys must be idempotent");
     for (int64_t i = 0; i < count; i++) *APPEND(words, scenario->workloads, "clients") = workload;

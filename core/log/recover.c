@@ -5,6 +5,7 @@
 #include "log/guarded.h"
 #include "log/holes.h"
 #include "log/lines.h"
+#include "log/old_formats.h"
 
 enum { OFFSET_DIGITS = 20 };
 
@@ -128,6 +129,15 @@ static bool recovery_remove_leftovers(struct recovery *recovery) {
     return true;
 }
 
+/* Messages in the old formats have no epoch, so a log that has them is replayed, which refuses them
+ * (old_formats.h). That misses those below its start, which a seek would still meet. */
+static void recovery_peek_at_first(struct recovery *recovery) {
+    struct store *store = recovery->store;
+    struct scan scan = scan_begin(recovery->task, store, store->segments.items[0], 0);
+    if (scan_open_file(&scan) == STATUS_OK) scan_refuse_old_message(&scan);
+    scan_end(&scan);
+}
+
 /* A file that fits its checksum speaks for all below the recovery point, and so exposes a batch
  * whose epoch is damaged. Any other is believed only for the segments that need no replay. False if
  * it is needed for those but no good. */
@@ -145,6 +155,8 @@ static bool recovery_load_epochs(struct recovery *recovery) {
                  epochs_decode(store->env, &store->epochs, writer_bytes(&text)) &&
                  epochs_at(&store->epochs, MAX(first, recovery->hints.start_offset)) >= 0;
     writer_free(&text);
+    if (sound && epochs_at(&store->epochs, first) < 0 && verdict == GUARD_FOREIGN)
+        recovery_peek_at_first(recovery);
     store->epochs.dirty |= verdict == GUARD_FOREIGN;
     if (sound)
         store->epochs_known_end =

@@ -2,6 +2,7 @@
 
 #include "base/probe.h"
 #include "log/holes.h"
+#include "log/old_formats.h"
 #include "log/progress.h"
 
 struct scan scan_begin(struct task *task, struct store *store, struct segment *segment,
@@ -108,6 +109,7 @@ static enum status scan_peek_header(struct scan *scan, struct batch *batch) {
     struct bytes bytes;
     enum status status = scan_fill(scan, BATCH_HEADER_SIZE, &bytes);
     if (status == STATUS_OK) status = batch_parse_header(bytes, batch);
+    if (status == STATUS_MALFORMED) return scan_refuse_old_message(scan);
     if (status != STATUS_OK) return status;
     return scan_fits(scan, batch) ? STATUS_OK : STATUS_MALFORMED;
 }

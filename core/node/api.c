@@ -13,8 +13,7 @@ static void handle_api_versions(struct node *node, struct request *request);
 #define EVERYWHERE(name) {.security = security_handle_##name}, {.security = security_handle_##name}
 
 const struct api apis[] = {
-    /* librdkafka stops compressing unless Produce 0 is advertised, so Kafka does that too. */
-    {&produce_api,                 {.replicas = replicas_handle_produce}, .advertised_from_zero = true},
+    {&produce_api,                 {.replicas = replicas_handle_produce}},
     {&fetch_api,                   {.replicas = replicas_handle_fetch}, {.raft = raft_handle_fetch}},
     {&list_offsets_api,            {.replicas = replicas_handle_list_offsets}},
     {&metadata_api,                {.node = node_handle_metadata}},
@@ -244,8 +243,7 @@ static void handle_api_versions(struct node *node, struct request *request) {
         if (!api_handler_is_set(is_controller ? &api->on_controller : &api->on_broker)) continue;
         if (request->is_too_new && api->schema != &api_versions_api) continue;
         *ARENA_PUSH(&request->arena, response.api_keys) = (struct api_versions_response_api){
-            api->schema->key, (int16_t)(api->advertised_from_zero ? 0 : api->schema->version_min),
-            api_version_max(api)};
+            api->schema->key, api->schema->version_min, api_version_max(api)};
     }
     if (request->is_too_new) response.error_code = KAFKA_UNSUPPORTED_VERSION;
     api_versions_add_features(node, request, &response);

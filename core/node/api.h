@@ -28,7 +28,6 @@ struct api {
     const struct api_schema *schema;
     struct api_handler on_broker, on_controller; /* By the kind of listener. */
     int16_t unstable_from;                       /* If set, the first version that is not served. */
-    bool advertised_from_zero;
     /* Set if brokers forward it: the response for when no controller answers, in the request's
      * arena. */
     const void *(*fail)(struct request *request, enum kafka_error error);

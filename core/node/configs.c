@@ -127,6 +127,7 @@ static void describe_entry(const struct config_entry *entry, bool with_synonyms,
     *out = (struct describe_configs_response_config){.name = entry->name,
                                                      .value = entry->value,
                                                      .read_only = entry->is_read_only,
+                                                     .is_default = entry->origin == ORIGIN_DEFAULT,
                                                      .config_source = (int8_t)entry->origin,
                                                      .is_sensitive = entry->is_sensitive,
                                                      .config_type = (int8_t)entry->type};

@@ -22,6 +22,7 @@ struct fetch_item {
     struct traffic *traffic;  /* A reference, while the answer has records. */
     enum kafka_error denial;  /* By the ACLs, as they were when it joined the fetch. */
     int64_t start_on_arrival; /* Of our log, if the fetch is a follower's. */
+    int64_t passed_end;       /* Below it, an old client has nothing to read (old_fetch.h). */
 
     /* As of the latest attempt. A change to any is worth another. */
     int32_t seen_epoch;
@@ -55,6 +56,10 @@ static bool fetch_is_from_follower(const struct fetch *fetch) {
     return fetch->replica_id >= 0;
 }
 
+static bool fetch_is_old(const struct fetch *fetch) {
+    return fetch->request->version < BATCH_FETCH_VERSION;
+}
+
 static int64_t fetch_visible_end(const struct fetch *fetch, const struct partition *partition) {
     bool sees_all = fetch_is_from_follower(fetch) || fetch->replica_id == DEBUGGING_REPLICA_ID;
     if (sees_all) return partition->log->written_end;
@@ -69,6 +74,8 @@ static enum kafka_error fetch_check_replica(const struct fetch *fetch,
                                             struct partition *partition) {
     enum kafka_error error = partition_check_epoch(partition, target->leader_epoch);
     if (error != KAFKA_NONE) return error;
+    if (fetch_is_old(fetch) && partition->log->config.compression_type == CODEC_ZSTD + 1)
+        return KAFKA_UNSUPPORTED_COMPRESSION_TYPE;
     if (partition->role != ROLE_LEADER) {
         /* A follower that is behind must not make a consumer reset its position. */
         bool may_serve = !fetch_is_from_follower(fetch) && !partition->truncating &&
@@ -186,10 +193,10 @@ static bool item_read(struct fetch *fetch, struct fetch_item *item, struct task 
         item->seen_start = partition->log->start_offset;
         item->seen_epoch = partition->leader_epoch;
         item->seen_end = fetch_visible_end(fetch, partition);
-        struct log_read read = {.offset = item->target->offset,
+        struct log_read read = {.offset = MAX(item->target->offset, item->passed_end),
                                 .end_offset = item->seen_end,
                                 .size_max = (size_t)MAX(size_max, 0),
-                                .at_least_one = fetch->size == 0};
+                                .at_least_one = fetch->size == 0 || fetch_is_old(fetch)};
         fetch->has_news |= nearest_owes_watermark(partition, fetch->replica_id);
         if (read.offset >= read.end_offset) return true;
         bool is_throttled = fetch_is_throttled(fetch, partition);
@@ -285,8 +292,9 @@ static void item_hand_over_aborted(struct fetch *fetch, struct fetch_item *item)
 static void item_count_traffic(struct fetch *fetch, struct fetch_item *item) {
     if (item->traffic == NULL) return;
     bool is_consumer = fetch->replica_id == CONSUMER_REPLICA_ID;
+    const struct records *records = &item->answer.records;
     traffic_add(item->traffic, is_consumer ? FLOW_CONSUMED_BYTES : FLOW_REPLICATED_OUT_BYTES,
-                item->answer.records.range->size);
+                records->range != NULL ? records->range->size : records->bytes.size);
     traffic_unref(&fetch->replicas->traffic, &item->traffic);
 }
 
@@ -345,6 +353,32 @@ static void fetch_reply(struct fetch *fetch) {
     request_reply(fetch->request, &response);
 }
 
+/* Reads afresh, since the turn may be long in coming. Clients before version 3 never reorder their
+ * partitions, so it starts at any, or the last ones could starve. */
+static void fetch_convert(struct task *task, void *argument) {
+    struct fetch *fetch = argument;
+    FOR_EACH (item, fetch->items) item_release(fetch, item);
+    struct old_fetch turn = old_fetch_begin(task, fetch->replicas, fetch->request);
+    size_t count = fetch->items.count;
+    size_t first = fetch->request->version < 3 ? env_random_below(task->env, count) : 0;
+    for (size_t i = 0; i < count; i++) {
+        struct fetch_item *item = &fetch->items.items[(first + i) % count];
+        for (bool reads = true; reads && old_fetch_has_room(&turn);) {
+            fetch->size = turn.size;
+            item_release(fetch, item);
+            item_read(fetch, item, task);
+            reads = item->answer.records.range != NULL &&
+                    old_fetch_convert(task, &turn, item->target, &item->answer, &item->passed_end);
+        }
+    }
+    old_fetch_end(&turn);
+    if (turn.size == 0 && turn.has_passed) {
+        fetch_attempt(fetch);
+    } else {
+        fetch_reply(fetch);
+    }
+}
+
 /* Waiting */
 
 static bool item_has_changed(const struct fetch *fetch, const struct fetch_item *item) {
@@ -386,7 +420,11 @@ static void fetch_reply_or_wait(struct fetch *fetch) {
     bool is_incremental = fetch->plan.is_incremental;
     if (fetch->has_news || (int64_t)fetch->size >= fetch->body->min_bytes ||
         now_ms >= fetch->deadline_ms || (fetch->items.count == 0 && !is_incremental)) {
-        fetch_reply(fetch);
+        if (fetch_is_old(fetch) && fetch->size > 0) {
+            task_spawn(env, &fetch->replicas->tasks, fetch_convert, fetch);
+        } else {
+            fetch_reply(fetch);
+        }
         return;
     }
     /* An attempt that waited for the disk may already be out of date. */

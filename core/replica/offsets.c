@@ -1,5 +1,6 @@
 /* ListOffsets and OffsetForLeaderEpoch: questions about positions in a log. */
 #include "base/probe.h"
+#include "log/old_formats.h"
 #include "log/transactions.h"
 #include "protocol/messages/list_offsets.h"
 #include "protocol/messages/offset_for_leader_epoch.h"
@@ -19,6 +20,7 @@ enum {
 };
 
 static bool timestamp_is_known(int64_t timestamp, int16_t version) {
+    if (version == 0) return true; /* To it, any other is a time long past. */
     switch (timestamp) {
     case TIMESTAMP_MAX: return version >= 7;
     case TIMESTAMP_EARLIEST_LOCAL: return version >= 8;
@@ -66,6 +68,23 @@ struct listing {
     struct request *request;
 };
 
+static enum kafka_error offsets_list_old(const struct listing *listing, const struct log *log,
+                                         const struct list_offsets_request_partition *asked,
+                                         bool end_in_doubt,
+                                         struct list_offsets_response_partition *answer) {
+    const struct list_offsets_request *body = listing->request->body;
+    int64_t timestamp = asked->timestamp == TIMESTAMP_LATEST     ? INT64_MAX
+                        : asked->timestamp == TIMESTAMP_EARLIEST ? INT64_MIN
+                                                                 : MAX(asked->timestamp, 0);
+    if (end_in_doubt && timestamp >= env_wall_ms(listing->replicas->env))
+        return KAFKA_LEADER_NOT_AVAILABLE;
+    int64_t end_offset =
+        body->replica_id == CONSUMER_REPLICA_ID ? log->high_watermark : log->written_end;
+    log_list_offsets_before(log, timestamp, end_offset, asked->max_num_offsets,
+                            &listing->request->arena, &answer->old_style_offsets);
+    return KAFKA_NONE;
+}
+
 static enum kafka_error offset_list(struct task *task, const struct listing *listing,
                                     struct bytes topic,
                                     const struct list_offsets_request_partition *asked,
@@ -85,6 +104,7 @@ static enum kafka_error offset_list(struct task *task, const struct listing *lis
     bool end_in_doubt = is_consumer && log->high_watermark < partition->epoch_start_offset;
     if (BUG(task->env, "answer-with-stale-watermark")) end_in_doubt = false;
     if (end_in_doubt) PROBE(task->env, "offset-asked-of-a-new-leader");
+    if (version == 0) return offsets_list_old(listing, log, asked, end_in_doubt, answer);
     struct log_found found;
     partition_enter(partition);
     int32_t leader_epoch = partition->leader_epoch;

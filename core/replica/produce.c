@@ -4,12 +4,13 @@
 #include "protocol/messages/produce.h"
 #include "base/probe.h"
 #include "log/transactions.h"
-#include "record/check.h"
+#include "record/convert.h"
 #include "replica/partition.h"
 #include "replica/verification.h"
 
 enum {
     ACKS_ALL = -1,
+    BATCH_VERSION = 3,         /* Before it, a client may send message sets. */
     STORAGE_ERROR_VERSION = 4, /* Older clients do not know that they may retry after it. */
     ABORTABLE_VERSION = 11,    /* KIP-890 */
     ADDS_PARTITIONS_VERSION = 12,
@@ -227,6 +228,7 @@ static void produce_append(struct produce *produce) {
     bool logged = false;
     FOR_EACH (item, produce->items) {
         if (item->check.rebuilt != NULL) item->check.rebuilt->env = request->env;
+        if (request->version < BATCH_VERSION) convert_up_count(&item->check, &request->env->meters);
         struct partition *partition = item_failed(item) ? NULL : item_find_leader(produce, item);
         if (partition == NULL) continue;
         if (item->check.error == KAFKA_NONE) {
@@ -317,8 +319,9 @@ static void produce_check(void *argument, struct io_scratch *scratch) {
                 bytes_of_string("The request decompresses to more than the broker allows.");
             continue;
         }
-        if (check->recompresses) check->size_max = MIN(check->size_max, room);
-        batch_check_run(check, scratch);
+        bool is_old = check->produce_version < BATCH_VERSION;
+        if (check->recompresses || is_old) check->size_max = MIN(check->size_max, room);
+        (is_old ? convert_up : batch_check_run)(check, scratch);
         if (check->rebuilt != NULL) room -= check->batch.size;
         decompressed_size += check->decompressed_size;
     }
@@ -373,7 +376,9 @@ static size_t item_prepare_check(struct produce *produce, struct produce_item *i
         .recompresses = config->compression_type != COMPRESSION_TYPE_PRODUCER,
     };
     if (item->check.recompresses) item->check.compression = topic_compression(config);
-    return batch_check_cost(records) * (item->check.recompresses ? RECOMPRESSION_COST_FACTOR : 1);
+    bool is_old = produce->request->version < BATCH_VERSION;
+    return (is_old ? convert_up_cost(records) : batch_check_cost(records)) *
+           (item->check.recompresses ? RECOMPRESSION_COST_FACTOR : 1);
 }
 
 void replicas_handle_produce(struct replicas *replicas, struct request *request) {

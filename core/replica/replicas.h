@@ -7,6 +7,7 @@
 #include "metadata/image.h"
 #include "net/request.h"
 #include "replica/fetch_session.h"
+#include "replica/old_fetch.h"
 #include "replica/throttle.h"
 
 struct partition;
@@ -59,6 +60,7 @@ struct replicas {
 
     struct map fetchers; /* By the leader's id. */
     struct fetch_sessions sessions;
+    struct old_fetches old_fetches;
     struct throttle leader_throttle, follower_throttle;
     struct list proposals; /* Partitions with an ISR change to send. */
     struct signal proposed;

@@ -9,7 +9,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from harness.programs import java, kafka_class_path
+from harness.programs import KAFKA_REFERENCE, java, kafka_class_path
 
 ZERO_ID = "A" * 22
 ZEROS = {"string": "", "bytes": "", "records": None, "uuid": ZERO_ID, "bool": False, "float64": 0.0}
@@ -32,19 +32,15 @@ def version_range(text):
 
 
 @cache
-def definitions():
+def definitions(release=KAFKA_REFERENCE):
     """Of every request, by the name of its API."""
-    (jar,) = Path(kafka_class_path()).parent.glob("kafka-clients-*.jar")
+    (jar,) = Path(kafka_class_path(release)).parent.glob("kafka-clients-*.jar")
     with zipfile.ZipFile(jar) as archive:
         return {
             match[1]: json.loads(re.sub(r"(?m)^\s*//.*", "", archive.read(name).decode()))
             for name in archive.namelist()
             if (match := re.fullmatch(r"common/message/(\w+)Request\.json", name))
         }
-
-
-def name_of(key):
-    return next(name for name, request in definitions().items() if request["apiKey"] == key)
 
 
 def default_of(field):
@@ -58,10 +54,10 @@ def default_of(field):
     return [] if kind.startswith("[]") else ZEROS.get(kind, {})
 
 
-def fit(fields, given, version):
+def fit(fields, given, version, is_strict):
     """Fills in the defaults and drops what the version lacks, so that one case serves them all."""
     named = {field["name"][0].lower() + field["name"][1:]: field for field in fields}
-    if unknown := given.keys() - named.keys():
+    if is_strict and (unknown := given.keys() - named.keys()):
         raise KeyError(f"{unknown} is not among {list(named)}")
     fitted = {}
     for name, field in named.items():
@@ -71,9 +67,9 @@ def fit(fields, given, version):
         if isinstance(value, bytes):
             value = text_of(value)
         elif isinstance(value, dict):
-            value = fit(field["fields"], value, version)
+            value = fit(field["fields"], value, version, is_strict)
         elif value is not None and "fields" in field:
-            value = [fit(field["fields"], each, version) for each in value]
+            value = [fit(field["fields"], each, version, is_strict) for each in value]
         fitted[name] = value
     return fitted
 
@@ -81,8 +77,10 @@ def fit(fields, given, version):
 class Codec:
     """Threads may share one. The owner must call `close`."""
 
-    def __init__(self):
-        command = java(str(Path(__file__).with_name("Codec.java")))
+    def __init__(self, release=KAFKA_REFERENCE):
+        self.definitions = definitions(release)
+        self.is_strict = release == KAFKA_REFERENCE  # Cases name fields that others lack.
+        command = java(str(Path(__file__).with_name("Codec.java")), version=release)
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.lock = threading.Lock()
 
@@ -90,7 +88,7 @@ class Codec:
         self.process.communicate()
 
     def run(self, api, version, correlation_id, **job):
-        job |= {"key": definitions()[api]["apiKey"], "version": version}
+        job |= {"key": self.definitions[api]["apiKey"], "version": version}
         with self.lock:
             line = json.dumps(job | {"correlationId": correlation_id}) + "\n"
             self.process.stdin.write(line.encode())
@@ -101,7 +99,7 @@ class Codec:
         return answer.result
 
     def encode(self, api, version, correlation_id, fields):
-        request = fit(definitions()[api]["fields"], fields, version)
+        request = fit(self.definitions[api]["fields"], fields, version, self.is_strict)
         return base64.b64decode(self.run(api, version, correlation_id, request=request))
 
     def decode(self, api, version, correlation_id, reply):

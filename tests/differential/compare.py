@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from peer import Exchange
 
-LISTED = tomllib.loads(Path(__file__).with_name("differences.toml").read_text())["difference"]
+DIFFERENCES = tomllib.loads(Path(__file__).with_name("differences.toml").read_text())
+LISTED, LISTED_OLD = DIFFERENCES["difference"], DIFFERENCES["old"]
 ABSENT = "<absent>"
 
 
@@ -23,10 +24,10 @@ class Mismatch(NamedTuple):
         place = f"{exchange.api} v{exchange.version} ({exchange.label}) {self.path}"
         return f"{place}: Kafka {self.kafka}, klamm {self.klamm}"
 
-    def excuses(self):
+    def excuses(self, is_old):
         return [
             pattern
-            for difference in LISTED
+            for difference in LISTED + (LISTED_OLD if is_old else [])
             for pattern in difference["patterns"]
             if re.search(pattern, str(self))
         ]

@@ -11,7 +11,7 @@ import pytest
 
 from codec import Codec
 from harness.cluster import COMBINED, Cluster
-from harness.programs import DEFAULT_KLAMM, ROOT, Kafka, Klamm
+from harness.programs import DEFAULT_KLAMM, KAFKA_3, KAFKA_REFERENCE, ROOT, Kafka, Klamm
 from harness.secure import AUTHORIZER, PLAIN_MODULE, SCRAM_MODULE, password_of
 from harness.wire import HOST
 
@@ -26,6 +26,11 @@ SETTINGS = dict(each.split("=") for each in Kafka.overrides) | {
     "replica.fetch.backoff.ms": 50,
     "replica.fetch.wait.max.ms": 100,
     "transaction.state.log.num.partitions": 1,
+}
+AS_IN_KAFKA_4 = {
+    "group.coordinator.new.enable": "true",
+    "group.coordinator.rebalance.protocols": "classic,consumer",
+    "log.message.timestamp.after.max.ms": 3600000,
 }
 
 
@@ -46,6 +51,7 @@ TALLY = pytest.StashKey[Tally]()
 def pytest_addoption(parser):
     parser.addoption("--klamm", type=Path, default=DEFAULT_KLAMM, help="the klamm program")
     parser.addoption("--seed", type=int, default=1, help="of the random sequences")
+    parser.addoption("--old", action="store_true", help="the versions that only Kafka 3 serves")
 
 
 def pytest_configure(config):
@@ -88,6 +94,9 @@ def start_cluster(implementation, directory, started):
         if node.id == 3:
             own["log.dirs"] = f"{node.data},{node.data}2"
         node.configure({**with_sasl(cluster.identity_of(node), node), **SETTINGS, **own})
+    if isinstance(implementation, Kafka) and implementation.version == KAFKA_3:
+        for node in cluster.nodes:
+            node.amend(AS_IN_KAFKA_4)
     cluster.format()
     cluster.start()
     return cluster
@@ -99,8 +108,13 @@ def tally(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def codec():
-    codec = Codec()
+def release(pytestconfig):
+    return KAFKA_3 if pytestconfig.getoption("old") else KAFKA_REFERENCE
+
+
+@pytest.fixture(scope="session")
+def codec(release):
+    codec = Codec(release)
     yield codec
     codec.close()
 
@@ -112,14 +126,15 @@ def threads():
 
 
 @pytest.fixture(scope="session")
-def clusters(request, tmp_path_factory):
+def clusters(request, release, tmp_path_factory):
     """Kafka's and klamm's. Their directories are kept if anything fails."""
     directory = tmp_path_factory.mktemp("clusters")
     started = []
+    klamm = Klamm(request.config.getoption("klamm").resolve())
     try:
         yield [
             start_cluster(implementation, directory / implementation.name, started)
-            for implementation in (Kafka(), Klamm(request.config.getoption("klamm").resolve()))
+            for implementation in (Kafka(version=release), klamm)
         ]
     finally:
         for cluster in started:

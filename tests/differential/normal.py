@@ -6,7 +6,7 @@ import hashlib
 import json
 
 from codec import ZERO_ID
-from harness import records
+from harness import message_sets, records
 
 # A value is replaced by the order of its first appearance, so that relations between ids remain.
 ID_KINDS = {
@@ -34,6 +34,7 @@ SETS = {
     *("partitions", "subscribedTopicNames", "mechanisms", "unknownStateFilters"),
 }
 SEQUENCES = {"records", "synonyms"}
+MAGIC_AT = 16
 # The first of these that a structure has tells it from the others in its list.
 KEYS = (
     *("name", "topic", "topicName", "groupId", "key", "resourceName", "feature", "apiKey"),
@@ -43,7 +44,15 @@ KEYS = (
 
 
 def batches_of(text):
-    """Whole batches only: whether a fetch ends with a part of another is the broker's choice."""
+    """Whole batches only: whether a fetch ends with a part of another is the broker's choice.
+
+    So is the number of messages in an old format, of which this gives the first.
+    """
+    if (data := base64.b64decode(text))[MAGIC_AT : MAGIC_AT + 1] in (b"\0", b"\1"):
+        return [
+            each._asdict() | {"value": str(each.value) if each.codec == "none" else None}
+            for each in message_sets.split(data)[:1]
+        ]
     return [
         {
             "baseOffset": batch.base_offset,
@@ -57,7 +66,7 @@ def batches_of(text):
             "isIntact": batch.crc == records.crc32c(batch.encode()[records.CRC_END :]),
             "payload": hashlib.sha256(batch.payload).hexdigest()[:12],
         }
-        for batch in records.split(base64.b64decode(text))
+        for batch in records.split(data)
     ]
 
 

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from codec import ZERO_ID, Struct, definitions, name_of, version_range
+from codec import ZERO_ID, Struct, version_range
 from harness import secure, wire
 from harness.programs import DEFAULT_KLAMM
 from normal import Normaliser
@@ -88,20 +88,20 @@ class Link:
         return Struct(connection="open") if is_open else CLOSED
 
 
-def advertised_versions(codec, cluster):
+def common_versions(codec, cluster):
+    """Those that the cluster advertises and the codec's release of Kafka serves."""
     link = Link(codec, cluster.node(1))
     reply = link.call("ApiVersions", 0, {})
     link.close()
-    return {name_of(api.apiKey): range(api.minVersion, api.maxVersion + 1) for api in reply.apiKeys}
-
-
-def encodable(advertised):
-    """Without Produce 0 to 2, which both advertise and neither serves."""
+    advertised = {api.apiKey: range(api.minVersion, api.maxVersion + 1) for api in reply.apiKeys}
     return {
-        api: [
-            each for each in versions if each in version_range(definitions()[api]["validVersions"])
+        name: [
+            each
+            for each in advertised[request["apiKey"]]
+            if each in version_range(request["validVersions"])
         ]
-        for api, versions in advertised.items()
+        for name, request in codec.definitions.items()
+        if request["apiKey"] in advertised
     }
 
 

@@ -7,10 +7,11 @@ from collections import Counter
 import pytest
 
 from cases import CASES
-from compare import LISTED, mismatches
+from codec import definitions, version_range
+from compare import LISTED, LISTED_OLD, mismatches
 from harness.records import now_ms
 from normal import error_codes
-from peer import Peer, advertised_versions, encodable
+from peer import Peer, common_versions
 
 HOUR_MS = 3_600_000
 SHOWN_MISMATCHES_MAX = 30
@@ -18,23 +19,50 @@ REPEATS_MAX = 2  # In one case, of one version of an API.
 OPEN_APIS = {"ApiVersions", "SaslHandshake", "SaslAuthenticate"}
 
 
+def dropped_versions(api):
+    """Those that Kafka 4 no longer serves."""
+    return range(version_range(definitions()[api]["validVersions"])[0])
+
+
+def cases_of(config):
+    if config.getoption("old"):
+        return [case for case in CASES if case.api and dropped_versions(case.api)]
+    return [case for case in CASES if not case.is_old]
+
+
+def pytest_generate_tests(metafunc):
+    if "case" in metafunc.fixturenames:
+        metafunc.parametrize("case", cases_of(metafunc.config), ids=lambda case: case.name)
+
+
+@pytest.fixture(scope="session")
+def is_old(pytestconfig):
+    return pytestconfig.getoption("old")
+
+
 @pytest.fixture(scope="session")
 def versions(codec, clusters):
-    """Those that klamm advertises."""
-    return encodable(advertised_versions(codec, clusters[1]))
+    """Those that both serve."""
+    return common_versions(codec, clusters[1])
+
+
+@pytest.fixture(scope="session")
+def subjects(versions, is_old):
+    """Those under test."""
+    return {api: dropped_versions(api) for api in versions} if is_old else versions
 
 
 @pytest.fixture
-def whole_tally(tally):
-    if len(tally.cases) < len(CASES):
+def whole_tally(tally, pytestconfig):
+    if len(tally.cases) < len(cases_of(pytestconfig)):
         pytest.skip("not every case has run")
     return tally
 
 
-def run_case(case, peer):
+def run_case(case, peer, subjects):
     prefix = peer.prefix
     try:
-        for version in peer.versions[case.api] if case.api else [None]:
+        for version in subjects[case.api] if case.api else [None]:
             peer.subject, peer.version = case.api, version
             peer.prefix = f"{prefix}-v{version}" if case.api else prefix
             case.run(peer)
@@ -82,13 +110,12 @@ def report(unlisted):
     return "\n".join([f"{len(unlisted)} differences are not in differences.toml:", *lines, first])
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_replies_agree(case, codec, clusters, versions, threads, tally, pytestconfig):
+def test_replies_agree(case, codec, clusters, versions, subjects, threads, tally, pytestconfig):
     seed = f"{case.name} {pytestconfig.getoption('seed')}"
     prefix = f"{zlib.crc32(str(time.time()).encode()):08x}"
     past_ms = now_ms() - HOUR_MS
     kafka, klamm = (Peer(codec, each, versions, prefix, seed, past_ms) for each in clusters)
-    runs = [threads.submit(run_case, case, peer) for peer in (kafka, klamm)]
+    runs = [threads.submit(run_case, case, peer, subjects) for peer in (kafka, klamm)]
     crashes = [crash for run in runs if (crash := run.exception())]
     if not crashes:
         places = list(worth_repeating(kafka, klamm))
@@ -99,7 +126,7 @@ def test_replies_agree(case, codec, clusters, versions, threads, tally, pytestco
     count(tally, klamm.transcript)
     unlisted = []
     for mismatch in mismatches(kafka.transcript, klamm.transcript):
-        tally.excuses.update(excuses := mismatch.excuses())
+        tally.excuses.update(excuses := mismatch.excuses(pytestconfig.getoption("old")))
         if not excuses:
             unlisted.append(mismatch)
     if crashes:
@@ -109,11 +136,12 @@ def test_replies_agree(case, codec, clusters, versions, threads, tally, pytestco
         pytest.fail(report(unlisted), pytrace=False)
 
 
-def test_every_advertised_version_succeeded(versions, whole_tally):
-    advertised = {(api, version) for api, each in versions.items() for version in each}
+def test_every_advertised_version_succeeded(subjects, whole_tally):
+    advertised = {(api, version) for api, each in subjects.items() for version in each}
     assert sorted(advertised - whole_tally.successes) == [], "these need a case in cases/"
 
 
-def test_every_listed_difference_was_seen(whole_tally):
-    patterns = [pattern for difference in LISTED for pattern in difference["patterns"]]
+def test_every_listed_difference_was_seen(whole_tally, is_old):
+    listed = LISTED_OLD if is_old else LISTED
+    patterns = [pattern for difference in listed for pattern in difference["patterns"]]
     assert [pattern for pattern in patterns if not whole_tally.excuses[pattern]] == []

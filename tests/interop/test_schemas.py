@@ -14,6 +14,8 @@ from typing import Any
 
 import pytest
 
+from harness.programs import KAFKA_3, kafka_class_path
+
 pytestmark = pytest.mark.java
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -172,32 +174,46 @@ def kafka_fields(
     return fields
 
 
-@pytest.fixture(scope="module")
-def definitions() -> dict[str, Json]:
+def read_definitions(jars: Path) -> dict[str, Json]:
     found = {}
     # Kafka Streams has definitions of its own, which no broker reads.
-    for jar in set(JARS.glob("kafka-*.jar")) - set(JARS.glob("kafka-streams*")):
+    for jar in set(jars.glob("kafka-*.jar")) - set(jars.glob("kafka-streams*")):
         with zipfile.ZipFile(jar) as archive:
             for name in archive.namelist():
                 if re.fullmatch(r"common/(message|metadata)/\w+\.json", name):
                     text = re.sub(r"(?m)^\s*//.*$", "", archive.read(name).decode())
                     definition = json.loads(text)
                     found[plain(definition["name"])] = definition
-    assert found, f"no message definitions in {JARS}: run tests/interop/fetch-kafka.sh"
+    assert found, f"no message definitions in {jars}: run tests/interop/fetch-kafka.sh"
     return found
 
 
+@pytest.fixture(scope="module")
+def definitions() -> dict[str, Json]:
+    return read_definitions(JARS)
+
+
+@pytest.fixture(scope="module")
+def old_definitions() -> dict[str, Json]:
+    """These still have the versions that Kafka 4.0 dropped."""
+    return read_definitions(Path(kafka_class_path(KAFKA_3)).parent)
+
+
 @pytest.mark.parametrize("message", read_messages(), ids=lambda message: message.name)
-def test_schema_matches_kafka(message: Message, definitions: dict[str, Json]) -> None:
+def test_schema_matches_kafka(
+    message: Message, definitions: dict[str, Json], old_definitions: dict[str, Json]
+) -> None:
     kafka = definitions[plain(message.name)]
     options = message.options
-    assert versions(options["versions"]) == versions(kafka["validVersions"])
+    valid = versions(kafka["validVersions"])
+    assert versions(options["versions"]) in (valid, range(valid.stop))
     assert versions(options.get("flexible", "none")) == versions(kafka["flexibleVersions"])
     # Kafka keeps the types of control records in its code, and we those of coordinator records.
     if "apiKey" in kafka and not kafka["type"].startswith("coordinator"):
         assert int(options.get("key") or options["type"]) == kafka["apiKey"]
 
-    structs = {struct["name"]: struct["fields"] for struct in kafka.get("commonStructs", [])}
     for version in versions(options["versions"]):
+        kafka = (definitions if version in valid else old_definitions)[plain(message.name)]
+        structs = {struct["name"]: struct["fields"] for struct in kafka.get("commonStructs", [])}
         ours = our_fields(message.fields, version, {})
         assert ours == kafka_fields(kafka["fields"], version, structs), f"version {version}"

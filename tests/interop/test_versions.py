@@ -24,12 +24,12 @@ def advertised(response):
 
 
 @pytest.mark.parametrize("version", API_VERSIONS.versions)
-def test_apis_are_advertised_over_kafkas_range(connection, version):
+def test_apis_are_advertised_over_kafkas_range(single, connection, version):
     response = connection.call(API_VERSIONS, version, **SOFTWARE)
     assert response.error == Error.NONE
     for api in APIS:
         # librdkafka before 2.11.1 compresses only if Produce v0 is listed (KAFKA-18659).
-        oldest = 0 if api is PRODUCE else api.versions[0]
+        oldest = 0 if api is PRODUCE or single.implementation.name == "klamm" else api.versions[0]
         assert advertised(response)[api.key] == (oldest, api.versions[-1]), api
 
 

@@ -8,6 +8,7 @@
 #include "protocol/messages/offset_delete.h"
 
 enum { MEMBER_EPOCH_VERSION = 9, TOPIC_ID_VERSION = 10, BROKERS_RETENTION = -1 };
+enum { BROKERS_CLOCK = -1 }; /* Version 1 alone lets a client date its commit. */
 
 struct bytes offset_key(const struct group *group, struct bytes topic, int32_t partition) {
     struct writer *key = &group->groups->offset_key;
@@ -126,7 +127,9 @@ static void commit_add_topic(struct groups *groups, const struct offset_commit_r
             .offset = partition->committed_offset,
             .leader_epoch = partition->committed_leader_epoch,
             .metadata = partition->committed_metadata,
-            .commit_timestamp = now_ms,
+            .commit_timestamp = partition->commit_timestamp != BROKERS_CLOCK
+                                    ? partition->commit_timestamp
+                                    : now_ms,
             .expire_timestamp = body->retention_time_ms == BROKERS_RETENTION
                                     ? -1
                                     : saturating_add(now_ms, body->retention_time_ms)};

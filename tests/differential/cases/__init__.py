@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     groups,
     lifetime,
     offsets,
+    old_formats,
     outages,
     produce,
     security,

@@ -25,13 +25,10 @@ def unserved_versions(peer):
         peer.note(f"claims v{claimed}", api, version, fields, reply)
 
     claim("ApiVersions", 4, 99)
-    for claimed in (0, 1, 2):
-        claim("Produce", 3, claimed, acks=1)
     for api, versions in peer.versions.items():
         if api != "ApiVersions":
             claim(api, versions[-1], 99)
-        if versions[0] > 0:
-            claim(api, versions[0], versions[0] - 1)
+            claim(api, versions[0], -1)
 
 
 @case("Metadata")

@@ -8,16 +8,20 @@ class Case(NamedTuple):
     name: str
     api: str | None
     run: Callable
+    is_old: bool
 
 
 CASES = []
 
 
-def case(api=None):
-    """Registers a function of a Peer. It runs once for each version of `api`, or just once."""
+def case(api=None, old=False):
+    """Registers a function of a Peer. It runs once for each version of `api`, or just once.
+
+    An old one runs only against Kafka 3.
+    """
 
     def register(run):
-        CASES.append(Case(run.__name__, api, run))
+        CASES.append(Case(run.__name__, api, run, old))
         return run
 
     return register

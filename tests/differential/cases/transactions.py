@@ -34,7 +34,8 @@ class Producer:
     """Each method sends what a well-behaved producer would, but for the fields that it is given."""
 
     def __init__(self, peer, name="x", is_v2=False):
-        self.peer, self.name, self.is_v2 = peer, peer.name(name), is_v2
+        self.peer, self.name = peer, peer.name(name)
+        self.is_v2 = is_v2 and V2_PRODUCE in peer.versions["Produce"]
         self.id, self.epoch, self.sequences = -1, -1, {}
 
     def identity(self):

@@ -5,6 +5,7 @@ from .requests import LATEST, MAX_TIMESTAMP, fetch, fill, list_offsets, position
 from .transactions import V2_PRODUCE, Producer, veteran
 
 READ_COMMITTED = 1
+TRANSACTIONAL_ID_VERSION = 3
 
 
 def read_committed(peer, label, topic, offset=0, at=1):
@@ -33,6 +34,8 @@ def mixed_log(peer):
 
 @case("Produce")
 def transactional_produce(peer):
+    if peer.version < TRANSACTIONAL_ID_VERSION:
+        return
     producer = veteran(peer, is_v2=peer.version >= V2_PRODUCE)
     topic = peer.topic("t", [2], [1])
     for label, fields in producer.impostors():
