@@ -17,7 +17,8 @@ sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of eve
 test [STAGE]...    Run these stages, or all: lint unit threads scenarios bugs fuzz clients.
 conformance [STAGE]...
                    Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
-                   oracle differential explainers soak. Only when named: whole-oracle franz-go.
+                   oracle differential explainers soak. Only when named: whole-oracle franz-go
+                   old-differential.
 bugs               Measure how soon the simulator catches each known bug, for docs/known-bugs.md.
 coverage [SEEDS]   Report what that many seeds of each scenario (20) reach of core/.
 docs               Bring the generated tables in docs/ up to date.
@@ -38,12 +39,13 @@ bad_usage() {
     exit 2
 }
 
-# --- Packages. A need is PACKAGE=PROOF: a command, a <header>, an (importable) module or clang-rt.
+# --- Packages. A need is PACKAGE=PROOF: a command, /path, <header>, (module) or clang-rt.
 
 is_present() {
     case $1 in
     \<*) cc -E -o /dev/null -x c - <<<"#include $1" ;;
     \(*) "$python" -c "import ${1//[()]/}" ;;
+    /*) [[ -e $1 ]] ;;
     clang-rt) compgen -G "$(clang -print-runtime-dir)/libclang_rt.asan*" ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
@@ -90,7 +92,8 @@ need_sanitizers() {
 
 need_clients() {
     need kcat=kcat openssl=openssl strace=strace 'python3-pytest=(pytest)' \
-        'python3-confluent-kafka=(confluent_kafka)'
+        'python3-confluent-kafka=(confluent_kafka)' 'python3-kafka=(kafka)' 'python3-lz4=(lz4)' \
+        'python3-snappy=(snappy)' 'python3-xxhash=(xxhash)'
 }
 
 need_kafka() {
@@ -101,7 +104,7 @@ need_kafka() {
 # Debian's Go is too old for the clients, so install.sh can only say that it is missing.
 need_members() {
     need nodejs=node 'python3-venv=(ensurepip)'
-    need npm=npm
+    need npm=npm golang-github-shopify-sarama-dev=/usr/share/gocode/src/github.com/Shopify/sarama
     "$root/tests/interop/members/install.sh"
 }
 
@@ -256,6 +259,11 @@ conformance_whole-oracle() {
 conformance_differential() {
     need_oracle
     "$python" -m pytest -q "$root/tests/differential"
+}
+
+conformance_old-differential() {
+    need_oracle
+    "$python" -m pytest -q "$root/tests/differential" --old
 }
 
 conformance_franz-go() {

@@ -116,8 +116,8 @@ static void require_same_records(const struct down_conversion *conversion,
         if (batch.last_offset < offset) continue;
         if (!batch_is_control(&batch) && batch_decompress(&batch, scratch, &records) == STATUS_OK) {
             struct record_cursor cursor = record_cursor_make(&batch, records);
-            for (struct record record; offset < conversion->next_offset &&
-                                       record_next(&cursor, &record);) {
+            for (struct record record;
+                 offset < conversion->next_offset && record_next(&cursor, &record);) {
                 if (record.offset < offset) continue;
                 if (record.offset >= conversion->next_offset) break;
                 require(count < messages.count, "a record is missing");
@@ -179,8 +179,8 @@ static void check_up(struct arena *arena, struct bytes input, struct io_scratch 
     struct message_array sent = flatten(arena, input, scratch);
     struct message_array kept = flatten(arena, job_bytes_view(&back.messages), scratch);
     require(back.error == KAFKA_NONE && kept.count == sent.count, "a message is lost");
-    bool keeps_times = !check.log_append_time &&
-                       (input.data[BATCH_MAGIC_AT + 1] & BATCH_LOG_APPEND_TIME) == 0;
+    bool keeps_times =
+        !check.log_append_time && (input.data[BATCH_MAGIC_AT + 1] & BATCH_LOG_APPEND_TIME) == 0;
     for (size_t i = 0; i < sent.count; i++)
         require(kept.items[i].offset == (int64_t)i &&
                     is_same(kept.items[i].key, sent.items[i].key) &&

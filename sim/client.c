@@ -131,8 +131,8 @@ int64_t client_list_offset(struct task *task, struct client *client, int32_t par
                                                 .max_num_offsets = 1};
     bool is_old = client->workload != NULL && client->workload->is_old;
     const struct list_offsets_response *response =
-        wire_call(task, client, route.leader, &list_offsets_api, is_old ? 0 : client_pick_version(client, 1, 11),
-                  &request, &arena);
+        wire_call(task, client, route.leader, &list_offsets_api,
+                  is_old ? 0 : client_pick_version(client, 1, 11), &request, &arena);
     int64_t offset = NO_OFFSET;
     if (response != NULL && response->topics.count == 1 &&
         response->topics.items[0].partitions.count == 1) {

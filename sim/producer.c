@@ -378,7 +378,8 @@ void producer_start(struct run *run, const struct workload *workload) {
      * order that its successor has stored. */
     client_follow_topic(client, client_pick_version(client, workload->idempotent ? 7 : 0, 13));
     producer->version = client_pick_version(client, 3, client_knows_topic_ids(client) ? 13 : 12);
-    if (workload->is_old) producer->version = client_pick_version(client, 0, OLD_PRODUCE_VERSION_MAX);
+    if (workload->is_old)
+        producer->version = client_pick_version(client, 0, OLD_PRODUCE_VERSION_MAX);
     producer->batches.env = &client->env;
     producer->identity = (struct identity){NO_PRODUCER_ID, NO_PRODUCER_EPOCH};
     for (int32_t i = 0; i < client->partition_count; i++)

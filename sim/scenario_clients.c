@@ -28,7 +28,7 @@ enum option {
 
 static const char *const option_names[OPTION_COUNT] = {
     "count",  "every",   "acks", "idempotent", "records", "keys",  "size", "isolation", "protocol",
-    "static", "session", "life", "flow",       "timeout", "abort", "late", "pause", "format"};
+    "static", "session", "life", "flow",       "timeout", "abort", "late", "pause",     "format"};
 
 static bool client_takes(enum client_kind kind, enum option option) {
     bool transacts = kind == CLIENT_TRANSACTOR || kind == CLIENT_PIPELINE;

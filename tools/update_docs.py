@@ -1,4 +1,4 @@
-"""Writes the tables of docs/compatibility.md and docs/configuration.md from their sources."""
+"""Writes the tables in docs/ that are generated from their sources."""
 
 import argparse
 import difflib
@@ -30,6 +30,11 @@ def with_table(page, heading, rows):
     return page
 
 
+def differences(kind):
+    listed = tomllib.loads((ROOT / "tests/differential/differences.toml").read_text())[kind]
+    return [[each[key] for key in ("request", "kafka", "klamm", "reason")] for each in listed]
+
+
 def compatibility(page, program):
     apis = [
         [key, name, first if first == last else f"{first}\N{EN DASH}{last}", listener]
@@ -38,12 +43,11 @@ def compatibility(page, program):
     apis.sort(key=lambda row: int(row[0]))
     page = with_table(page, ["Key", "API", "Versions", "Listener"], apis)
 
-    listed = tomllib.loads((ROOT / "tests/differential/differences.toml").read_text())
-    differences = [
-        [each[column] for column in ("request", "kafka", "klamm", "reason")]
-        for each in listed["difference"]
-    ]
-    return with_table(page, ["Request", "Kafka", "klamm", "Why"], differences)
+    return with_table(page, ["Request", "Kafka", "klamm", "Why"], differences("difference"))
+
+
+def old_clients(page, _program):
+    return with_table(page, ["Request", "Kafka 3.9", "klamm", "Why"], differences("old"))
 
 
 def configuration(page, program):
@@ -68,8 +72,8 @@ def main():
     arguments = parser.parse_args()
 
     problems = []
-    for generate in (compatibility, configuration):
-        name = f"docs/{generate.__name__}.md"
+    for generate in (compatibility, old_clients, configuration):
+        name = f"docs/{generate.__name__.replace('_', '-')}.md"
         old = (ROOT / name).read_text()
         new = generate(old, arguments.program)
         if not arguments.check:

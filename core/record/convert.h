@@ -27,7 +27,7 @@ struct down_conversion {
     size_t work_max;
 
     /* Results. */
-    struct job_bytes messages; /* The caller frees them. */
+    struct job_bytes messages;        /* The caller frees them. */
     size_t batch_count, batches_size; /* Of those that gave messages. */
     size_t work;
     int64_t next_offset; /* All from `offset` up to here is in `messages`, or has no old form. */

@@ -58,7 +58,8 @@ static bool run_wrap(const struct run *run, struct down_conversion *conversion,
     if (codec == CODEC_LZ4) lz4_frame_stamp((uint8_t *)packed.data, packed.size, conversion->magic);
     struct old_message wrapper = {.offset = run->last_offset,
                                   .magic = conversion->magic,
-                                  .attributes = (int8_t)(attributes_of(conversion, batch) | (int)codec),
+                                  .attributes =
+                                      (int8_t)(attributes_of(conversion, batch) | (int)codec),
                                   .timestamp = run->max_timestamp,
                                   .value = packed};
     if (!has_room_for(conversion, old_message_size(&wrapper))) return false;

@@ -67,9 +67,9 @@ void message_set_append(struct job_bytes *set, const struct old_message *message
     header[BATCH_MAGIC_AT] = (uint8_t)message->magic;
     header[MESSAGE_ATTRIBUTES_AT] = (uint8_t)message->attributes;
     store_u64(header + MESSAGE_TIMESTAMP_AT, (uint64_t)message->timestamp);
-    job_bytes_append(
-        set, bytes_make(header, message->magic > 0 ? sizeof header : MESSAGE_TIMESTAMP_AT),
-        scratch);
+    job_bytes_append(set,
+                     bytes_make(header, message->magic > 0 ? sizeof header : MESSAGE_TIMESTAMP_AT),
+                     scratch);
     append_field(set, message->key, scratch);
     append_field(set, message->value, scratch);
     store_u32(set->data + start + MESSAGE_CRC_AT, message_crc(set->data + start, size));

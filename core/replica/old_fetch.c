@@ -98,8 +98,8 @@ static bool answer_load(struct task *task, const struct old_fetch *turn,
     if (partition != NULL) {
         partition_enter(partition);
         enum status status = range_read(task, range, OLD_FETCH_WORK_MAX - turn->work, stored);
-        loaded = !range->revoked && status != STATUS_CLOSED &&
-                 log_check(partition->log, status, "read");
+        loaded =
+            !range->revoked && status != STATUS_CLOSED && log_check(partition->log, status, "read");
         partition_leave(partition);
     }
     file_range_release(range);
@@ -118,12 +118,12 @@ static struct down_conversion conversion_plan(const struct old_fetch *turn,
     int16_t version = turn->request->version;
     int64_t response_max = MIN(body->max_bytes, turn->replicas->config->fetch_max_bytes);
     int64_t size_max = MIN(target->size_max, response_max - (int64_t)turn->size);
-    return (struct down_conversion){
-        .offset = offset,
-        .magic = (int8_t)(version >= TIMESTAMPS_VERSION),
-        .size_max = (size_t)MAX(size_max, 0),
-        .at_least_one = turn->size == 0 || version < RESPONSE_LIMIT_VERSION,
-        .work_max = OLD_FETCH_WORK_MAX - turn->work};
+    return (struct down_conversion){.offset = offset,
+                                    .magic = (int8_t)(version >= TIMESTAMPS_VERSION),
+                                    .size_max = (size_t)MAX(size_max, 0),
+                                    .at_least_one =
+                                        turn->size == 0 || version < RESPONSE_LIMIT_VERSION,
+                                    .work_max = OLD_FETCH_WORK_MAX - turn->work};
 }
 
 static void answer_fail(struct fetch_response_partition *answer, enum kafka_error error) {

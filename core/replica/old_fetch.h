@@ -16,7 +16,7 @@ enum {
     OLD_FETCH_TURNS_MAX = 4,
     OLD_FETCH_UNSENT_SIZE_MAX = 64 * MIB,
     /* A reply that keeps others waiting, and is older than this, loses its connection. */
-    OLD_FETCH_UNSENT_MS_MAX = 10 * 1000,
+    OLD_FETCH_UNSENT_MS_MAX = 5000,
 };
 
 struct replicas;

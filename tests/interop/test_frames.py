@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from harness import records
-from harness.messages import API_VERSIONS, FETCH, LIST_OFFSETS, METADATA, PRODUCE, Error
+from harness.messages import API_VERSIONS, FETCH, METADATA, PRODUCE, Error
 from harness.schema import unsigned_varint
 from harness.wire import CLIENT_ID, encode_request, frame, only_partition, request_header
 
@@ -29,9 +29,6 @@ BAD_FRAMES = {
     "a controller's key": frame(request_header(63, 0) + bytes(24)),
     "version too new": frame(encode_request(METADATA, 14)),
     "negative version": frame(request_header(METADATA.key, -1) + bytes(4)),
-    "Produce v2": frame(request_header(PRODUCE.key, 2) + struct.pack(">hii", 1, 1000, 0)),
-    "Fetch v3": frame(request_header(FETCH.key, 3) + struct.pack(">5i", -1, 0, 0, 1000, 0)),
-    "ListOffsets v0": frame(request_header(LIST_OFFSETS.key, 0) + struct.pack(">ii", -1, 0)),
     "no body": frame(CLASSIC),
     "huge array": frame(CLASSIC + struct.pack(">i", INT32_MAX)),
     "huge compact array": frame(FLEXIBLE + unsigned_varint(INT32_MAX)),

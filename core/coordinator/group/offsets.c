@@ -127,9 +127,8 @@ static void commit_add_topic(struct groups *groups, const struct offset_commit_r
             .offset = partition->committed_offset,
             .leader_epoch = partition->committed_leader_epoch,
             .metadata = partition->committed_metadata,
-            .commit_timestamp = partition->commit_timestamp != BROKERS_CLOCK
-                                    ? partition->commit_timestamp
-                                    : now_ms,
+            .commit_timestamp =
+                partition->commit_timestamp != BROKERS_CLOCK ? partition->commit_timestamp : now_ms,
             .expire_timestamp = body->retention_time_ms == BROKERS_RETENTION
                                     ? -1
                                     : saturating_add(now_ms, body->retention_time_ms)};

@@ -21,9 +21,9 @@ UNPACK = {"gzip": codecs.gzip_decode, "snappy": codecs.snappy_decode, "lz4": cod
 def messages(peer, magic, count=3, size=10, delay_ms=0, **fields):
     """Their timestamps are out of order."""
     return [
-        OldMessage(peer.random.randbytes(size), magic, peer.past_ms + delay_ms + i * 7 % 10)._replace(
-            **fields
-        )
+        OldMessage(
+            peer.random.randbytes(size), magic, peer.past_ms + delay_ms + i * 7 % 10
+        )._replace(**fields)
         for i in range(count)
     ]
 
