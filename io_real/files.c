@@ -27,7 +27,10 @@ static void errand_run(struct chore *chore, struct io_scratch *scratch) {
     struct errand *errand = CONTAINER_OF(chore, struct errand, chore);
     const struct io_op *op = errand->op;
     if (op->kind == IO_JOB) {
+        bool is_away = scratch != &errand->real->scratch;
+        int64_t started_ns = is_away ? clock_now_ns() : 0;
         op->job.run(op->job.argument, scratch);
+        if (is_away) errand->result.size = (uint64_t)(clock_now_ns() - started_ns);
         return;
     }
     errand->started_ns = clock_now_ns();

@@ -26,6 +26,8 @@ enum {
     DISK_THREADS_MIN = 8, /* They mostly sleep. */
     METADATA_THREADS = 2,
     NAME_THREADS = 4,
+
+    OWN_DESCRIPTORS = 6, /* The standard three, epoll, the workers' event and the signals. */
 };
 
 static struct real *real_of(struct io *io) {
@@ -49,6 +51,7 @@ struct descriptor *real_add_descriptor(struct real *real, int number) {
     struct descriptor *descriptor = checked_zeroed(sizeof *descriptor);
     descriptor->number = number;
     real->descriptors[number] = descriptor;
+    real->io.handles_open++;
     return descriptor;
 }
 
@@ -56,6 +59,7 @@ void real_remove_descriptor(struct real *real, struct descriptor *descriptor, bo
     if (descriptor->tls != NULL) tls_close(descriptor);
     if (close_it) close(descriptor->number);
     real->descriptors[descriptor->number] = NULL;
+    real->io.handles_open--;
     free(descriptor);
 }
 
@@ -140,12 +144,22 @@ static void real_cancel(struct io *io, struct io_op *op) {
     if (!op->pending) return;
     bool streams = op->kind == IO_ACCEPT || op->kind == IO_RECEIVE || op->kind == IO_SEND;
     if (!streams && op->kind != IO_CONNECT) return;
-    if (op->backend.link.list == &real->ready) {
+    if (op->backend.link.list == &real->starved) {
+        list_remove(&op->backend.link);
+        real_fail(real, op, STATUS_CANCELLED);
+    } else if (op->backend.link.list == &real->ready) {
         if (op->backend.result.status != STATUS_OK) op->backend.result.status = STATUS_CANCELLED;
     } else if (streams) {
         stream_cancel(real, op);
     } else {
         dial_cancel(op);
+    }
+}
+
+static void real_feed_starved(struct real *real) {
+    for (struct io_op *op; (op = LIST_POP(&real->starved, struct io_op, backend.link)) != NULL;) {
+        op->pending = false;
+        real_submit(&real->io, op);
     }
 }
 
@@ -158,6 +172,7 @@ static void real_close(struct io *io, io_handle handle) {
     } else {
         real_remove_descriptor(real, descriptor, true);
     }
+    real_feed_starved(real);
 }
 
 static void real_peer(struct io *io, io_handle socket, struct io_peer *peer) {
@@ -266,6 +281,11 @@ static void real_turn(struct real *real) {
     int64_t end_ns = real->now_ns + TURN_NS;
     while (real->ready.count > 0 && real->now_ns < end_ns && !real->stopping) {
         struct io_op *op = LIST_POP(&real->ready, struct io_op, backend.link);
+        if (op->backend.result.status == STATUS_TOO_MANY_FILES && real->io.shed != NULL) {
+            list_push(&real->starved, &op->backend.link);
+            if (real->io.shed(real->io.shed_context)) continue;
+            list_remove(&op->backend.link);
+        }
         op->pending = false;
         op->done(op, op->backend.result);
         real->now_ns = clock_now_ns();
@@ -323,6 +343,7 @@ struct real *real_create(const struct real_options *options) {
     real->io = real_functions;
     real->io.log_level = options->log_level;
     real->io.handles_max = system_descriptors_max();
+    real->io.handles_open = OWN_DESCRIPTORS;
     real->options = *options;
     real->signal_descriptor = -1;
     real->usage.created_ns = real->now_ns = clock_now_ns();

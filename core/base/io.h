@@ -24,7 +24,7 @@ enum {
 
 enum io_kind {
     IO_POST, /* Nothing: completes after the completions that are already due. */
-    IO_JOB,  /* Runs `job`, perhaps on another thread. */
+    IO_JOB,  /* Runs `job`. If that was on another thread, result.size is the nanoseconds it took. */
 
     IO_LISTEN,  /* `address` -> handle; result.size is the port. An empty host means all. */
     IO_ACCEPT,  /* handle -> handle */
@@ -190,8 +190,16 @@ struct io {
     /* The handle must have no operation pending, nor a send pending that names it. */
     void (*close)(struct io *io, io_handle handle);
     void (*peer)(struct io *io, io_handle socket, struct io_peer *peer);
-    int64_t handles_max;      /* How many sockets, files and locks can be open at once. */
     const struct io_tls *tls; /* See io_tls.h. NULL in a backend without it. */
+
+    /* How many sockets, files and locks can be open at once, and how many are. The simulator has
+     * no such limit, and counts none. */
+    int64_t handles_max, handles_open;
+    /* The core may set this. It is called, as a completion is, for an operation that found no handle
+     * free. If it gives true, a handle is about to be closed, and the operation is then tried again.
+     * Otherwise that fails with STATUS_TOO_MANY_FILES. */
+    bool (*shed)(void *context);
+    void *shed_context;
 
     /* A fiber is a stack of its own on the core thread. It runs inside `fiber_resume`, which is
      * never called from a fiber, until it calls `fiber_yield` or returns; returning frees it. */

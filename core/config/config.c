@@ -252,6 +252,11 @@ static bool check_limits(struct loader *loader) {
                     "healthy brokers will be fenced",
                     config->broker_session_timeout_ms);
 
+    if (config->max_connections_per_ip == 0 &&
+        loader_text(loader, "max.connections.per.ip.overrides").size == 0)
+        return loader_fail(loader, "max.connections.per.ip",
+                           "nobody could connect, since max.connections.per.ip.overrides is empty");
+
     int64_t queued_max = config->queued_max_request_bytes;
     const struct topic_config *topic = &config->topic_defaults;
     return check_order(loader, "log.cleaner.min.compaction.lag.ms", topic->min_compaction_lag_ms,

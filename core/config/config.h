@@ -90,6 +90,8 @@ struct config {
     int64_t connections_max_idle_ms; /* Negative: no limit. */
     int64_t socket_request_max_bytes;
     int64_t queued_max_request_bytes; /* Not positive: the node chooses. */
+    int64_t klamm_queued_max_reply_bytes;
+    int64_t max_connections, max_connections_per_ip, max_connection_creation_rate;
     int64_t fetch_max_bytes, max_incremental_fetch_session_cache_slots;
     int64_t max_request_partition_size_limit;
     int64_t num_io_threads; /* 0 when not set: the backend chooses. */

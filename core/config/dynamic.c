@@ -10,9 +10,11 @@ struct bytes override_find(const struct map *overrides, struct bytes name) {
     return override != NULL ? override->value : (struct bytes){0};
 }
 
-static bool check_foreign_override(struct bytes key, struct config_error *error) {
+static bool check_foreign_override(struct bytes key, struct bytes value, struct config_error *error) {
     struct bytes owner;
     const struct setting *own = listener_setting_find(key, &owner);
+    if (own != NULL && own->is_dynamic)
+        return setting_set(own, key, value, false, &(struct config){0}, error);
     if (own != NULL)
         return own->is_reloaded ||
                config_error_set(error, "%.*s cannot change while a node runs.", QUOTE_ARG(key));
@@ -28,7 +30,7 @@ static bool check_foreign_override(struct bytes key, struct config_error *error)
 bool config_check_override(const struct config *config, struct bytes key, struct bytes value,
                            struct config_error *error) {
     const struct setting *setting = setting_find(key);
-    if (setting == NULL) return check_foreign_override(key, error);
+    if (setting == NULL) return check_foreign_override(key, value, error);
     if (!setting_is_dynamic(setting))
         return config_error_set(error,
                                 "%s cannot change while a node runs. Set it in server.properties "

@@ -155,6 +155,7 @@ static bool complete_map(struct loader *loader, const char *listener) {
 /* A setting that no listener could use would promise a protection that is not there. The listener
  * may be another node's, since nodes often share their settings. */
 static bool protocol_uses(int protocol, const struct setting *row) {
+    if (row->is_dynamic) return true; /* A limit on connections. */
     return text_starts_with(bytes_of_string(row->key), "ssl.")
                ? security_has_tls((enum security_protocol)protocol)
                : security_has_sasl((enum security_protocol)protocol);
@@ -185,6 +186,8 @@ static bool read_setting(struct loader *loader, const struct property *given) {
     if (!setting_parse(row, value, false, &number, &why))
         return loader_fail(loader, given->key, "%s", why.text);
     bool is_default = value.size == 0 || bytes_equal_string(value, row->fallback);
+    if (own != NULL && row->is_dynamic && !has_user(config, row, &owner))
+        return loader_fail(loader, given->key, "there is no listener of that name");
     if (!is_default && !has_user(config, row, own != NULL ? &owner : NULL))
         return loader_fail(loader, given->key,
                            "it would protect nothing, since no listener%s uses %s; check listeners "

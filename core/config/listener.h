@@ -1,6 +1,7 @@
 /* listener.h: how each listener is secured. Most settings of TLS and SASL can be given for one
  * listener, as listener.name.NAME.KEY, and a few for one of its mechanisms, as
- * listener.name.NAME.MECHANISM.KEY. The narrowest counts. */
+ * listener.name.NAME.MECHANISM.KEY. The narrowest counts. Two limits on connections can be given
+ * for one listener too. */
 #pragma once
 
 #include "config/dynamic.h"

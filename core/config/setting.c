@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "config/address.h"
 #include "config/text.h"
 
 /* Room for the header of a batch. */
@@ -133,6 +134,14 @@ static bool is_replica_list(struct bytes value) {
     return true;
 }
 
+static bool is_address_count_list(struct bytes value) {
+    struct address address;
+    int64_t count;
+    for (struct bytes item; text_next_item(&value, &item);)
+        if (!address_parse_count(item, &address, &count)) return false;
+    return true;
+}
+
 bool setting_parse(const struct setting *setting, struct bytes value, bool allow_small_segments,
                    int64_t *number, struct config_error *error) {
     value = text_trim(value);
@@ -154,6 +163,10 @@ bool setting_parse(const struct setting *setting, struct bytes value, bool allow
     case SETTING_REPLICAS:
         return is_replica_list(value) ||
                config_error_set(error, "it must be * or a list of PARTITION:BROKER");
+    case SETTING_ADDRESS_COUNTS:
+        return is_address_count_list(value) ||
+               config_error_set(error, "it must be a list of ADDRESS:COUNT, with IP addresses and "
+                                       "not host names");
     case SETTING_TEXT: break;
     }
     return true;

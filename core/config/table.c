@@ -28,7 +28,6 @@ enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };
 
 static const char no_tiers[] = "klamm has no tiered storage";
 static const char by_contents[] = "klamm tells PEM from PKCS#12 by the contents";
-static const char no_caps[] = "klamm does not limit connections";
 
 const struct setting settings[] = {
     /* Of topics. */
@@ -187,6 +186,17 @@ const struct setting settings[] = {
      NODE(max_request_partition_size_limit)},
     {"num.io.threads", NULL, NULL, RANGE(1, 1024), NODE(num_io_threads)},
 
+    /* Connections. */
+    {"max.connections", NULL, INT_LARGEST, INT_FROM(0), PER_LISTENER, .is_dynamic = true,
+     NODE(max_connections)},
+    {"max.connection.creation.rate", NULL, INT_LARGEST, INT_FROM(0), PER_LISTENER,
+     .is_dynamic = true, NODE(max_connection_creation_rate)},
+    {"max.connections.per.ip", NULL, INT_LARGEST, INT_FROM(0), .is_dynamic = true,
+     NODE(max_connections_per_ip)},
+    {"max.connections.per.ip.overrides", NULL, "", SETTING_ADDRESS_COUNTS, .is_dynamic = true},
+    {"klamm.queued.max.reply.bytes", NULL, "268435456", LONG_FROM(1),
+     NODE(klamm_queued_max_reply_bytes)},
+
     /* Logs. */
     {"log.flush.offset.checkpoint.interval.ms", NULL, "60000", INT_FROM(1),
      NODE(log_flush_offset_checkpoint_interval_ms)},
@@ -298,10 +308,6 @@ const struct setting settings[] = {
      NODE(controller_quota_window_size_seconds)},
 
     /* Held to their defaults. */
-    {"max.connections", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
-    {"max.connections.per.ip", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
-    {"max.connections.per.ip.overrides", NULL, "", SETTING_TEXT, .lack = no_caps},
-    {"max.connection.creation.rate", NULL, INT_LARGEST, INT_FROM(0), .lack = no_caps},
     {"remote.log.storage.system.enable", NULL, "false", BOOLEAN, .lack = no_tiers},
     {"controller.quorum.auto.join.enable", NULL, "false", BOOLEAN,
      .lack = "klamm's quorum is static"},

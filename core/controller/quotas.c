@@ -1,6 +1,7 @@
 /* quotas.c: AlterClientQuotas. Each entry is applied whole or not at all. */
 #include "controller/state.h"
 
+#include "config/address.h"
 #include "metadata/quotas.h"
 #include "protocol/messages/alter_client_quotas.h"
 
@@ -26,6 +27,14 @@ const void *controller_fail_alter_quotas(struct request *request, enum kafka_err
     return respond(request, error);
 }
 
+/* A broker looks an address up in these two spellings. */
+static bool address_is_plain(struct bytes name) {
+    struct address address;
+    return address_parse(name, &address) &&
+           (bytes_equal_string(name, address_print_long(address_bytes(&address)).text) ||
+            bytes_equal_string(name, address_print_short(address_bytes(&address)).text));
+}
+
 /* Each of these gives NULL, or else a sentence for the client. */
 
 static const char *entity_read(const struct alter_client_quotas_request_entry *wish,
@@ -37,6 +46,8 @@ static const char *entity_read(const struct alter_client_quotas_request_entry *w
             return "A name is empty.";
     }
     if (entity->has[QUOTA_ADDRESS] && wish->entity.count > 1) return "An ip must stand alone.";
+    if (entity->names[QUOTA_ADDRESS].data != NULL && !address_is_plain(entity->names[QUOTA_ADDRESS]))
+        return "An ip must be an address in its usual spelling, and not a host name.";
     return wish->entity.count > 0 ? NULL : "The entity is empty.";
 }
 
@@ -47,11 +58,11 @@ static const char *change_problem(const struct quota_entity *entity,
     if (change->remove) return NULL;
     if (kind == QUOTA_KIND_COUNT || (kind == QUOTA_CONNECTIONS) != entity->has[QUOTA_ADDRESS])
         return "Such an entity has no such quota.";
-    if (kind == QUOTA_REQUEST_TIME || kind == QUOTA_CONNECTIONS)
-        return "klamm does not enforce request_percentage or connection_creation_rate.";
     if (!quota_rate_is_valid(rate)) return "A quota must be above 0.";
-    if (kind != QUOTA_MUTATIONS && (rate >= (double)INT64_MAX || rate != (double)(int64_t)rate))
-        return "A rate of bytes must be a whole number.";
+    if (kind == QUOTA_MUTATIONS || kind == QUOTA_REQUEST_TIME) return NULL;
+    if (kind == QUOTA_CONNECTIONS && rate > INT32_MAX) return "The rate is too high.";
+    if (rate >= (double)INT64_MAX || rate != (double)(int64_t)rate)
+        return "A rate of bytes or connections must be a whole number.";
     return NULL;
 }
 

@@ -400,13 +400,15 @@ static void directory_unload(struct task *task, struct directory *dir) {
 }
 
 struct log_dir *log_dir_make(struct env *env, const struct config *config, const char *path) {
+    /* Files that nobody is using get at most a quarter of the handles. */
+    int64_t handle_share = env->io->handles_max / 4 / (int64_t)MAX(config->log_dirs.count, 1);
     struct directory *dir = MEMORY_NEW(env, struct directory);
     *dir = (struct directory){
         .public = {.volume = {env, path, directory_on_failure}, .previous_broker_epoch = -1},
         .env = env,
         .config = config,
         .by_name.env = env,
-        .cache.count_max = (size_t)config->klamm_open_files_max,
+        .cache.count_max = (size_t)MIN(config->klamm_open_files_max, MAX(handle_share, 1)),
         .checkpoints = {.env = env, .volume = &dir->public.volume, .logs = &dir->public.logs},
     };
     return &dir->public;

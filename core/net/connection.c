@@ -5,14 +5,15 @@
 #include "net/inbox.h"
 #include "protocol/messages/produce.h"
 
-enum { SEND_PARTS_MAX = 32 };
+enum { SEND_PARTS_MAX = 32, SMALL_REPLIES_SIZE = 8 * KIB };
 
 /* A request, and then its reply until that is sent. */
 struct exchange {
     struct request request;
     struct list_link link;
     struct connection *connection;
-    size_t queued_size;
+    struct budget *budget; /* Of the request. */
+    size_t queued_size;    /* Of the request, and once that has ended of the reply. */
     bool ended;
     size_t part, part_sent; /* How far the reply has gone: see exchange_part. */
 };
@@ -27,12 +28,16 @@ struct connection {
     struct gate *gate; /* Both are NULL on a PLAINTEXT listener. */
     struct login *login;
 
+    struct seat seat;
     struct inbox inbox;
+    struct claim claim; /* For the inbox, while its buffer is larger than the shared size. */
     int64_t received_us, next_received_us; /* The last receive, and that of the next frame. */
     struct list exchanges;
     size_t unended;            /* Of the exchanges. */
     struct exchange *unplaced; /* The latest, until it ends or request_placed lets others by. */
-    size_t queued_size;
+    size_t queued_size, replies_size;
+    struct list_link reader_link;
+    size_t unsent_size; /* Its part of the server's. */
 
     bool input_ended, closing, advancing;
     bool is_served; /* Its last request has ended, and only replies are left. */
@@ -56,9 +61,29 @@ static void connection_advance_soon(struct connection *connection) {
         env_post(connection->env, &connection->advance_op, connection_on_advance);
 }
 
+static bool connection_is_clients(const struct connection *connection) {
+    return connection->seat.entrance != NULL && connection->seat.entrance->rank == RANK_CLIENT;
+}
+
+/* After its replies have changed. With `has_read`, it goes to the end of the server's readers. */
+static void connection_count_unsent(struct connection *connection, bool has_read) {
+    struct server *server = connection->server;
+    bool counts = connection->replies_size > SMALL_REPLIES_SIZE && !connection->closing &&
+                  connection_is_clients(connection);
+    size_t size = counts ? connection->replies_size : 0;
+    server->unsent_size += (int64_t)size - (int64_t)connection->unsent_size;
+    connection->unsent_size = size;
+    if (!counts || has_read) list_remove(&connection->reader_link);
+    if (counts && connection->reader_link.list == NULL)
+        list_push(&server->readers, &connection->reader_link);
+}
+
 static void connection_close(struct connection *connection) {
     if (connection->closing) return;
     connection->closing = true;
+    seat_leave(&connection->seat);
+    claim_release(&connection->claim);
+    connection_count_unsent(connection, false);
     timer_stop(&connection->idle_timer);
     timer_stop(&connection->mute_timer);
     connection->env->io->cancel(connection->env->io, &connection->receive_op);
@@ -66,12 +91,37 @@ static void connection_close(struct connection *connection) {
     connection_advance_soon(connection);
 }
 
+static void connection_on_evicted(struct seat *seat) {
+    connection_close(CONTAINER_OF(seat, struct connection, seat));
+}
+
+static void server_drop_slow_readers(struct server *server) {
+    while (server->unsent_size > server->limits.unsent_size_max && server->readers.count > 1) {
+        struct connection *slowest = LIST_FIRST(&server->readers, struct connection, reader_link);
+        PROBE(server->env, "slow-reader-dropped");
+        log_warn(server->env,
+                 "Closing the connection from %s: unread replies exceed "
+                 "klamm.queued.max.reply.bytes, and its %zu bytes have waited longest.",
+                 slowest->peer.text, slowest->unsent_size);
+        server->env->meters.refused_connections++;
+        connection_close(slowest);
+    }
+}
+
 /* Requests */
+
+static struct budget *connection_budget(const struct connection *connection, int key) {
+    enum budget_name others = connection_is_clients(connection) ? BUDGET_CLIENTS : BUDGET_NODES;
+    return &connection->server->budgets[key == API_PRODUCE ? BUDGET_PRODUCE : others];
+}
 
 static void exchange_account(struct exchange *exchange, size_t size) {
     struct connection *connection = exchange->connection;
     connection->queued_size += size - exchange->queued_size;
-    connection->server->queued_size += (int64_t)size - (int64_t)exchange->queued_size;
+    if (exchange->ended)
+        connection->replies_size += size - exchange->queued_size;
+    else
+        budget_add(exchange->budget, (int64_t)size - (int64_t)exchange->queued_size);
     exchange->queued_size = size;
 }
 
@@ -104,6 +154,7 @@ static void connection_on_unmuted(struct timer *timer) {
 static void exchange_on_ended(struct request *request) {
     struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
     struct connection *connection = exchange->connection;
+    exchange_account(exchange, 0);
     exchange->ended = true;
     request_trace_ended(request);
     connection->unended--;
@@ -111,6 +162,8 @@ static void exchange_on_ended(struct request *request) {
     if (connection->unplaced == exchange) connection->unplaced = NULL;
     request_release(request);
     exchange_account(exchange, request->reply.size);
+    connection_count_unsent(connection, false);
+    server_drop_slow_readers(connection->server);
 
     FOR_EACH (splice, request->reply.splices) {
         splice->range->on_revoked = connection_on_range_revoked;
@@ -126,12 +179,12 @@ static void exchange_on_ended(struct request *request) {
 }
 
 static bool connection_may_start(const struct connection *connection, struct bytes frame) {
-    const struct server *server = connection->server;
+    const struct budget *budget = &connection->server->budgets[BUDGET_PRODUCE];
     if (timer_is_running(&connection->mute_timer)) return false;
     if (connection->exchanges.count == 0) return true;
     if (connection->unplaced != NULL || connection->exchanges.count >= CONNECTION_REQUESTS_MAX ||
         connection->queued_size > CONNECTION_QUEUED_SIZE_MAX ||
-        server->queued_size > server->limits.queued_size_max)
+        budget->used > budget->size_max)
         return false;
     return frame.size >= sizeof(int16_t) && load_u16(frame.data) == API_PRODUCE;
 }
@@ -151,7 +204,9 @@ static void connection_start_request(struct connection *connection, struct bytes
     struct exchange *exchange = MEMORY_NEW(connection->env, struct exchange);
     struct request *request = &exchange->request;
     request->env = connection->env;
+    exchange->budget = connection_budget(connection, inbox_next_key(&connection->inbox));
     request->buffer = inbox_take(&connection->inbox, frame);
+    claim_release(&connection->claim); /* A large buffer now counts as the request's. */
     request->frame = frame;
     request->listener = connection->listener;
     request->peer = &connection->peer;
@@ -221,6 +276,8 @@ static void connection_on_receive(struct io_op *op, struct io_result result) {
         if (!inbox_peek(&connection->inbox, &(struct bytes){0}))
             connection->next_received_us = connection->received_us;
         connection->inbox.end += result.size;
+        claim_note_arrival(&connection->claim, result.size);
+        seat_use(&connection->seat);
         connection->active_ms = env_now_ms(connection->env);
     } else {
         /* What has arrived is still served: a producer with acks=0 may write and leave. */
@@ -229,13 +286,59 @@ static void connection_on_receive(struct io_op *op, struct io_result result) {
     connection_advance(connection);
 }
 
+static void connection_on_granted(struct claim *claim) {
+    struct connection *connection = CONTAINER_OF(claim, struct connection, claim);
+    connection->active_ms = env_now_ms(connection->env);
+    inbox_move(&connection->inbox, connection->env, claim->size);
+    connection_advance_soon(connection);
+}
+
+static void connection_on_stalled(struct claim *claim) {
+    struct connection *connection = CONTAINER_OF(claim, struct connection, claim);
+    struct bytes frame;
+    if (inbox_peek(&connection->inbox, &frame) && !connection->send_op.pending) return;
+    PROBE(connection->env, "half-sent-request-dropped");
+    log_warn(connection->env,
+             "Closing the connection from %s: its request has stalled after %zu bytes, and others "
+             "wait for the memory (queued.max.request.bytes).",
+             connection->peer.text, connection->inbox.end - connection->inbox.start);
+    connection->env->meters.refused_connections++;
+    connection_close(connection);
+}
+
+/* False while it has to wait. */
+static bool connection_make_room(struct connection *connection) {
+    struct inbox *inbox = &connection->inbox;
+    struct claim *claim = &connection->claim;
+    struct bytes frame;
+    /* A receive behind a whole large frame would keep its buffer alive for as long as it took. */
+    if (claim_is_waiting(claim) || (claim->budget != NULL && inbox_peek(inbox, &frame)))
+        return false;
+    int key = inbox_next_key(inbox);
+    struct budget *budget =
+        claim->budget != NULL ? claim->budget : connection_budget(connection, key);
+    bool is_ample = key >= 0 && budget_is_ample(budget, INBOX_BELIEVED_SIZE);
+    size_t capacity = inbox_plan(inbox, is_ample);
+    if (capacity > INBOX_SHARED_SIZE) {
+        /* Scarce memory is not for a request that could not start. */
+        bool is_held_up =
+            connection->exchanges.count > 0 || timer_is_running(&connection->mute_timer);
+        if (!is_ample && is_held_up && claim->budget == NULL) return false;
+        if (!claim_resize(claim, budget, capacity)) return false;
+    }
+    /* The tail of a large buffer must not keep it alive once its request has ended. */
+    if (capacity == 0 && claim->budget == NULL && inbox_capacity(inbox) > INBOX_SHARED_SIZE)
+        capacity = INBOX_SHARED_SIZE;
+    if (capacity > 0) inbox_move(inbox, connection->env, capacity);
+    return inbox_room(inbox) > 0;
+}
+
 static void connection_receive(struct connection *connection) {
     struct inbox *inbox = &connection->inbox;
-    size_t room = inbox_make_room(inbox, connection->env);
-    if (room == 0) return;
+    if (!connection_make_room(connection)) return;
     struct io_op *op = &connection->receive_op;
     op->read.data = inbox->buffer->data + inbox->end;
-    op->read.size = room;
+    op->read.size = inbox_room(inbox);
     env_submit(connection->env, op);
 }
 
@@ -282,6 +385,8 @@ static void connection_on_send(struct io_op *op, struct io_result result) {
     struct connection *connection = CONTAINER_OF(op, struct connection, send_op);
     if (result.status == STATUS_OK) {
         connection_consume(connection, result.size);
+        connection_count_unsent(connection, true);
+        seat_use(&connection->seat);
         connection->active_ms = env_now_ms(connection->env);
     } else {
         connection_close(connection);
@@ -313,12 +418,13 @@ static void connection_send(struct connection *connection) {
 
 static void connection_finish_closing(struct connection *connection) {
     if (connection->receive_op.pending || connection->send_op.pending) return;
+    seat_free(&connection->seat);
     fs_close(connection->env, &connection->socket);
+    inbox_free(&connection->inbox);
     if (connection->unended > 0 || connection->advance_op.pending) return;
 
     LIST_FOR_EACH (struct exchange, exchange, &connection->exchanges, link) exchange_free(exchange);
     if (connection->gate != NULL) connection->gate->close(connection->login);
-    inbox_free(&connection->inbox);
     list_remove(&connection->link);
     signal_raise(&connection->server->connection_freed);
     memory_free(connection->env, connection);
@@ -351,7 +457,9 @@ static void connection_advance(struct connection *connection) {
 static void connection_on_idle_timer(struct timer *timer) {
     struct connection *connection = CONTAINER_OF(timer, struct connection, idle_timer);
     int64_t idle_ms = env_now_ms(connection->env) - connection->active_ms;
-    if (connection->unended > 0 || timer_is_running(&connection->mute_timer)) idle_ms = 0;
+    if (connection->unended > 0 || timer_is_running(&connection->mute_timer) ||
+        claim_is_waiting(&connection->claim))
+        idle_ms = 0;
     int64_t left_ms = connection->server->limits.idle_ms - idle_ms;
     if (left_ms > 0) {
         timer_start(connection->env, timer, left_ms, connection_on_idle_timer);
@@ -361,7 +469,7 @@ static void connection_on_idle_timer(struct timer *timer) {
 }
 
 void connection_open(struct server *server, const char *listener, struct gate *gate,
-                     io_handle socket) {
+                     struct entrance *entrance, io_handle socket) {
     struct env *env = server->env;
     struct connection *connection = MEMORY_NEW(env, struct connection);
     connection->server = server;
@@ -369,6 +477,12 @@ void connection_open(struct server *server, const char *listener, struct gate *g
     connection->listener = listener;
     connection->socket = socket;
     env->io->peer(env->io, socket, &connection->peer);
+    connection->seat = (struct seat){.admission = server->admission,
+                                     .entrance = entrance,
+                                     .peer = &connection->peer,
+                                     .evict = connection_on_evicted};
+    if (entrance != NULL) seat_take(&connection->seat);
+    connection->claim = (struct claim){connection_on_granted, connection_on_stalled};
     connection->gate = gate;
     if (gate != NULL) connection->login = gate->open(gate, socket);
     connection->receive_op =

@@ -3,10 +3,8 @@
 #include "protocol/frame.h"
 
 enum {
-    SHARED_SIZE = 8 * KIB,
     ROOM_MIN = 1 * KIB,
-    /* A frame is believed this far. Beyond it, memory follows the bytes that really arrive. */
-    BELIEVED_SIZE = 2 * MIB,
+    /* Beyond what is believed, memory follows the bytes that really arrive. */
     GROWTH_FACTOR = 4,
 };
 
@@ -24,12 +22,17 @@ bool inbox_peek(const struct inbox *inbox, struct bytes *frame) {
     return true;
 }
 
+int inbox_next_key(const struct inbox *inbox) {
+    if (inbox->end - inbox->start < FRAME_PREFIX_SIZE + sizeof(int16_t)) return -1;
+    return load_u16(inbox->buffer->data + inbox->start + FRAME_PREFIX_SIZE);
+}
+
 struct buffer *inbox_take(struct inbox *inbox, struct bytes frame) {
     inbox->start += FRAME_PREFIX_SIZE + frame.size;
     return buffer_ref(inbox->buffer);
 }
 
-static void inbox_move(struct inbox *inbox, struct env *env, size_t capacity) {
+void inbox_move(struct inbox *inbox, struct env *env, size_t capacity) {
     struct buffer *old = inbox->buffer;
     size_t held = inbox->end - inbox->start;
     bool reusable = old != NULL && old->references == 1 && old->capacity == capacity;
@@ -40,22 +43,21 @@ static void inbox_move(struct inbox *inbox, struct env *env, size_t capacity) {
     inbox->end = held;
 }
 
-size_t inbox_make_room(struct inbox *inbox, struct env *env) {
-    size_t capacity = inbox->buffer != NULL ? inbox->buffer->capacity : 0;
-    size_t held = inbox->end - inbox->start;
+size_t inbox_plan(const struct inbox *inbox, bool believes) {
+    size_t capacity = inbox_capacity(inbox), held = inbox->end - inbox->start;
     uint32_t size;
     if (!inbox_next_size(inbox, &size)) {
         /* An idle connection must not keep a large buffer alive. */
-        if (capacity != SHARED_SIZE || capacity - inbox->end < ROOM_MIN)
-            inbox_move(inbox, env, SHARED_SIZE);
-    } else if (FRAME_PREFIX_SIZE + (size_t)size > capacity - inbox->start) {
-        /* The extra room lets the next frame's size arrive with the end of this one. */
-        size_t wanted = MAX(FRAME_PREFIX_SIZE + (size_t)size + ROOM_MIN, SHARED_SIZE);
-        size_t allowed = MAX(BELIEVED_SIZE, GROWTH_FACTOR * held);
-        if (inbox->end == capacity || capacity < BELIEVED_SIZE)
-            inbox_move(inbox, env, MIN(wanted, allowed));
+        bool will_do = capacity == INBOX_SHARED_SIZE && capacity - inbox->end >= ROOM_MIN;
+        return will_do ? 0 : INBOX_SHARED_SIZE;
     }
-    return inbox->buffer->capacity - inbox->end;
+    if (FRAME_PREFIX_SIZE + (size_t)size <= capacity - inbox->start) return 0;
+    if (!believes && inbox->start > 0) return INBOX_SHARED_SIZE;
+    if (inbox->end < capacity && (!believes || capacity >= INBOX_BELIEVED_SIZE)) return 0;
+    /* The extra room lets the next frame's size arrive with the end of this one. */
+    size_t wanted = MAX(FRAME_PREFIX_SIZE + (size_t)size + ROOM_MIN, INBOX_SHARED_SIZE);
+    size_t allowed = MAX(believes ? INBOX_BELIEVED_SIZE : 0, GROWTH_FACTOR * held);
+    return MIN(wanted, allowed);
 }
 
 void inbox_free(struct inbox *inbox) {

@@ -29,12 +29,17 @@ enum status server_listen(struct task *task, struct server *server, const char *
 
 static void listener_run(struct task *task, void *argument) {
     struct listener *listener = argument;
+    struct admission *admission = listener->server->admission;
+    struct entrance *entrance =
+        admission != NULL ? admission_entrance(admission, listener->name) : NULL;
     enum status previous = STATUS_OK;
     while (!task_is_cancelled(task)) {
         struct io_op op = {.kind = IO_ACCEPT, .handle = listener->socket};
         struct io_result result = task_await(task, op);
         if (result.status == STATUS_OK) {
-            connection_open(listener->server, listener->name, listener->gate, result.handle);
+            if (entrance == NULL || admission_judge(task, admission, entrance, result.handle))
+                connection_open(listener->server, listener->name, listener->gate, entrance,
+                                result.handle);
         } else if (result.status != STATUS_CANCELLED) {
             if (result.status != previous)
                 log_warn(task->env, "Listener %s cannot accept a connection: %s. It keeps trying.",
@@ -46,6 +51,10 @@ static void listener_run(struct task *task, void *argument) {
 }
 
 void server_accept(struct server *server) {
+    for (size_t i = 0; i < BUDGET_COUNT; i++) {
+        server->budgets[i].env = server->env;
+        server->budgets[i].size_max = server->limits.queued_size_max;
+    }
     LIST_FOR_EACH (struct listener, listener, &server->listeners, link)
         task_spawn(server->env, &server->acceptors, listener_run, listener);
 }

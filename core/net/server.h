@@ -2,20 +2,27 @@
 #pragma once
 
 #include "base/task.h"
+#include "net/admission.h"
+#include "net/budget.h"
 #include "net/gate.h"
 
 struct server_limits {
     int64_t request_size_max;
-    /* While the requests in progress hold more than this, each connection gets one at a time. */
-    int64_t queued_size_max;
+    int64_t queued_size_max; /* Of each budget. */
     int64_t idle_ms; /* A connection with nothing in progress is closed after this long. */
+    /* Of large replies to clients, in memory. Beyond it, the slowest readers are closed. */
+    int64_t unsent_size_max;
 };
 
-/* The caller sets the first three fields and zeroes the rest. */
+/* A Produce may wait for a follower's Fetch, so the two must not wait for the same memory. */
+enum budget_name { BUDGET_PRODUCE, BUDGET_CLIENTS, BUDGET_NODES, BUDGET_COUNT };
+
+/* The caller sets the first four fields and zeroes the rest. */
 struct server {
     struct env *env;
     struct service service;
     struct server_limits limits;
+    struct admission *admission; /* NULL lets everyone in, as another node. */
 
     struct request_observer *observer; /* Or NULL. It may be changed at any time. */
 
@@ -23,7 +30,9 @@ struct server {
     struct task_group acceptors;
     struct list connections;
     struct signal connection_freed;
-    int64_t queued_size;
+    struct budget budgets[BUDGET_COUNT];
+    struct list readers; /* Connections that count in `unsent_size`, the longest stalled first. */
+    int64_t unsent_size;
 };
 
 /* Binds the address; clients can connect, and wait until server_accept. A `*port` of 0 becomes the

@@ -139,15 +139,15 @@ static void api_serve(struct node *node, const struct api_handler *handler,
 static void api_dispatch(struct node *node, struct request *request, bool on_controller) {
     const struct api *api = api_of(request);
     const struct api_handler *handler = on_controller ? &api->on_controller : &api->on_broker;
-    /* What a broker only forwards, the controller screens and meters. */
-    if (handler->node != node_forward) {
-        if (node->config->has_authorizer &&
-            !security_screen(&node->security, request, on_controller, api->fail))
-            return;
-        if (map_count(&node->image->quotas) > 0 && handler->raft == NULL)
-            quota_attach(&node->security, request);
-    }
-    api_serve(node, handler, request);
+    if (map_count(&node->image->quotas) > 0 && handler->raft == NULL &&
+        !quota_attach(&node->security, request, on_controller))
+        return;
+    struct stint stint = stint_begin(request, 0);
+    /* What a broker only forwards, the controller screens. */
+    if (handler->node == node_forward || !node->config->has_authorizer ||
+        security_screen(&node->security, request, on_controller, api->fail))
+        api_serve(node, handler, request);
+    stint_end(stint);
 }
 
 static void broker_handle(void *node, struct request *request) {

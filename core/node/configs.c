@@ -17,6 +17,7 @@ void node_apply_settings(struct node *node) {
     config_apply_overrides(live, image_broker_overrides(node->image, WHOLE_CLUSTER));
     config_apply_overrides(live, image_broker_overrides(node->image, live->node_id));
     security_on_settings(&node->security);
+    node_apply_limits(node);
 }
 
 static bool names_this_node(const struct node *node, struct bytes name) {
@@ -240,7 +241,8 @@ static bool certificates_check(struct task *task, struct node *node, struct conf
     FOR_EACH (change, edit->changes) {
         struct bytes owner;
         const struct setting *row = listener_setting_find(change->name, &owner);
-        if (edit->type != RESOURCE_BROKER || row == NULL || change->config_operation != EDIT_SET)
+        if (edit->type != RESOURCE_BROKER || row == NULL || row->is_dynamic ||
+            change->config_operation != EDIT_SET)
             continue;
         if (!config_has_tls_listener(node->config, owner))
             config_error_set(&why, "No listener of that name uses TLS.");

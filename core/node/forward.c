@@ -65,6 +65,10 @@ static enum kafka_error forward(struct task *task, struct node *node, struct req
 }
 
 static void forward_in_task(struct task *task, struct node *node, struct request *request) {
+    if (request->toll != NULL) { /* The reply may need a throttle time. */
+        request_reply(request, node_forward_instead(task, node, request, request->body));
+        return;
+    }
     struct bytes reply;
     enum kafka_error error = forward(task, node, request, request->frame, &reply);
     if (error == KAFKA_NONE)
@@ -123,7 +127,7 @@ static bool client_read(struct bytes address, struct io_peer *client) {
     if (address.size != 4 && address.size != sizeof client->address) return false;
     memcpy(client->address, address.data, address.size);
     client->address_size = (uint8_t)address.size;
-    snprintf(client->text, sizeof client->text, "%s via a broker", host_text_of(client).text);
+    snprintf(client->text, sizeof client->text, "%.40s via a broker", host_text_of(client).text);
     return true;
 }
 

@@ -5,8 +5,6 @@
 #include "node/api.h"
 #include "replica/partition.h"
 
-enum { QUEUED_REQUESTS_SIZE_DEFAULT = 256 * MIB };
-
 /* Looking in */
 
 static struct replica_view replica_view_make(const struct partition *partition) {
@@ -224,6 +222,7 @@ static void node_main(struct task *task, void *argument) {
     task_group_stop(task, &node->start_task);
     node_close_broker(task, node);
     node_close_quorum(task, node);
+    node_close_admission(node);
     storage_close(node->env, &node->storage);
     security_close(task, &node->security);
     arena_free(&node->first_users_arena);
@@ -234,14 +233,6 @@ static void node_main(struct task *task, void *argument) {
 void node_shutdown(struct node *node) {
     node->stopping = true;
     signal_raise(&node->stop_requested);
-}
-
-static struct server_limits node_server_limits(const struct config *config) {
-    int64_t queued = config->queued_max_request_bytes, idle = config->connections_max_idle_ms;
-    return (struct server_limits){.request_size_max = config->socket_request_max_bytes,
-                                  .queued_size_max =
-                                      queued > 0 ? queued : QUEUED_REQUESTS_SIZE_DEFAULT,
-                                  .idle_ms = idle >= 0 ? idle : FOREVER};
 }
 
 struct node *node_start(struct env *env, const struct config *config,
@@ -263,6 +254,7 @@ struct node *node_start(struct env *env, const struct config *config,
     struct server_limits limits = node_server_limits(config);
     node->broker_server = (struct server){env, api_broker_service(node), limits};
     node->controller_server = (struct server){env, api_controller_service(node), limits};
+    node_open_admission(node);
     node->replicas = (struct replicas){
         .env = env,
         .config = config,

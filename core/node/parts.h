@@ -22,6 +22,7 @@ struct node {
     struct node_hooks hooks;
     struct storage storage;
     struct security security;
+    struct admission admission;
 
     struct task_group main_task, start_task;
     bool stopping;
@@ -78,6 +79,14 @@ void node_handle_list_config_resources(struct node *node, struct request *reques
 /* These two serve IncrementalAlterConfigs as well. */
 void node_handle_alter_configs(struct node *node, struct request *request);
 void node_handle_alter_configs_as_controller(struct node *node, struct request *request);
+
+/* limits.c */
+struct server_limits node_server_limits(const struct config *config);
+/* Before the servers listen, and after their last connection. */
+void node_open_admission(struct node *node);
+void node_close_admission(struct node *node);
+/* After `live_config` has changed. */
+void node_apply_limits(struct node *node);
 
 /* log_dirs.c */
 void node_handle_describe_log_dirs(struct node *node, struct request *request);

@@ -7,6 +7,7 @@
 #include "record/convert.h"
 #include "replica/partition.h"
 #include "replica/verification.h"
+#include "security/quota.h"
 
 enum {
     ACKS_ALL = -1,
@@ -285,9 +286,7 @@ static bool produce_list_transactional(struct produce *produce) {
     return true;
 }
 
-static void produce_on_checked(struct io_op *op, struct io_result result) {
-    (void)result;
-    struct produce *produce = CONTAINER_OF(op, struct produce, job);
+static void produce_verify(struct produce *produce) {
     const struct produce_request *body = produce->request->body;
     if (body->transactional_id.data != NULL) {
         produce->verification = (struct verification){
@@ -306,6 +305,13 @@ static void produce_on_checked(struct io_op *op, struct io_result result) {
 }
 
 /* Checking */
+
+static void produce_on_checked(struct io_op *op, struct io_result result) {
+    struct produce *produce = CONTAINER_OF(op, struct produce, job);
+    struct stint stint = stint_begin(produce->request, result.size);
+    produce_verify(produce);
+    stint_end(stint);
+}
 
 static void produce_check(void *argument, struct io_scratch *scratch) {
     struct produce *produce = argument;

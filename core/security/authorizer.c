@@ -1,19 +1,5 @@
 #include "security/authorizer.h"
 
-#include <stdio.h>
-
-struct host_text host_text_of(const struct io_peer *peer) {
-    struct host_text host;
-    const uint8_t *at = peer->address;
-    if (peer->address_size == 16)
-        snprintf(host.text, sizeof host.text, "%x:%x:%x:%x:%x:%x:%x:%x", load_u16(at),
-                 load_u16(at + 2), load_u16(at + 4), load_u16(at + 6), load_u16(at + 8),
-                 load_u16(at + 10), load_u16(at + 12), load_u16(at + 14));
-    else
-        snprintf(host.text, sizeof host.text, "%u.%u.%u.%u", at[0], at[1], at[2], at[3]);
-    return host;
-}
-
 /* Whoever may use or change a thing may also see it. A denial implies nothing. */
 static bool entry_covers(const struct access_control_entry_record *entry,
                          enum acl_operation wanted) {

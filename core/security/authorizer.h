@@ -4,20 +4,19 @@
  * never get here. */
 #pragma once
 
+#include "config/address.h"
 #include "metadata/acls.h"
 
 #define PRINCIPAL_ANONYMOUS "User:ANONYMOUS"
 
-/* An address as Java prints it, which is how ACLs name hosts: IPv6 has all eight groups. */
-struct host_text {
-    char text[40];
-};
-
-struct host_text host_text_of(const struct io_peer *peer);
+/* As ACLs name it. */
+static inline struct address_text host_text_of(const struct io_peer *peer) {
+    return address_print_long(bytes_make(peer->address, peer->address_size));
+}
 
 struct subject {
     struct bytes principal;
-    struct host_text host;
+    struct address_text host;
     bool may_use_unlisted; /* allow.everyone.if.no.acl.found */
 };
 

@@ -1,46 +1,35 @@
 #include "security/quota.h"
 
 #include "base/probe.h"
+#include "config/address.h"
 #include "metadata/quotas.h"
-#include "protocol/messages/create_partitions.h"
-#include "protocol/messages/create_topics.h"
-#include "protocol/messages/delete_topics.h"
-#include "protocol/messages/describe_client_quotas.h"
-#include "protocol/messages/fetch.h"
-#include "protocol/messages/produce.h"
+#include "net/bucket.h"
+#include "protocol/messages/all.h"
 #include "security/rules.h"
 
 enum {
     FETCHED_PARTITION_SIZE = 40, /* Roughly, on the wire, without its records. */
     METER_CLIENT_ID_MAX = 255,   /* Longer ones share a meter if they begin alike. */
+    NS_PER_PERCENT = 10 * 1000 * 1000,
+    BROKERS_ADD_PARTITIONS_VERSION = 4,
 };
 
 /* Meters */
 
 struct meter {
     struct list_link link; /* In order of use. */
-    double credit, rate;   /* As of `updated_ms`. */
-    int64_t updated_ms, window_ms;
+    struct bucket bucket;
+    size_t stints; /* That are running, and point to it. */
     size_t key_size;
     uint8_t key[];
 };
 
-struct toll {
-    struct security *security;
-    enum quota_kind kind;
+/* A quota that applies. With a rate of 0, none does. */
+struct tariff {
     double rate;
+    int64_t window_ms;
     struct bytes key; /* Of its meter. */
-    const void *(*amend_first)(struct request *request, const void *response);
 };
-
-static double meter_capacity(const struct meter *meter) {
-    return meter->rate * (double)meter->window_ms / 1000;
-}
-
-static double meter_credit(const struct meter *meter, int64_t now_ms) {
-    double earned = meter->rate * (double)(now_ms - meter->updated_ms) / 1000;
-    return MIN(meter->credit + earned, meter_capacity(meter));
-}
 
 static void meter_free(struct security *security, struct meter *meter) {
     map_remove(&security->meters, bytes_make(meter->key, meter->key_size));
@@ -57,45 +46,80 @@ void quota_free_meters(struct security *security) {
 static void meters_make_room(struct security *security, int64_t now_ms) {
     for (int i = 0; i < 2; i++) {
         struct meter *oldest = LIST_FIRST(&security->meters_by_use, struct meter, link);
-        if (oldest != NULL && (security->meters_by_use.count >= QUOTA_METERS_MAX ||
-                               meter_credit(oldest, now_ms) >= meter_capacity(oldest)))
+        if (oldest != NULL && oldest->stints == 0 &&
+            (security->meters_by_use.count >= QUOTA_METERS_MAX ||
+             bucket_spent(&oldest->bucket, now_ms) == 0))
             meter_free(security, oldest);
     }
 }
 
-static int64_t window_ms(const struct config *config, enum quota_kind kind) {
-    return 1000 *
-           (kind == QUOTA_MUTATIONS
-                ? config->controller_quota_window_num * config->controller_quota_window_size_seconds
-                : config->quota_window_num * config->quota_window_size_seconds);
-}
-
-/* Returns how long the meter now is in debt. */
-static int32_t toll_charge(const struct toll *toll, size_t amount) {
-    struct security *security = toll->security;
-    int64_t now_ms = env_now_ms(security->env);
-    struct meter *meter = map_get(&security->meters, toll->key);
+static struct meter *meter_find(struct security *security, const struct tariff *tariff) {
+    struct meter *meter = map_get(&security->meters, tariff->key);
     if (meter == NULL) {
-        meters_make_room(security, now_ms);
-        meter = memory_zeroed(security->env, sizeof *meter + toll->key.size);
-        *meter = (struct meter){.rate = toll->rate,
-                                .updated_ms = now_ms,
-                                .window_ms = window_ms(security->config, toll->kind),
-                                .key_size = toll->key.size};
-        meter->credit = meter_capacity(meter);
-        memcpy(meter->key, toll->key.data, toll->key.size);
-        map_put(&security->meters, toll->key, meter);
+        meters_make_room(security, env_now_ms(security->env));
+        meter = memory_zeroed(security->env, sizeof *meter + tariff->key.size);
+        meter->key_size = tariff->key.size;
+        memcpy(meter->key, tariff->key.data, tariff->key.size);
+        map_put(&security->meters, tariff->key, meter);
     }
     list_remove(&meter->link);
     list_push(&security->meters_by_use, &meter->link);
-    meter->rate = toll->rate;
-    meter->credit = meter_credit(meter, now_ms) - (double)amount;
-    meter->updated_ms = now_ms;
-    double debt_ms = -meter->credit * 1000 / meter->rate;
-    return debt_ms <= 0 ? 0 : debt_ms >= INT32_MAX - 1 ? INT32_MAX : (int32_t)debt_ms + 1;
+    meter->bucket.rate = tariff->rate;
+    meter->bucket.window_ms = tariff->window_ms;
+    return meter;
+}
+
+/* Returns how long the meter now is in debt. */
+static int32_t tariff_charge(struct security *security, const struct tariff *tariff,
+                             double amount) {
+    if (tariff->rate == 0) return 0;
+    return bucket_spend(&meter_find(security, tariff)->bucket, env_now_ms(security->env), amount);
+}
+
+int64_t quota_window_ms(const struct config *config) {
+    return 1000 * config->quota_window_num * config->quota_window_size_seconds;
+}
+
+static double entity_rate(const struct image *image, const struct quota_entity *entity,
+                          enum quota_kind kind, struct writer *scratch) {
+    quota_entity_key(entity, scratch);
+    const struct image_quota *quota = map_get(&image->quotas, writer_bytes(scratch));
+    return quota != NULL ? quota->rates[kind] : 0;
+}
+
+/* Connections */
+
+int64_t quota_admit_connection(struct security *security, const struct io_peer *peer, int tally) {
+    if (map_count(&(*security->image)->quotas) == 0) return 0;
+    struct bytes address = bytes_make(peer->address, peer->address_size);
+    const struct address_text full = address_print_long(address);
+    const struct address_text brief = address_print_short(address);
+    const char *const names[] = {full.text, brief.text, NULL};
+    struct quota_entity entity = {.has[QUOTA_ADDRESS] = true};
+    struct writer key = {.env = security->env};
+    struct tariff tariff = {.window_ms = quota_window_ms(security->config)};
+    for (size_t i = 0; i < COUNT_OF(names) && tariff.rate == 0; i++) {
+        entity.names[QUOTA_ADDRESS] = bytes_of_string(names[i]);
+        tariff.rate = entity_rate(*security->image, &entity, QUOTA_CONNECTIONS, &key);
+    }
+    entity.names[QUOTA_ADDRESS] = address;
+    quota_entity_key(&entity, &key);
+    write_int8(&key, (int8_t)tally);
+    tariff.key = writer_bytes(&key);
+
+    int32_t delay_ms = tariff_charge(security, &tariff, 1);
+    if (delay_ms > 0) tariff_charge(security, &tariff, -1);
+    writer_free(&key);
+    return BUG(security->env, "address-quota-ignored") ? 0 : delay_ms;
 }
 
 /* Requests */
+
+struct toll {
+    struct security *security;
+    enum quota_kind kind; /* Of `volume`. */
+    struct tariff volume, time;
+};
 
 static size_t fetched_size(const struct fetch_response *response) {
     size_t size = 0;
@@ -106,33 +130,55 @@ static size_t fetched_size(const struct fetch_response *response) {
     return size;
 }
 
-static const void *toll_amend(struct request *request, const void *response) {
+/* One slow request, which may be the node's own fault, must not silence a client for long. So
+ * each throttle for time is short, though the debt stays. */
+static int32_t toll_charge(const struct toll *toll, size_t amount) {
+    struct security *security = toll->security;
+    int64_t time_max_ms = 1000 * security->config->quota_window_size_seconds;
+    int32_t for_volume_ms = tariff_charge(security, &toll->volume, (double)amount);
+    int32_t for_time_ms = tariff_charge(security, &toll->time, 0);
+    if (for_time_ms > 0) PROBE(security->env, "client-throttled-for-time");
+    return (int32_t)MAX(for_volume_ms, MIN(for_time_ms, time_max_ms));
+}
+
+const void *quota_amend(struct request *request, const void *response) {
     const struct toll *toll = request->toll;
-    if (toll->amend_first != NULL) response = toll->amend_first(request, response);
+    if (toll == NULL) return response;
     int32_t throttle_ms = toll_charge(toll, toll->kind == QUOTA_FETCH ? fetched_size(response) : 0);
     request->mute_ms = throttle_ms;
-    if (throttle_ms == 0) return response;
+    const struct field *field =
+        throttle_ms > 0 ? response_field(request->api, "throttle_time_ms") : NULL;
+    if (field == NULL) return response;
     PROBE(request->env, "client-throttled");
     const struct schema *schema = request->api->response;
     uint8_t *copy = memcpy(arena_allocate(&request->arena, schema->size), response, schema->size);
-    memcpy(copy + response_field(request->api, "throttle_time_ms")->offset, &throttle_ms,
-           sizeof throttle_ms);
+    int32_t told_ms; /* By the controller, if the request was forwarded. */
+    memcpy(&told_ms, copy + field->offset, sizeof told_ms);
+    told_ms = MAX(told_ms, throttle_ms);
+    memcpy(copy + field->offset, &told_ms, sizeof told_ms);
     return copy;
 }
 
-/* QUOTA_KIND_COUNT if none applies. Followers have throttles of their own. */
-static enum quota_kind kind_of(const struct request *request) {
+/* What brokers ask of each other, and the login that comes before it. */
+static bool is_exempt(const struct request *request) {
     const struct fetch_request *fetch = request->body;
     switch (request->api->key) {
-    case API_PRODUCE: return QUOTA_PRODUCE;
-    case API_FETCH:
-        return fetch->replica_id < 0 && fetch->replica_state.replica_id < 0 ? QUOTA_FETCH
-                                                                            : QUOTA_KIND_COUNT;
-    case API_CREATE_TOPICS:
-    case API_DELETE_TOPICS:
-    case API_CREATE_PARTITIONS: return QUOTA_MUTATIONS;
-    default: return QUOTA_KIND_COUNT;
+    case API_FETCH: return fetch->replica_id >= 0 || fetch->replica_state.replica_id >= 0;
+    case API_ADD_PARTITIONS_TO_TXN: return request->version >= BROKERS_ADD_PARTITIONS_VERSION;
+    case API_WRITE_TXN_MARKERS:
+    case API_SASL_HANDSHAKE:
+    case API_SASL_AUTHENTICATE: return true;
+    default: return false;
     }
+}
+
+/* QUOTA_KIND_COUNT if there is none. */
+static enum quota_kind volume_kind(int16_t key, bool on_controller) {
+    if (on_controller)
+        return key == API_CREATE_TOPICS || key == API_DELETE_TOPICS || key == API_CREATE_PARTITIONS
+                   ? QUOTA_MUTATIONS
+                   : QUOTA_KIND_COUNT;
+    return key == API_PRODUCE ? QUOTA_PRODUCE : key == API_FETCH ? QUOTA_FETCH : QUOTA_KIND_COUNT;
 }
 
 /* The narrowest entity that has this kind counts, by user first: named, default, absent. Clients
@@ -146,39 +192,62 @@ static double rate_find(const struct image *image, enum quota_kind kind, struct 
         struct quota_entity entity = {
             {of_user != ABSENT, of_client != ABSENT},
             {of_user == NAMED ? user : any, of_client == NAMED ? client_id : any}};
-        quota_entity_key(&entity, meter_key);
-        const struct image_quota *quota = map_get(&image->quotas, writer_bytes(meter_key));
-        if (quota == NULL || quota->rates[kind] == 0) continue;
+        double rate = entity_rate(image, &entity, kind, meter_key);
+        if (rate == 0) continue;
         entity.names[QUOTA_USER] = user;
         entity.names[QUOTA_CLIENT_ID] =
             bytes_make(client_id.data, MIN(client_id.size, (size_t)METER_CLIENT_ID_MAX));
         quota_entity_key(&entity, meter_key);
         write_int8(meter_key, (int8_t)kind);
-        return quota->rates[kind];
+        return rate;
     }
     return 0;
 }
 
-void quota_attach(struct security *security, struct request *request) {
-    enum quota_kind kind = kind_of(request);
-    if (kind == QUOTA_KIND_COUNT) return;
+static struct tariff tariff_find(const struct security *security, struct request *request,
+                                 enum quota_kind kind, struct writer *key) {
+    const struct config *config = security->config;
     struct bytes principal =
         request->principal.data != NULL ? request->principal : bytes_of_string(PRINCIPAL_ANONYMOUS);
     struct bytes user = bytes_skip(principal, strcspn((const char *)principal.data, ":") + 1);
     struct bytes client_id =
         request->client_id.data != NULL ? request->client_id : bytes_of_string("");
+    double rate = rate_find(*security->image, kind, user, client_id, key);
+    if (rate == 0) return (struct tariff){0};
+    struct tariff tariff = {rate, quota_window_ms(config),
+                            arena_copy(&request->arena, writer_bytes(key))};
+    if (kind == QUOTA_REQUEST_TIME) tariff.rate = MIN(rate, (double)INT32_MAX) * NS_PER_PERCENT;
+    if (kind == QUOTA_MUTATIONS)
+        tariff.window_ms = 1000 * config->controller_quota_window_num *
+                           config->controller_quota_window_size_seconds;
+    return tariff;
+}
+
+/* A throttle silences one connection. A client that leaves it and makes another must not get a
+ * further helping each time. */
+static bool fetch_is_far_in_debt(const struct toll *toll) {
+    return toll->kind == QUOTA_FETCH &&
+           tariff_charge(toll->security, &toll->volume, 0) > toll->volume.window_ms;
+}
+
+bool quota_attach(struct security *security, struct request *request, bool on_controller) {
+    if (is_exempt(request)) return true;
+    struct toll toll = {security, volume_kind(request->api->key, on_controller)};
     struct writer key = {.env = request->env};
-    double rate = rate_find(*security->image, kind, user, client_id, &key);
-    if (rate > 0) {
-        request->toll = ARENA_NEW(&request->arena, struct toll);
-        *request->toll = (struct toll){
-            security, kind, rate, arena_copy(&request->arena, writer_bytes(&key)), request->amend};
-        request->amend = toll_amend;
-        /* With acks=0 there is no reply to amend. */
-        if (kind == QUOTA_PRODUCE)
-            request->mute_ms = toll_charge(request->toll, request->frame.size);
-    }
+    if (toll.kind != QUOTA_KIND_COUNT) toll.volume = tariff_find(security, request, toll.kind, &key);
+    if (!on_controller) toll.time = tariff_find(security, request, QUOTA_REQUEST_TIME, &key);
     writer_free(&key);
+    if (toll.volume.rate == 0 && toll.time.rate == 0) return true;
+
+    request->toll = ARENA_NEW(&request->arena, struct toll);
+    *request->toll = toll;
+    request->amend = quota_amend;
+    /* With acks=0 there is no reply to amend. */
+    if (toll.kind == QUOTA_PRODUCE) request->mute_ms = toll_charge(&toll, request->frame.size);
+    if (!fetch_is_far_in_debt(&toll)) return true;
+    const struct fetch_response nothing = fetch_response_default();
+    request_reply(request, &nothing);
+    return false;
 }
 
 bool quota_admits_mutation(struct request *request, size_t partition_count) {
@@ -190,70 +259,19 @@ bool quota_admits_mutation(struct request *request, size_t partition_count) {
     return true;
 }
 
-/* DescribeClientQuotas */
+/* Time */
 
-enum { MATCH_EXACT, MATCH_DEFAULT, MATCH_ANY };
-
-struct quota_filter {
-    struct quota_entity wanted;
-    bool takes_any[QUOTA_PART_COUNT];
-    bool is_strict;
-};
-
-static enum kafka_error filter_read(const struct describe_client_quotas_request *body,
-                                    struct quota_filter *filter) {
-    *filter = (struct quota_filter){.is_strict = body->strict};
-    FOR_EACH (component, body->components) {
-        enum quota_part part = quota_part_find(component->entity_type);
-        if (part == QUOTA_PART_COUNT && component->entity_type.size > 0)
-            return KAFKA_UNSUPPORTED_VERSION;
-        if (!quota_entity_add(&filter->wanted, component->entity_type, component->match) ||
-            component->match_type < MATCH_EXACT || component->match_type > MATCH_ANY ||
-            (component->match_type == MATCH_EXACT) != (component->match.data != NULL))
-            return KAFKA_INVALID_REQUEST;
-        filter->takes_any[part] = component->match_type == MATCH_ANY;
-    }
-    return filter->wanted.has[QUOTA_ADDRESS] && body->components.count > 1 ? KAFKA_INVALID_REQUEST
-                                                                           : KAFKA_NONE;
+struct stint stint_begin_timed(const struct request *request, uint64_t earlier_ns) {
+    const struct toll *toll = request->toll;
+    if (toll->time.rate == 0 || BUG(request->env, "request-time-unmetered")) return (struct stint){0};
+    struct meter *meter = meter_find(toll->security, &toll->time);
+    meter->stints++;
+    return (struct stint){meter, request->env,
+                          env_stopwatch_ns(request->env) - (int64_t)earlier_ns};
 }
 
-static bool filter_matches(const struct quota_filter *filter, const struct quota_entity *entity) {
-    for (size_t part = 0; part < QUOTA_PART_COUNT; part++) {
-        struct bytes wanted = filter->wanted.names[part], name = entity->names[part];
-        bool is_same = wanted.data != NULL && name.data != NULL ? bytes_equal(wanted, name)
-                                                                : wanted.data == name.data;
-        if (filter->wanted.has[part] ? !entity->has[part] || !(is_same || filter->takes_any[part])
-                                     : entity->has[part] && filter->is_strict)
-            return false;
-    }
-    return true;
-}
-
-static void quota_describe(const struct image_quota *quota, struct arena *arena,
-                           struct describe_client_quotas_response_entry *entry) {
-    for (size_t part = 0; part < QUOTA_PART_COUNT; part++)
-        if (quota->entity.has[part])
-            *ARENA_PUSH(arena, entry->entity) = (struct describe_client_quotas_response_entity){
-                bytes_of_string(quota_part_names[part]), quota->entity.names[part]};
-    for (size_t kind = 0; kind < QUOTA_KIND_COUNT; kind++)
-        if (quota->rates[kind] > 0)
-            *ARENA_PUSH(arena, entry->values) = (struct describe_client_quotas_response_value){
-                bytes_of_string(quota_kind_names[kind]), bits_of_float(quota->rates[kind])};
-}
-
-void security_handle_describe_quotas(struct security *security, struct request *request) {
-    struct describe_client_quotas_response response = {0};
-    struct quota_filter filter;
-    response.error_code = (int16_t)filter_read(request->body, &filter);
-    if (response.error_code != KAFKA_NONE) {
-        response.entries.is_null = true;
-        response.error_message = bytes_of_string("A filter may have a user and a client-id, or an "
-                                                 "ip, and a name only to match exactly.");
-    } else {
-        MAP_FOR_EACH (const struct image_quota, quota, &(*security->image)->quotas)
-            if (filter_matches(&filter, &quota->entity))
-                quota_describe(quota, &request->arena,
-                               ARENA_PUSH(&request->arena, response.entries));
-    }
-    request_reply(request, &response);
+void stint_end_timed(struct stint stint) {
+    stint.meter->stints--;
+    bucket_spend(&stint.meter->bucket, env_now_ms(stint.env),
+                 (double)(env_stopwatch_ns(stint.env) - stint.began_ns));
 }

@@ -1,6 +1,7 @@
 #include "security/rules.h"
 
 #include "base/probe.h"
+#include "security/quota.h"
 
 enum { NAME_LOGGED_MAX = 250 };
 
@@ -105,7 +106,7 @@ static const void *screen_amend(struct request *request, const void *original) {
     for (size_t i = 0; i < schema->field_count; i++)
         if (schema->fields[i].is_array)
             array_append(&request->arena, &schema->fields[i], response, screen->denials);
-    return response;
+    return quota_amend(request, response);
 }
 
 bool security_screen(struct security *security, struct request *request, bool on_controller,

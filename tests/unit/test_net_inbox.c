@@ -10,6 +10,12 @@ static size_t frame_size(struct rng *rng) {
                                     : rng_below(rng, bounds[rng_below(rng, COUNT_OF(bounds))]);
 }
 
+static size_t make_room(struct inbox *inbox, struct env *env, bool believes) {
+    size_t capacity = inbox_plan(inbox, believes);
+    if (capacity > 0) inbox_move(inbox, env, capacity);
+    return inbox_room(inbox);
+}
+
 /* Frames that are still in use must stay intact while later ones arrive. */
 static void test_frames_survive_any_way_of_arriving(void **state) {
     (void)state;
@@ -29,7 +35,7 @@ static void test_frames_survive_any_way_of_arriving(void **state) {
         struct buffer *buffers[FRAMES];
         struct bytes frames[FRAMES], rest = writer_bytes(&stream);
         for (size_t taken = 0, checked = 0; checked < FRAMES;) {
-            size_t room = inbox_make_room(&inbox, fixture->env);
+            size_t room = make_room(&inbox, fixture->env, rng_below(&rng, 4) < seed % 5);
             assert_true(room > 0 || inbox_peek(&inbox, &frames[taken]));
             size_t size = 1 + rng_below(&rng, rng_below(&rng, 2) == 0 ? 5 : MIB);
             size = MIN(size, MIN(room, rest.size));
@@ -57,10 +63,11 @@ static void test_an_announced_size_costs_little_until_bytes_follow(void **state)
     (void)state;
     struct fixture *fixture = fixture_create(1);
     struct inbox inbox = {0};
-    inbox_make_room(&inbox, fixture->env);
+    make_room(&inbox, fixture->env, true);
     store_u32(inbox.buffer->data, 100 * MIB);
     for (inbox.end = 4; inbox.end < 100; inbox.end++) {
-        assert_true(inbox_make_room(&inbox, fixture->env) > 0);
+        assert_int_equal(inbox_plan(&inbox, false), 0);
+        assert_true(make_room(&inbox, fixture->env, true) > 0);
         assert_true(inbox.buffer->capacity <= 2 * MIB);
     }
     inbox_free(&inbox);
