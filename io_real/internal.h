@@ -41,7 +41,7 @@ struct real {
 
     int64_t now_ns;
     struct loop_usage usage;
-    struct list ready; /* Ops whose `done` is due. */
+    struct list ready;   /* Ops whose `done` is due. */
     struct list starved; /* Ops that wait for a descriptor: see io->shed. */
     int64_t alarm_ms;
     void (*ring)(void *);

@@ -61,6 +61,7 @@ void admin_start(struct run *run);
 void churn_start(struct run *run, const struct workload *workload);
 void operator_start(struct run *run, const struct workload *workload);
 void tenant_start(struct run *run, const struct workload *workload);
+void crowd_start(struct run *run, const struct workload *workload);
 void surveyor_start(struct run *run, const struct workload *workload);
 void grower_start(struct run *run, const struct workload *workload);
 

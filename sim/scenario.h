@@ -80,6 +80,7 @@ enum client_kind {
     CLIENT_TRANSACTOR,
     CLIENT_PIPELINE,
     CLIENT_TENANT,
+    CLIENT_CROWD,
 };
 
 enum group_protocol {

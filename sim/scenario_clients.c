@@ -168,6 +168,10 @@ static void parse_tenant(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_TENANT, .every_ms = 200});
 }
 
+static void parse_crowd(struct words *words, struct scenario *scenario) {
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_CROWD, .every_ms = 500});
+}
+
 static void parse_surveyor(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_SURVEYOR, .every_ms = 100});
 }
@@ -230,11 +234,9 @@ static void parse_pipeline(struct words *words, struct scenario *scenario) {
 }
 
 const struct directive client_directives[] = {
-    {"producer", parse_producer}, {"consumer", parse_consumer},
-    {"watcher", parse_watcher},   {"deleter", parse_deleter},
-    {"mover", parse_mover},       {"churn", parse_churn},
-    {"operator", parse_operator}, {"grower", parse_grower},
-    {"group", parse_group},       {"tenant", parse_tenant},
-    {"surveyor", parse_surveyor}, {"transactor", parse_transactor},
-    {"pipeline", parse_pipeline}, {0},
+    {"producer", parse_producer}, {"consumer", parse_consumer}, {"watcher", parse_watcher},
+    {"deleter", parse_deleter},   {"mover", parse_mover},       {"churn", parse_churn},
+    {"operator", parse_operator}, {"grower", parse_grower},     {"group", parse_group},
+    {"tenant", parse_tenant},     {"surveyor", parse_surveyor}, {"transactor", parse_transactor},
+    {"pipeline", parse_pipeline}, {"crowd", parse_crowd},       {0},
 };

@@ -24,7 +24,7 @@ enum {
 
 enum io_kind {
     IO_POST, /* Nothing: completes after the completions that are already due. */
-    IO_JOB,  /* Runs `job`. If that was on another thread, result.size is the nanoseconds it took. */
+    IO_JOB, /* Runs `job`. If that was on another thread, result.size is the nanoseconds it took. */
 
     IO_LISTEN,  /* `address` -> handle; result.size is the port. An empty host means all. */
     IO_ACCEPT,  /* handle -> handle */
@@ -195,9 +195,9 @@ struct io {
     /* How many sockets, files and locks can be open at once, and how many are. The simulator has
      * no such limit, and counts none. */
     int64_t handles_max, handles_open;
-    /* The core may set this. It is called, as a completion is, for an operation that found no handle
-     * free. If it gives true, a handle is about to be closed, and the operation is then tried again.
-     * Otherwise that fails with STATUS_TOO_MANY_FILES. */
+    /* The core may set this. It is called, as a completion is, for an operation that found no
+     * handle free. If it gives true, a handle is about to be closed, and the operation is then
+     * tried again. Otherwise that fails with STATUS_TOO_MANY_FILES. */
     bool (*shed)(void *context);
     void *shed_context;
 

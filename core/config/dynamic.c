@@ -10,7 +10,8 @@ struct bytes override_find(const struct map *overrides, struct bytes name) {
     return override != NULL ? override->value : (struct bytes){0};
 }
 
-static bool check_foreign_override(struct bytes key, struct bytes value, struct config_error *error) {
+static bool check_foreign_override(struct bytes key, struct bytes value,
+                                   struct config_error *error) {
     struct bytes owner;
     const struct setting *own = listener_setting_find(key, &owner);
     if (own != NULL && own->is_dynamic)

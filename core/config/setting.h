@@ -7,12 +7,12 @@
 enum setting_type {
     SETTING_INTEGER,
     SETTING_BOOLEAN,
-    SETTING_CHOICE,   /* Its number is its place among the choices. */
-    SETTING_CHOICES,  /* A list of them; its number has a bit for each. */
-    SETTING_RATIO,    /* Its number is in parts of RATIO_WHOLE. */
-    SETTING_REPLICAS, /* "*", or a list of PARTITION:BROKER. */
+    SETTING_CHOICE,         /* Its number is its place among the choices. */
+    SETTING_CHOICES,        /* A list of them; its number has a bit for each. */
+    SETTING_RATIO,          /* Its number is in parts of RATIO_WHOLE. */
+    SETTING_REPLICAS,       /* "*", or a list of PARTITION:BROKER. */
     SETTING_ADDRESS_COUNTS, /* A list of ADDRESS:COUNT. */
-    SETTING_TEXT,     /* Its number is whether it is empty. Whoever wants more reads it by name. */
+    SETTING_TEXT, /* Its number is whether it is empty. Whoever wants more reads it by name. */
 };
 
 /* The narrowest thing that a setting can be given for: see listener.h. */

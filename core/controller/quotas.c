@@ -46,7 +46,8 @@ static const char *entity_read(const struct alter_client_quotas_request_entry *w
             return "A name is empty.";
     }
     if (entity->has[QUOTA_ADDRESS] && wish->entity.count > 1) return "An ip must stand alone.";
-    if (entity->names[QUOTA_ADDRESS].data != NULL && !address_is_plain(entity->names[QUOTA_ADDRESS]))
+    if (entity->names[QUOTA_ADDRESS].data != NULL &&
+        !address_is_plain(entity->names[QUOTA_ADDRESS]))
         return "An ip must be an address in its usual spelling, and not a host name.";
     return wish->entity.count > 0 ? NULL : "The entity is empty.";
 }

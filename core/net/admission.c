@@ -9,7 +9,8 @@ enum {
     /* Clients leave one handle in so many to files and other nodes, which leave half of that. */
     RESERVE_SHARE = 8,
     RESERVE_MAX = 1024,
-    EXPENDABLE_IDLE_MS = 5000, /* When handles are short, a newcomer displaces one that is so idle. */
+    EXPENDABLE_IDLE_MS =
+        5000, /* When handles are short, a newcomer displaces one that is so idle. */
     SHED_AT_ONCE = 4,
     RECHECK_MS = 100, /* Nothing signals that a file has closed, or that time has passed. */
     DETAINED_MAX = 64,
@@ -71,7 +72,8 @@ static bool address_is_full(const struct admission *admission, const struct io_p
     const int64_t *count = map_get(&admission->tallies, BYTES_OF(key));
     const int64_t *own_max =
         map_get(&admission->overrides, bytes_make(peer->address, peer->address_size));
-    return (count != NULL ? *count : 0) >= (own_max != NULL ? *own_max : admission->address_count_max);
+    return (count != NULL ? *count : 0) >=
+           (own_max != NULL ? *own_max : admission->address_count_max);
 }
 
 /* Seats */
@@ -266,7 +268,7 @@ static bool admission_await_room(struct task *task, struct admission *admission,
 }
 
 static void entrance_note_refusal(struct env *env, struct entrance *entrance,
-                                 const struct io_peer *peer, const char *limit) {
+                                  const struct io_peer *peer, const char *limit) {
     env->meters.refused_connections++;
     if (may_complain(env, &entrance->quiet_until_ms))
         log_warn(env, "Listener %s turns %s away: its address is at its %s.", entrance->name,

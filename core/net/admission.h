@@ -50,7 +50,8 @@ struct admission {
     int64_t count_max, address_count_max; /* These and the next do not bind controllers. */
     struct bucket openings;
     int64_t delay_max_ms; /* For one socket that comes too fast. */
-    /* Counts a socket against its address's quota. If it is over, gives a delay and counts nothing. */
+    /* Counts a socket against its address's quota. If it is over, gives a delay and counts nothing.
+     */
     int64_t (*meter_address)(void *context, const struct io_peer *peer, enum rank rank);
     void *context;
 

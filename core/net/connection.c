@@ -183,8 +183,7 @@ static bool connection_may_start(const struct connection *connection, struct byt
     if (timer_is_running(&connection->mute_timer)) return false;
     if (connection->exchanges.count == 0) return true;
     if (connection->unplaced != NULL || connection->exchanges.count >= CONNECTION_REQUESTS_MAX ||
-        connection->queued_size > CONNECTION_QUEUED_SIZE_MAX ||
-        budget->used > budget->size_max)
+        connection->queued_size > CONNECTION_QUEUED_SIZE_MAX || budget->used > budget->size_max)
         return false;
     return frame.size >= sizeof(int16_t) && load_u16(frame.data) == API_PRODUCE;
 }
@@ -297,6 +296,7 @@ static void connection_on_stalled(struct claim *claim) {
     struct connection *connection = CONTAINER_OF(claim, struct connection, claim);
     struct bytes frame;
     if (inbox_peek(&connection->inbox, &frame) && !connection->send_op.pending) return;
+    if (BUG(connection->env, "stalled-request-stays")) return;
     PROBE(connection->env, "half-sent-request-dropped");
     log_warn(connection->env,
              "Closing the connection from %s: its request has stalled after %zu bytes, and others "

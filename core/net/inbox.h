@@ -34,8 +34,9 @@ static inline size_t inbox_room(const struct inbox *inbox) {
     return inbox_capacity(inbox) - inbox->end;
 }
 
-/* The capacity to move to before the next receive, or 0 to stay. With `believes`, a frame gets up to
- * INBOX_BELIEVED_SIZE on its word alone. The caller has checked inbox_next_size against its limit. */
+/* The capacity to move to before the next receive, or 0 to stay. With `believes`, a frame gets up
+ * to INBOX_BELIEVED_SIZE on its word alone. The caller has checked inbox_next_size against its
+ * limit. */
 size_t inbox_plan(const struct inbox *inbox, bool believes);
 /* No receive may be pending. */
 void inbox_move(struct inbox *inbox, struct env *env, size_t capacity);

@@ -9,7 +9,7 @@
 struct server_limits {
     int64_t request_size_max;
     int64_t queued_size_max; /* Of each budget. */
-    int64_t idle_ms; /* A connection with nothing in progress is closed after this long. */
+    int64_t idle_ms;         /* A connection with nothing in progress is closed after this long. */
     /* Of large replies to clients, in memory. Beyond it, the slowest readers are closed. */
     int64_t unsent_size_max;
 };

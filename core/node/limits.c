@@ -42,7 +42,8 @@ void node_apply_limits(struct node *node) {
     for (size_t i = 0, count = 0; i < COUNT_OF(owners); i++) {
         const struct map *layer = image_broker_overrides(node->image, owners[i]);
         if (layer != NULL) scope.overrides[count++] = layer;
-        if (overrides.data == NULL) overrides = override_find(layer, bytes_of_string(overrides_key));
+        if (overrides.data == NULL)
+            overrides = override_find(layer, bytes_of_string(overrides_key));
     }
     if (overrides.data == NULL) overrides = listener_text(&scope, overrides_key);
 
@@ -50,7 +51,8 @@ void node_apply_limits(struct node *node) {
         struct entrance *entrance = &admission->entrances[i];
         scope.listener = entrance->name;
         entrance->count_max = own_limit(&scope, "max.connections");
-        openings_set(&entrance->openings, own_limit(&scope, "max.connection.creation.rate"), config);
+        openings_set(&entrance->openings, own_limit(&scope, "max.connection.creation.rate"),
+                     config);
     }
     admission->count_max = config->max_connections;
     admission->address_count_max = config->max_connections_per_ip;

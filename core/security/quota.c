@@ -234,7 +234,8 @@ bool quota_attach(struct security *security, struct request *request, bool on_co
     if (is_exempt(request)) return true;
     struct toll toll = {security, volume_kind(request->api->key, on_controller)};
     struct writer key = {.env = request->env};
-    if (toll.kind != QUOTA_KIND_COUNT) toll.volume = tariff_find(security, request, toll.kind, &key);
+    if (toll.kind != QUOTA_KIND_COUNT)
+        toll.volume = tariff_find(security, request, toll.kind, &key);
     if (!on_controller) toll.time = tariff_find(security, request, QUOTA_REQUEST_TIME, &key);
     writer_free(&key);
     if (toll.volume.rate == 0 && toll.time.rate == 0) return true;
@@ -263,7 +264,8 @@ bool quota_admits_mutation(struct request *request, size_t partition_count) {
 
 struct stint stint_begin_timed(const struct request *request, uint64_t earlier_ns) {
     const struct toll *toll = request->toll;
-    if (toll->time.rate == 0 || BUG(request->env, "request-time-unmetered")) return (struct stint){0};
+    if (toll->time.rate == 0 || BUG(request->env, "request-time-unmetered"))
+        return (struct stint){0};
     struct meter *meter = meter_find(toll->security, &toll->time);
     meter->stints++;
     return (struct stint){meter, request->env,

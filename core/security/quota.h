@@ -3,8 +3,8 @@
  *
  * Each node keeps a meter for each user, client id, pair or address that has a quota. A meter holds
  * credit for up to one window of the rate. A request is served even if it overdraws the meter; its
- * reply then says how long the debt takes to pay, and its connection starts no request for that long
- * (KIP-219). */
+ * reply then says how long the debt takes to pay, and its connection starts no request for that
+ * long (KIP-219). */
 #pragma once
 
 #include "net/request.h"

@@ -6,14 +6,12 @@
 
 enum { RATE = 10000, BATCH_SIZE = 5000, BATCH_COUNT = 40 };
 
-/* A name of "" is the default, and NULL leaves the part out. A rate of 0 removes the quota. */
-static void set_quota(struct lab *lab, const char *user, const char *client_id,
-                      enum quota_kind kind, double rate) {
+static int16_t alter_quota(struct lab *lab, const char *const names[QUOTA_PART_COUNT],
+                           enum quota_kind kind, double rate) {
     struct alter_client_quotas_request_op change = {bytes_of_string(quota_kind_names[kind]),
                                                     bits_of_float(rate), rate == 0};
     struct alter_client_quotas_request_entry entry = {.ops = ONE(&change)};
-    const char *names[] = {user, client_id};
-    for (size_t part = 0; part < COUNT_OF(names); part++)
+    for (size_t part = 0; part < QUOTA_PART_COUNT; part++)
         if (names[part] != NULL)
             *ARENA_PUSH(&lab->arena, entry.entity) = (struct alter_client_quotas_request_entity){
                 bytes_of_string(quota_part_names[part]),
@@ -21,7 +19,13 @@ static void set_quota(struct lab *lab, const char *user, const char *client_id,
     const struct alter_client_quotas_response *response =
         lab_call(lab, 1, &alter_client_quotas_api, 1,
                  &(struct alter_client_quotas_request){.entries = ONE(&entry)});
-    assert_int_equal(response->entries.items[0].error_code, KAFKA_NONE);
+    return response->entries.items[0].error_code;
+}
+
+/* A name of "" is the default, and NULL leaves the part out. A rate of 0 removes the quota. */
+static void set_quota(struct lab *lab, const char *user, const char *client_id,
+                      enum quota_kind kind, double rate) {
+    assert_int_equal(alter_quota(lab, (const char *[]){user, client_id, NULL}, kind, rate), 0);
 }
 
 static struct lab *lab_with_topic(const char *settings) {
@@ -68,6 +72,16 @@ static void a_consumer_is_held_to_its_rate(void **state) {
     for (int i = 0; i < BATCH_COUNT; i++)
         assert_non_null(lab_call(lab, 1, &fetch_api, 12, &request));
     expect_paced(lab_now_ms(lab) - began_ms, 1);
+
+    /* A new connection is not mute, but it gets no more than a window ahead. */
+    size_t served = 0;
+    for (int i = 0; i < BATCH_COUNT; i++) {
+        rpc_client_close(&lab->nodes[1].client);
+        const struct fetch_response *response = lab_call(lab, 1, &fetch_api, 12, &request);
+        assert_true(response->throttle_time_ms > 0);
+        served += response->responses.count;
+    }
+    assert_in_range(served, 1, RATE / BATCH_SIZE + 1);
     lab_free(lab);
 }
 
@@ -125,12 +139,83 @@ static void partitions_are_rationed(void **state) {
     lab_free(lab);
 }
 
+/* In the simulator a small request takes 50 microseconds, so 0.1% pays for 20 a second. */
+static void a_client_is_held_to_its_share_of_time(void **state) {
+    (void)state;
+    struct lab *lab = lab_with_topic("quota.window.num=1\n");
+    set_quota(lab, NULL, "lab", QUOTA_REQUEST_TIME, 0.1);
+    int64_t began_ms = lab_now_ms(lab);
+    const struct api_versions_response *response = NULL;
+    for (int i = 0; i < 122; i++)
+        response = lab_call(lab, 1, &api_versions_api, 2, &(struct api_versions_request){0});
+    assert_in_range(lab_now_ms(lab) - began_ms, 4900, 5100);
+    assert_in_range(response->throttle_time_ms, 1, 100);
+
+    /* However deep the debt, a throttle lasts a second. A forwarded request is told of it too. */
+    set_quota(lab, NULL, "lab", QUOTA_REQUEST_TIME, 0.0001);
+    lab_produce_many(lab, 2, (struct lab_batch){0});
+    assert_int_equal(((struct produce_response *)lab->rpc.response)->throttle_time_ms, 1000);
+    assert_int_equal(create(lab, "forwarded", 1, 7)->throttle_time_ms, 1000);
+    lab_free(lab);
+}
+
+static void followers_have_no_quota(void **state) {
+    (void)state;
+    struct lab *lab = lab_create();
+    lab_launch(lab, 2, 1);
+    lab_create_topic(lab, 1, "12");
+    set_quota(lab, NULL, "lab", QUOTA_REQUEST_TIME, 100);
+    set_quota(lab, NULL, "", QUOTA_REQUEST_TIME, 0.0001);
+    set_quota(lab, NULL, "", QUOTA_FETCH, 1);
+    int64_t began_ms = lab_now_ms(lab);
+    lab_produce_many(lab, BATCH_COUNT, (struct lab_batch){.value_size = 100, .awaits_all = true});
+    assert_in_range(lab_now_ms(lab) - began_ms, 0, 900);
+    lab_free(lab);
+}
+
+static int64_t connections_served(struct lab *lab, int count) {
+    int64_t served = 0;
+    for (int i = 0; i < count; i++) {
+        rpc_client_close(&lab->nodes[1].client);
+        served += lab_call(lab, 1, &api_versions_api, 0, &(struct api_versions_request){0}) != NULL;
+    }
+    return served;
+}
+
+/* One that comes too early is kept until the next would be in time, and then closed. */
+static void an_address_is_held_to_its_rate_of_connections(void **state) {
+    (void)state;
+    struct lab *lab = lab_with_topic("quota.window.num=1\n");
+    static const struct {
+        const char *name;
+        double rate;
+        int16_t error;
+    } rows[] = {{"", 1000},
+                {"::1", 1},
+                {"0:0:0:0:0:0:0:2", 1},
+                {"0::3", 1, KAFKA_INVALID_REQUEST},
+                {"n1", 1, KAFKA_INVALID_REQUEST},
+                {"10.0.0.1", 1.5, KAFKA_INVALID_REQUEST},
+                {"10.0.0.1", 4}};
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (alter_quota(lab, (const char *[]){NULL, NULL, rows[i].name}, QUOTA_CONNECTIONS,
+                        rows[i].rate) != rows[i].error)
+            fail_msg("row %zu", i);
+    int64_t began_ms = lab_now_ms(lab);
+    assert_int_equal(connections_served(lab, 4 + 2 * 8), 4 + 8);
+    assert_in_range(lab_now_ms(lab) - began_ms, 2000, 2100);
+    lab_free(lab);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_producer_is_held_to_its_rate),
         cmocka_unit_test(a_consumer_is_held_to_its_rate),
         cmocka_unit_test(the_narrowest_quota_counts),
         cmocka_unit_test(partitions_are_rationed),
+        cmocka_unit_test(a_client_is_held_to_its_share_of_time),
+        cmocka_unit_test(followers_have_no_quota),
+        cmocka_unit_test(an_address_is_held_to_its_rate_of_connections),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
