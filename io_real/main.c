@@ -21,6 +21,7 @@ static const char usage[] =
     "Usage: klamm serve [FILE] [--override KEY=VALUE]...\n"
     "       klamm format --cluster-id ID --config FILE [--ignore-formatted]\n"
     "                    [--override KEY=VALUE]... [--add-scram CREDENTIAL]...\n"
+    "                    [--release-version RELEASE] [--feature NAME=LEVEL]...\n"
     "       klamm cluster [DIRECTORY] [--port PORT] [--override KEY=VALUE]...\n"
     "       klamm check DIRECTORY... [--json]\n"
     "       klamm dump FILE... [--json] [--batches] [--as-KIND]\n"
@@ -33,7 +34,8 @@ static const char usage[] =
     "format       Prepares a node's directories. Each node of a larger cluster needs it once,\n"
     "             with the same ID. --ignore-formatted accepts directories that are prepared.\n"
     "             A CREDENTIAL, such as SCRAM-SHA-256=[name=admin,password=secret], is a user\n"
-    "             that the new cluster starts with.\n"
+    "             that the new cluster starts with. Its feature levels are those of Kafka's\n"
+    "             RELEASE, from 4.0 to 4.4 (4.2 by default), unless --feature says otherwise.\n"
     "cluster      Runs three nodes as processes of their own, on 127.0.0.1 from PORT (9092) up,\n"
     "             with their data in DIRECTORY (./klamm-cluster).\n"
     "check        Verifies a stopped node's log directory, or one partition, and changes nothing.\n"
@@ -52,6 +54,8 @@ struct arguments {
     size_t override_count;
     const char *credentials[OVERRIDES_MAX];
     size_t credential_count;
+    const char *release, *features[OVERRIDES_MAX];
+    size_t feature_count;
     uint16_t port;
     struct offline_command offline;
 };
@@ -210,11 +214,15 @@ static void formatting_run(struct task *task, void *argument) {
     }
     if (problem != NULL)
         log_error(task->env, "--add-scram number %zu: %s.", credentials.count, problem);
+    struct feature_levels levels = {0};
+    const char *misfit = bootstrap_choose_levels(arguments->release, arguments->features,
+                                                 arguments->feature_count, &arena, &levels);
+    if (misfit != NULL) log_error(task->env, "%s", misfit);
     formatting->succeeded =
-        problem == NULL &&
+        problem == NULL && misfit == NULL &&
         storage_format(task, formatting->config, bytes_of_string(arguments->cluster_id),
                        arguments->ignore_formatted) &&
-        bootstrap_write(task, formatting->config, &credentials);
+        bootstrap_write(task, formatting->config, levels, &credentials);
     arena_free(&arena);
     real_stop(formatting->runtime->real);
 }

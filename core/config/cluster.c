@@ -249,6 +249,9 @@ static bool read_advertised_listeners(struct loader *loader, struct endpoint_arr
                                endpoint.host, endpoint.name);
         if (endpoint.port == 0) endpoint.port = listener->port;
         if (!is_controllers) *ARENA_PUSH(&config->arena, config->advertised_listeners) = endpoint;
+        const struct voter *self = config_voter(config, config->node_id);
+        if (own == NULL && self != NULL && is_wildcard(listener->host)) endpoint.host = self->host;
+        if (is_controllers) *ARENA_PUSH(&config->arena, config->controller_endpoints) = endpoint;
     }
     return true;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "config/environment.h"
+#include "config/cordon.h"
 #include "config/keys.h"
 #include "config/listener.h"
 #include "config/loader.h"
@@ -210,6 +211,8 @@ static bool read_directories(struct loader *loader) {
         if (!add_log_dir(loader, path)) return false;
     } while (text_next_item(&rest, &path));
     config->log_dir = config->metadata_log_dir = config->log_dirs.items[0];
+    if (!config_set_cordons(config, loader_text(loader, CORDONED_LOG_DIRS)))
+        return loader_fail(loader, CORDONED_LOG_DIRS, "it must be * or a part of log.dirs");
     struct bytes metadata = loader_text(loader, "metadata.log.dir");
     return metadata.size == 0 ||
            read_directory(loader, "metadata.log.dir", metadata, &config->metadata_log_dir);

@@ -52,11 +52,13 @@ struct config {
     const char *broker_rack;                /* Or NULL. */
     ARRAY(const char *) log_dirs;           /* Never empty, and no two are the same. */
     const char *log_dir, *metadata_log_dir; /* `log_dir` is the first of them. */
+    bool log_dir_is_cordoned[CONFIG_LOG_DIRS_MAX]; /* See cordon.h. */
     int64_t klamm_disk_reserve_bytes, replica_alter_log_dirs_io_max_bytes_per_second;
 
     struct endpoint_array listeners;
     /* One for each listener that is not a controller's, always with a host. */
     struct endpoint_array advertised_listeners;
+    struct endpoint_array controller_endpoints; /* The same of controller.listener.names. */
     /* Never empty. The first is the one that the voters' addresses belong to. */
     ARRAY(const char *) controller_listener_names;
     const char *inter_broker_listener_name; /* NULL on a node that is no broker. */

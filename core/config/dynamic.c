@@ -1,5 +1,6 @@
 #include "config/dynamic.h"
 
+#include "config/cordon.h"
 #include "config/keys.h"
 #include "config/listener.h"
 #include "config/setting.h"
@@ -56,7 +57,9 @@ void config_apply_overrides(struct config *config, const struct map *overrides) 
     struct config_error ignored; /* The controller checked each value before it wrote it. */
     MAP_FOR_EACH (const struct override, override, overrides) {
         const struct setting *setting = setting_find(override->name);
-        if (setting != NULL && setting->is_dynamic)
+        if (bytes_equal_string(override->name, CORDONED_LOG_DIRS))
+            config_set_cordons(config, override->value);
+        else if (setting != NULL && setting->is_dynamic)
             setting_set(setting, override->name, override->value, false, config, &ignored);
     }
 }

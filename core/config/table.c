@@ -102,6 +102,7 @@ const struct setting settings[] = {
     {"process.roles", NULL, "broker,controller", ANY_OF("broker, controller")},
     {"broker.rack", NULL, NULL, SETTING_TEXT},
     {"log.dirs", NULL, "./klamm-data", LIST},
+    {"cordoned.log.dirs", NULL, "", LIST, .is_dynamic = true},
     {"metadata.log.dir", NULL, NULL, SETTING_TEXT},
     {"listeners", NULL, NULL, LIST},
     {"advertised.listeners", NULL, NULL, LIST},

@@ -2,6 +2,8 @@
 #include "controller/state.h"
 
 #include "metadata/acls.h"
+#include "metadata/features.h"
+#include "metadata/subnet.h"
 #include "protocol/messages/create_acls.h"
 #include "protocol/messages/delete_acls.h"
 
@@ -63,6 +65,13 @@ static struct refusal create(struct controller *controller,
         !bytes_equal_string(entry.resource_name, ACL_CLUSTER_NAME))
         problem = "The cluster's only name is " ACL_CLUSTER_NAME ".";
     if (problem != NULL) return (struct refusal){KAFKA_INVALID_REQUEST, problem};
+    struct subnet subnet;
+    if (subnet_is_meant(entry.host) && controller->image->metadata_level < METADATA_CIDR_ACLS)
+        return (struct refusal){KAFKA_UNSUPPORTED_VERSION,
+                                "A range of hosts needs metadata.version 4.4-IV1 or later."};
+    if (subnet_is_meant(entry.host) && !subnet_parse(entry.host, &subnet))
+        return (struct refusal){KAFKA_INVALID_REQUEST,
+                                "A range of hosts must be like 10.0.0.0/8 or 2001:db8::/32."};
     if (acl_exists(controller->image, &entry)) return (struct refusal){KAFKA_NONE};
     if (map_count(&controller->image->acls->by_id) >= ACLS_MAX)
         return (struct refusal){KAFKA_POLICY_VIOLATION, "The cluster has too many ACLs."};

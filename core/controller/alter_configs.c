@@ -3,6 +3,7 @@
 #include "controller/state.h"
 
 #include "config/listener.h"
+#include "config/cordon.h"
 #include "controller/config_edits.h"
 #include "metadata/features.h"
 
@@ -85,10 +86,20 @@ static bool check_min_isr(struct revision *revision, struct bytes key, struct by
                   FEATURE_ELR_VERSION, MIN_INSYNC_REPLICAS);
 }
 
+static bool check_cordons(struct revision *revision, struct bytes key, struct bytes value) {
+    if (revision->topic != NULL || !bytes_equal_string(key, CORDONED_LOG_DIRS)) return true;
+    if (revision->broker_id == WHOLE_CLUSTER && value.data != NULL)
+        return REFUSE(revision, KAFKA_INVALID_REQUEST, "%s can be set only for one broker.",
+                      CORDONED_LOG_DIRS);
+    return revision->controller->image->metadata_level >= METADATA_CORDONS ||
+           REFUSE(revision, KAFKA_INVALID_CONFIG, "%s needs metadata.version %s or later.",
+                  CORDONED_LOG_DIRS, metadata_level_name(METADATA_CORDONS));
+}
+
 /* A null value deletes the setting. */
 static bool propose(struct revision *revision, struct bytes key, struct bytes value) {
     if (value.data != NULL && !check_value(revision, key, value)) return false;
-    if (!check_min_isr(revision, key, value)) return false;
+    if (!check_min_isr(revision, key, value) || !check_cordons(revision, key, value)) return false;
     struct bytes old = override_find(revision->current, key);
     if (old.data == NULL || value.data == NULL ? old.data != value.data : !bytes_equal(old, value))
         *ARENA_PUSH(&revision->arena, revision->records) =

@@ -16,9 +16,8 @@ struct controller *controller_create(struct env *env, const struct config *confi
     return controller;
 }
 
-void controller_set_first_users(struct controller *controller,
-                                const struct credential_array *credentials) {
-    controller->first_users = credentials;
+void controller_set_first_image(struct controller *controller, const struct image *first) {
+    controller->first = first;
 }
 
 void controller_free(struct controller *controller) {
@@ -112,30 +111,37 @@ void controller_on_commit(struct controller *controller, int64_t end_offset) {
     release_committed(controller);
 }
 
+static void write_first_record(void *controller, struct bytes record) {
+    journal_write_encoded(controller, record);
+}
+
 /* The ELR is sound only if all nodes agree on min.insync.replicas, so the first controller's own
  * value becomes the cluster's (KIP-966). */
 static void bootstrap(struct controller *controller) {
-    for (size_t i = 0; i < FEATURE_COUNT; i++) {
-        const struct feature_level_record record = {
-            .name = bytes_of_string(features_supported[i].name),
-            .feature_level = features_supported[i].level_max};
-        journal_write(controller, &feature_level_record_schema, &record);
-    }
+    struct image *defaults = bootstrap_image(controller->env, feature_levels_default(METADATA_DEFAULT));
+    const struct image *first = controller->first != NULL ? controller->first : defaults;
+    image_write(first, write_first_record, controller);
     struct arena arena = {.env = controller->env};
     int64_t min_isr = controller->config->topic_defaults.min_insync_replicas;
     const struct config_record record = {.resource_type = RESOURCE_BROKER,
                                          .resource_name = bytes_of_string(""),
                                          .name = bytes_of_string(MIN_INSYNC_REPLICAS),
                                          .value = arena_format(&arena, "%" PRId64, min_isr)};
-    journal_write(controller, &config_record_schema, &record);
-    arena_free(&arena);
-    if (controller->first_users != NULL) {
-        FOR_EACH (credential, *controller->first_users)
-            journal_write(controller, &user_scram_credential_record_schema, credential);
+    if (image_feature_level(first, FEATURE_ELR_VERSION) > 0) {
+        journal_write(controller, &config_record_schema, &record);
+        log_info(controller->env, "Starting cluster %s with a cluster-wide %s of %" PRId64 ".",
+                 controller->cluster_id, MIN_INSYNC_REPLICAS, min_isr);
     }
     journal_flush(controller);
-    log_info(controller->env, "Starting cluster %s with a cluster-wide %s of %" PRId64 ".",
-             controller->cluster_id, MIN_INSYNC_REPLICAS, min_isr);
+    arena_free(&arena);
+    image_free(defaults);
+}
+
+/* A Java controller was deposed in the middle of it. */
+static void abort_transaction(struct controller *controller) {
+    const struct abort_transaction_record record = {bytes_of_string("Its controller was deposed")};
+    journal_write(controller, &abort_transaction_record_schema, &record);
+    journal_flush(controller);
 }
 
 void controller_activate(struct controller *controller, const struct image *committed,
@@ -146,7 +152,8 @@ void controller_activate(struct controller *controller, const struct image *comm
     controller->appended_end = controller->committed_end = 0;
     log_info(controller->env, "This node is the active controller in epoch %" PRId32 ".", epoch);
 
-    if (image_feature_level(committed, FEATURE_METADATA_VERSION) == 0) bootstrap(controller);
+    if (committed->is_in_transaction) abort_transaction(controller);
+    if (committed->metadata_level == 0) bootstrap(controller);
     journal_start_idling(controller);
     sessions_inherit(controller);
     sweep_schedule_balancing(controller);

@@ -12,14 +12,12 @@
 #include "net/request.h"
 #include "protocol/errors.h"
 
-struct credential_array;
 struct raft;
 
 struct controller *controller_create(struct env *env, const struct config *config,
                                      const char *cluster_id, struct raft *raft);
-/* The passwords for it to write if it is the cluster's first controller. They are borrowed. */
-void controller_set_first_users(struct controller *controller,
-                                const struct credential_array *credentials);
+/* What it writes if it is the cluster's first controller, or NULL for the defaults. Borrowed. */
+void controller_set_first_image(struct controller *controller, const struct image *first);
 /* Deactivates first. Ignores NULL. */
 void controller_free(struct controller *controller);
 
@@ -51,6 +49,10 @@ void controller_handle_elect_leaders(struct controller *controller, struct reque
 void controller_handle_alter_reassignments(struct controller *controller, struct request *request);
 void controller_handle_list_reassignments(struct controller *controller, struct request *request);
 void controller_handle_unregister_broker(struct controller *controller, struct request *request);
+void controller_handle_controller_registration(struct controller *controller,
+ struct request *request);
+void controller_handle_unregister_controller(struct controller *controller,
+ struct request *request);
 void controller_handle_update_features(struct controller *controller, struct request *request);
 void controller_handle_create_acls(struct controller *controller, struct request *request);
 void controller_handle_delete_acls(struct controller *controller, struct request *request);
@@ -66,6 +68,7 @@ const void *controller_fail_elect_leaders(struct request *request, enum kafka_er
 const void *controller_fail_alter_reassignments(struct request *request, enum kafka_error error);
 const void *controller_fail_list_reassignments(struct request *request, enum kafka_error error);
 const void *controller_fail_unregister_broker(struct request *request, enum kafka_error error);
+const void *controller_fail_unregister_controller(struct request *request, enum kafka_error error);
 const void *controller_fail_update_features(struct request *request, enum kafka_error error);
 const void *controller_fail_create_acls(struct request *request, enum kafka_error error);
 const void *controller_fail_delete_acls(struct request *request, enum kafka_error error);

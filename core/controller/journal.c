@@ -9,8 +9,13 @@ enum { JOURNAL_FULL_SIZE = 256 * KIB };
 void journal_write(struct controller *controller, const struct schema *schema, const void *record) {
     struct journal *journal = &controller->journal;
     size_t start = journal->bytes.size;
-    metadata_record_encode(schema, record, &journal->bytes);
+    metadata_record_encode_at(controller->image->metadata_level, schema, record, &journal->bytes);
     ARRAY_PUSH(controller->env, journal->records)->size = journal->bytes.size - start;
+}
+
+void journal_write_encoded(struct controller *controller, struct bytes record) {
+    write_bytes(&controller->journal.bytes, record);
+    ARRAY_PUSH(controller->env, controller->journal.records)->size = record.size;
 }
 
 static bool append_and_replay(struct controller *controller) {

@@ -9,10 +9,12 @@ const char *replicas_problem(const struct image *image, const struct int32_array
                              struct arena *arena) {
     if (ids->count == 0) return "it has no replicas";
     if (ids->count > REPLICAS_MAX) return "it has too many replicas";
-    FOR_EACH (id, *ids)
-        if (image_broker(image, *id) == NULL)
-            return (const char *)arena_format(arena, "broker %" PRId32 " is not registered", *id)
-                .data;
+    FOR_EACH (id, *ids) {
+        const struct image_broker *broker = image_broker(image, *id);
+        if (broker != NULL && image_broker_takes_replicas(broker)) continue;
+        const char *why = broker == NULL ? "is not registered" : "has cordoned all its directories";
+        return (const char *)arena_format(arena, "broker %" PRId32 " %s", *id, why).data;
+    }
     return ids_are_valid(ids, NULL) ? NULL : "it names a broker twice";
 }
 
@@ -39,7 +41,7 @@ struct refusal new_partitions_place(const struct image *image, size_t count, siz
     struct placement placement = placement_make(image, arena);
     if (placement.active_count == 0)
         return (struct refusal){KAFKA_INVALID_REPLICATION_FACTOR,
-                                "No broker can take a replica: all are fenced or shutting down."};
+                                "No broker can take a replica: all are fenced, shutting down or cordoned."};
     if (replica_count > placement.brokers.count)
         return REFUSAL(
             KAFKA_INVALID_REPLICATION_FACTOR, arena,

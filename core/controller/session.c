@@ -8,6 +8,7 @@
 
 #include "base/probe.h"
 #include "metadata/directories.h"
+#include "metadata/features.h"
 #include "metadata/record.h"
 #include "protocol/messages/broker_heartbeat.h"
 #include "raft/raft.h"
@@ -24,7 +25,8 @@ static void broker_change(struct controller *controller, const struct image_brok
                                                              .broker_epoch = broker->epoch,
                                                              .fenced = fenced,
                                                              .in_controlled_shutdown =
-                                                                 in_controlled_shutdown};
+                                                                 in_controlled_shutdown,
+.cordoned_log_dirs.is_null = true};
     journal_write(controller, &broker_registration_change_record_schema, &record);
     journal_flush(controller);
 }
@@ -153,7 +155,8 @@ static bool drop_failed_directories(struct controller *controller, const struct 
     struct broker_registration_change_record record = {.broker_id = broker->id,
                                                        .broker_epoch = broker->epoch,
                                                        .fenced = FLAG_UNCHANGED,
-                                                       .in_controlled_shutdown = FLAG_UNCHANGED};
+                                                       .in_controlled_shutdown = FLAG_UNCHANGED,
+.cordoned_log_dirs.is_null = true};
     FOR_EACH (id, broker->directories)
         if (!directories_contain(&heartbeat->offline_log_dirs, *id))
             *ARENA_PUSH(&call->request->arena, record.log_dirs) = *id;
@@ -167,6 +170,26 @@ static bool drop_failed_directories(struct controller *controller, const struct 
     journal_flush(controller);
     sweep_start(controller, -1, "a log directory of broker %" PRId32 " failed", record.broker_id);
     return true;
+}
+
+/* A new incarnation's first word counts as a change, as in Kafka. */
+static void note_cordons(struct controller *controller, const struct call *call,
+                         const struct image_broker *broker) {
+    const struct broker_heartbeat_request *heartbeat = call->request->body;
+    if (heartbeat->cordoned_log_dirs.is_null ||
+        controller->image->metadata_level < METADATA_CORDONS)
+        return;
+    struct broker_registration_change_record record = {broker->id, broker->epoch};
+    bool is_news = broker->cordoned.is_null;
+    FOR_EACH (id, broker->directories) {
+        bool is_cordoned = directories_contain(&heartbeat->cordoned_log_dirs, *id);
+        if (is_cordoned) *ARENA_PUSH(&call->request->arena, record.cordoned_log_dirs) = *id;
+        is_news |= is_cordoned != directories_contain(&broker->cordoned, *id);
+    }
+    if (!is_news) return;
+    if (record.cordoned_log_dirs.count > 0) PROBE(controller->env, "directory-cordoned");
+    journal_write(controller, &broker_registration_change_record_schema, &record);
+    journal_flush(controller);
 }
 
 static const void *fail(struct request *request, enum kafka_error error) {
@@ -185,6 +208,7 @@ static const void *decide(struct controller *controller, struct call *call) {
 
     struct session *session = session_renew(controller, broker->id);
     session->metadata_offset = MAX(session->metadata_offset, heartbeat->current_metadata_offset);
+    note_cordons(controller, call, broker);
     if (drop_failed_directories(controller, call, broker) ||
         grant_wishes(controller, broker, heartbeat))
         return NULL;

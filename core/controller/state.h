@@ -40,7 +40,7 @@ struct controller {
     const struct config *config;
     char *cluster_id;
     struct raft *raft;
-    const struct credential_array *first_users; /* Or NULL. */
+    const struct image *first; /* What a new cluster starts with, or NULL. */
 
     struct image *image; /* NULL unless activated. */
     int32_t epoch;
@@ -96,6 +96,7 @@ void controller_run(struct controller *controller);
 /* journal.c */
 
 void journal_write(struct controller *controller, const struct schema *schema, const void *record);
+void journal_write_encoded(struct controller *controller, struct bytes record);
 /* Appends what has been written as one batch, and replays it. Partitions and brokers in the image
  * may move. */
 void journal_flush(struct controller *controller);

@@ -6,30 +6,58 @@
 
 enum { UPGRADE = 1, SAFE_DOWNGRADE = 2, UNSAFE_DOWNGRADE = 3 };
 
-/* Kafka has these, so asking for them to be off is no mistake. */
-static bool is_kafkas(struct bytes name) {
-    static const char *const names[] = {"kraft.version", "share.version", "streams.version"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (bytes_equal_string(name, names[i])) return true;
-    return false;
+#define CLAUSE(arena, ...) ((const char *)arena_format(arena, __VA_ARGS__).data)
+
+/* A node counts for as long as it is registered, even if it is stopped. */
+static const char *support_problem(const struct controller *controller, struct bytes name,
+                                   int16_t level, struct arena *arena) {
+    const struct image *image = controller->image;
+    int32_t self = controller->config->node_id;
+    if (!feature_exists(name)) return "there is no such feature";
+    if (!feature_is_supported(name, level)) return "klamm does not support that level";
+    MAP_FOR_EACH (const struct image_broker, broker, &image->brokers)
+        if (!image_broker_supports(broker, name, level))
+            return CLAUSE(arena, "broker %" PRId32 " does not support that level", broker->id);
+    MAP_FOR_EACH (const struct image_controller, other, &image->controllers) {
+        int32_t id = other->registration.controller_id;
+        if (id != self && !image_controller_supports(other, name, level))
+            return CLAUSE(arena, "controller %" PRId32 " does not support that level", id);
+    }
+    FOR_EACH (voter, controller->config->voters)
+        if (voter->id != self && image_controller(image, voter->id) == NULL)
+            return CLAUSE(arena, "controller %" PRId32 " has not registered", voter->id);
+    return NULL;
+}
+
+static int16_t level_after(const struct image *image, const struct map *updates, const char *name) {
+    const struct update_features_request_update *update = map_get(updates, bytes_of_string(name));
+    return update != NULL ? update->max_version_level : image_feature_level(image, name);
 }
 
 /* Like Kafka, this goes by the upgrade type alone, so version 0 cannot downgrade. */
-static const char *update_problem(const struct image *image,
-                                  const struct update_features_request_update *update) {
+static const char *update_problem(const struct controller *controller, const struct map *updates,
+                                  const struct update_features_request_update *update,
+                                  struct arena *arena) {
+    const struct image *image = controller->image;
     int16_t level = update->max_version_level;
     if (update->upgrade_type < UPGRADE || update->upgrade_type > UNSAFE_DOWNGRADE)
         return "the upgrade type is unknown";
-    const struct feature *known = feature_find(update->feature);
-    if (known == NULL && !is_kafkas(update->feature)) return "there is no such feature";
-    if (known != NULL ? level < known->level_min || level > known->level_max : level != 0)
-        return "klamm does not support that level";
-    MAP_FOR_EACH (const struct image_broker, broker, &image->brokers)
-        if (!image_broker_supports(broker, update->feature, level))
-            return "a registered broker does not support that level";
+    const char *problem = support_problem(controller, update->feature, level, arena);
+    if (problem != NULL) return problem;
+
     const struct image_feature *current = map_get(&image->features, update->feature);
-    if (current != NULL && level < current->level && update->upgrade_type == UPGRADE)
+    int present = current != NULL ? current->level : 0;
+    if (level < present && update->upgrade_type == UPGRADE)
         return "that is a downgrade, and the request does not allow one";
+    if (level > present && update->upgrade_type != UPGRADE)
+        return "that is an upgrade, and the request is for a downgrade";
+    if (bytes_equal_string(update->feature, FEATURE_METADATA_VERSION) && level < present &&
+        metadata_levels_differ_in_format(level, image->metadata_level))
+        return "the metadata may hold what that level's records cannot";
+    const struct feature *known = feature_find(update->feature);
+    if (level > 0 && level_after(image, updates, FEATURE_METADATA_VERSION) < known->needs)
+        return CLAUSE(arena, "it needs metadata.version %s or later",
+                      metadata_level_name(known->needs));
     return NULL;
 }
 
@@ -80,7 +108,7 @@ static const void *update_all(struct controller *controller, struct request *req
                               const struct map *updates) {
     const struct update_features_request *body = request->body;
     MAP_FOR_EACH (const struct update_features_request_update, update, updates) {
-        const char *problem = update_problem(controller->image, update);
+        const char *problem = update_problem(controller, updates, update, &request->arena);
         if (problem == NULL) continue;
         struct update_features_response *response = respond(request, KAFKA_INVALID_UPDATE_VERSION);
         response->error_message =

@@ -1,5 +1,6 @@
 #include "log/log_dirs.h"
 
+#include "config/cordon.h"
 #include "log/marker.h"
 
 static void dirs_note_change(struct log_dirs *dirs) {
@@ -101,10 +102,17 @@ struct log_dir *log_dirs_by_path(const struct log_dirs *dirs, struct bytes path)
     return NULL;
 }
 
-struct log_dir *log_dirs_pick(const struct log_dirs *dirs) {
+static bool suits_better(const struct config *config, const struct log_dir *dir,
+                         const struct log_dir *other) {
+    bool is_cordoned = config_is_cordoned(config, dir->volume.path);
+    if (is_cordoned != config_is_cordoned(config, other->volume.path)) return !is_cordoned;
+    return dir->logs.count < other->logs.count;
+}
+
+struct log_dir *log_dirs_pick(const struct log_dirs *dirs, const struct config *config) {
     struct log_dir *best = NULL;
     FOR_EACH (dir, *dirs)
-        if (log_dir_takes_writes(*dir) && (best == NULL || (*dir)->logs.count < best->logs.count))
+        if (log_dir_takes_writes(*dir) && (best == NULL || suits_better(config, *dir, best)))
             best = *dir;
     return best;
 }

@@ -30,8 +30,9 @@ bool log_dirs_hide_logs(const struct log_dirs *dirs);
 /* Each gives NULL if there is none. */
 struct log_dir *log_dirs_by_id(const struct log_dirs *dirs, struct uuid id);
 struct log_dir *log_dirs_by_path(const struct log_dirs *dirs, struct bytes path);
-/* The place for a new log: of the directories that take writes, the one with the fewest logs. */
-struct log_dir *log_dirs_pick(const struct log_dirs *dirs);
+/* The place for a new log: of the directories that take writes, the one with the fewest logs. A
+ * cordoned one is the last resort. */
+struct log_dir *log_dirs_pick(const struct log_dirs *dirs, const struct config *config);
 /* A crash in the middle of a move leaves two logs of one partition. This is the later one. */
 struct log *log_dirs_find(const struct log_dirs *dirs, const char *topic, int32_t partition,
                           struct uuid topic_id);

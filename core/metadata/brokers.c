@@ -1,6 +1,6 @@
 /* brokers.c: the image's broker registrations. */
+#include "metadata/directories.h"
 #include "metadata/parts.h"
-#include "metadata/record.h"
 
 const struct image_broker *image_broker(const struct image *image, int32_t id) {
     return map_get(&image->brokers, BYTES_OF(id));
@@ -26,6 +26,12 @@ bool image_broker_supports(const struct image_broker *broker, struct bytes featu
     return level == 0;
 }
 
+bool image_broker_takes_replicas(const struct image_broker *broker) {
+    FOR_EACH (directory, broker->directories)
+        if (!directories_contain(&broker->cordoned, *directory)) return true;
+    return broker->directories.count == 0;
+}
+
 static struct image_broker *find_incarnation(struct image *image, int32_t id, int64_t epoch) {
     struct image_broker *broker = map_get(&image->brokers, BYTES_OF(id));
     return broker != NULL && broker->epoch == epoch ? broker : NULL;
@@ -35,13 +41,15 @@ static void broker_free(struct env *env, struct image_broker *broker) {
     if (broker == NULL) return;
     arena_free(&broker->arena);
     ARRAY_FREE(env, broker->directories);
+    ARRAY_FREE(env, broker->cordoned);
     memory_free(env, broker);
 }
 
-static void set_directories(struct env *env, struct image_broker *broker,
-                            const struct uuid_array *directories) {
-    broker->directories.count = 0;
-    FOR_EACH (directory, *directories) *ARRAY_PUSH(env, broker->directories) = *directory;
+static void copy_directories(struct env *env, struct uuid_array *copy,
+                             const struct uuid_array *directories) {
+    copy->count = 0;
+    copy->is_null = directories->is_null;
+    FOR_EACH (directory, *directories) *ARRAY_PUSH(env, *copy) = *directory;
 }
 
 static const char *keep_string(struct image_broker *broker, struct bytes text) {
@@ -57,7 +65,8 @@ static void adopt_registration(struct env *env, struct image_broker *broker,
     broker->fenced = registration->fenced;
     broker->in_controlled_shutdown = registration->in_controlled_shutdown;
     broker->rack = keep_string(broker, registration->rack);
-    set_directories(env, broker, &registration->log_dirs);
+    copy_directories(env, &broker->directories, &registration->log_dirs);
+    copy_directories(env, &broker->cordoned, &registration->cordoned_log_dirs);
     FOR_EACH (listed, registration->end_points) {
         struct endpoint *endpoint = ARENA_PUSH(&broker->arena, broker->endpoints);
         endpoint->name = keep_string(broker, listed->name);
@@ -101,7 +110,9 @@ enum status brokers_change(struct image *image,
 
     if (record->fenced != FLAG_UNCHANGED) broker->fenced = record->fenced == FLAG_SET;
     if (record->in_controlled_shutdown == FLAG_SET) broker->in_controlled_shutdown = true;
-    if (record->log_dirs.count > 0) set_directories(image->env, broker, &record->log_dirs);
+    if (record->log_dirs.count > 0) copy_directories(image->env, &broker->directories, &record->log_dirs);
+    if (!record->cordoned_log_dirs.is_null)
+        copy_directories(image->env, &broker->cordoned, &record->cordoned_log_dirs);
     return STATUS_OK;
 }
 
@@ -118,6 +129,7 @@ void brokers_write(const struct image *image, struct image_output *output) {
         record.fenced = broker->fenced;
         record.in_controlled_shutdown = broker->in_controlled_shutdown;
         record.log_dirs = broker->directories;
+        record.cordoned_log_dirs = broker->cordoned;
         image_emit(output, &register_broker_record_schema, &record);
     }
 }

@@ -7,7 +7,10 @@
  *   - a topic's partitions are numbered from 0 without gaps;
  *   - a partition has 1 to REPLICAS_MAX replicas, which include its ISR, and no list repeats an id;
  *   - its leader is NO_LEADER or in the ISR, and its epochs are not negative.
- * A replica need not be a registered broker. */
+ * A replica need not be a registered broker.
+ *
+ * Records and tagged fields that klamm does not know or use are kept, and image_write repeats them.
+ */
 #pragma once
 
 #include "base/map.h"
@@ -39,9 +42,15 @@ struct image_broker {
     const char *rack; /* Or NULL. */
     ARRAY(struct endpoint) endpoints;
     struct uuid_array directories;
+    struct uuid_array cordoned; /* Those that take no new replicas. Null until it has said. */
 
     /* Private. */
     struct register_broker_record registration;
+    struct arena arena;
+};
+
+struct image_controller {
+    struct register_controller_record registration;
     struct arena arena;
 };
 
@@ -72,16 +81,23 @@ struct image {
     struct env *env;
     struct map features; /* struct image_feature */
     struct map brokers;  /* struct image_broker */
+    struct map controllers; /* struct image_controller */
     struct map topics;   /* struct image_topic */
     struct map users;    /* struct image_user (users.h), by name. */
     struct map quotas;   /* struct image_quota (quotas.h) */
     struct acls *acls;   /* See acls.h. */
     size_t partition_count;
     int64_t next_producer_id;
+    int16_t metadata_level; /* metadata.version, or 0 before the cluster has started. */
+    size_t unknown_record_count;
+    bool is_in_transaction; /* Records since its beginning are held back (KIP-868). */
 
     /* Private. */
     struct map topics_by_id, topics_by_folded_name;
     struct map resources; /* The settings of everything but topics. */
+    struct map unused, tagged; /* See kept.c. */
+    size_t kept_size;
+    struct writer held_back; /* Each record after its size. */
 };
 
 /* What a record touched. */
@@ -92,11 +108,11 @@ struct image_change {
         IMAGE_TOPIC_CONFIG,  /* `topic_id` */
         IMAGE_TOPIC_REMOVED, /* `topic_id`, which had `partition_count` partitions. */
         IMAGE_BROKER_CONFIG, /* `broker_id` */
-        IMAGE_EVERYTHING,    /* A cluster-wide setting, or a ClearElrRecord. */
+        IMAGE_EVERYTHING,    /* A cluster-wide setting, a ClearElrRecord, a transaction. */
     } kind;
     struct uuid topic_id;
     int32_t partition, broker_id;
-    bool touches_acls; /* With IMAGE_OTHER. */
+    bool touches_acls; /* With IMAGE_OTHER or IMAGE_EVERYTHING. */
     int32_t partition_count;
 };
 
@@ -107,10 +123,12 @@ void image_free(struct image *image);
 
 /* Applies the value of one record of the metadata log or of a snapshot. Any bytes are safe.
  * STATUS_MALFORMED means that they do not parse or do not fit the image, and STATUS_UNSUPPORTED
- * that klamm lacks the record's type, version or feature level. The image is then unchanged. */
+ * that they are of a later version, or set a later feature level, than klamm has. After any failure
+ * the image is unchanged. */
 enum status image_replay(struct image *image, struct bytes record, struct image_change *change);
 
-/* Emits the records that rebuild the image, features first. `record` lasts only for the call. */
+/* Emits the records that rebuild the image, features first, but none that a transaction holds
+ * back. `record` lasts only for the call. */
 void image_write(const struct image *image, void (*emit)(void *sink, struct bytes record),
                  void *sink);
 
@@ -128,6 +146,18 @@ const struct image_partition *image_partition(const struct image_topic *topic, i
 bool image_broker_is_active(const struct image *image, int32_t id);
 
 bool image_broker_supports(const struct image_broker *broker, struct bytes feature, int16_t level);
+
+/* Whether it has a directory that is not cordoned. */
+bool image_broker_takes_replicas(const struct image_broker *broker);
+
+const struct image_controller *image_controller(const struct image *image, int32_t id);
+bool image_controller_supports(const struct image_controller *controller, struct bytes feature,
+                               int16_t level);
+/* Whether every controller is of a release that has this metadata.version. */
+bool image_controllers_reach(const struct image *image, int16_t level);
+
+/* How many records of this type the image keeps without using them, as it does delegation tokens. */
+size_t image_count_unused(const struct image *image, int16_t type_id);
 
 /* 0 if the feature is off. */
 int16_t image_feature_level(const struct image *image, const char *name);

@@ -4,9 +4,11 @@
 #pragma once
 
 #include "metadata/image.h"
+#include "metadata/record.h"
 #include "protocol/messages/security_records.h"
 
 struct image_output {
+    const struct image *image;
     void (*emit)(void *sink, struct bytes record);
     void *sink;
     struct writer writer;
@@ -22,6 +24,13 @@ enum status brokers_change(struct image *image,
 enum status brokers_set_fenced(struct image *image, int32_t id, int64_t epoch, bool fenced);
 void brokers_write(const struct image *image, struct image_output *output);
 void brokers_free(struct image *image);
+
+/* controllers.c. `record` is a whole RegisterControllerRecord. */
+enum status controllers_register(struct image *image, struct bytes record);
+enum status controllers_unregister(struct image *image,
+                                   const struct unregister_controller_record *record);
+void controllers_write(const struct image *image, struct image_output *output);
+void controllers_free(struct image *image);
 
 /* topics.c */
 enum status topics_add(struct image *image, const struct topic_record *record);
@@ -66,3 +75,16 @@ void users_free(struct image *image);
 enum status quotas_set(struct image *image, const struct client_quota_record *record);
 void quotas_write(const struct image *image, struct image_output *output);
 void quotas_free(struct image *image);
+
+/* kept.c. Each `value` is a whole record. */
+enum status kept_add_unknown(struct image *image, struct bytes value);
+/* `subject` is a record of that type about the same thing. A null value removes what was kept. */
+enum status kept_set_unused(struct image *image, int16_t type_id, const void *subject,
+                            struct bytes value);
+/* After a record has been applied. */
+void kept_note_tags(struct image *image, const struct metadata_record *record, struct bytes value);
+/* Adds to `value`, the encoding of `body`, the unknown tags that its original had. */
+void kept_restore_tags(const struct image *image, const struct schema *schema, const void *body,
+                       struct writer *value);
+void kept_write(const struct image *image, struct image_output *output);
+void kept_free(struct image *image);

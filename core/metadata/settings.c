@@ -35,8 +35,13 @@ enum status settings_set_feature(struct image *image, const struct feature_level
     int16_t level = record->feature_level;
     if (level < 0) return STATUS_MALFORMED;
     const struct feature *known = feature_find(record->name);
-    if (known != NULL && (level < known->level_min || level > known->level_max))
-        return STATUS_UNSUPPORTED;
+    /* Whether klamm can run at the levels in force is for features_problem to say: the log may go
+     * on to change them. But the records that follow a later level could mean anything. */
+    if (known != NULL && level > known->level_max) return STATUS_UNSUPPORTED;
+    if (bytes_equal_string(record->name, FEATURE_METADATA_VERSION)) {
+        if (level == 0) return STATUS_MALFORMED;
+        image->metadata_level = level;
+    }
 
     feature_free(image->env, map_remove(&image->features, record->name));
     if (level == 0) return STATUS_OK;

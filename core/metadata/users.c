@@ -11,7 +11,7 @@ const struct user_scram_credential_record *image_credential(const struct image *
 }
 
 enum status users_set(struct image *image, const struct user_scram_credential_record *record) {
-    if (!mechanism_is_scram(record->mechanism)) return STATUS_UNSUPPORTED;
+    assert(mechanism_is_scram(record->mechanism));
     struct image_user *user = map_get(&image->users, record->name);
     if (user == NULL) {
         user = MEMORY_NEW(image->env, struct image_user);

@@ -1,7 +1,9 @@
 #include "net/rpc.h"
 
 #include "base/fs.h"
+#include "protocol/errors.h"
 #include "protocol/frame.h"
+#include "protocol/messages/api_versions.h"
 
 /* Most answers fit in this, and so take one receive. */
 enum { FIRST_RECEIVE_SIZE = 2 * KIB };
@@ -41,6 +43,7 @@ static enum status rpc_connect(struct rpc_client *client, int64_t deadline_ms) {
     if (result.status != STATUS_OK) return result.status;
     client->socket = result.handle;
     client->expires_ms = FOREVER;
+    client->knows_peer = false;
     struct rpc_guard *guard = client->env->rpc_guard;
     return guard != NULL ? guard->secure(guard, client, deadline_ms) : STATUS_OK;
 }
@@ -103,21 +106,72 @@ static void rpc_reset(struct rpc *rpc, struct env *env) {
     rpc->arena = (struct arena){.env = env};
 }
 
-static enum status rpc_exchange(struct rpc_client *client, struct rpc *rpc, bool connects,
-                                int64_t deadline_ms) {
-    int32_t id = client->correlation_id = client->correlation_id % INT32_MAX + 1;
-    struct writer frame = {.env = client->env};
-    frame_write_request(&frame, rpc->api, rpc->version, id, bytes_of_string(client->client_id),
-                        rpc->request);
-    enum status status = connects ? rpc_connect(client, deadline_ms) : STATUS_OK;
-    if (status == STATUS_OK) status = rpc_send(client, writer_bytes(&frame), deadline_ms);
-    writer_free(&frame);
-    return status == STATUS_OK ? rpc_receive(client, rpc, id, deadline_ms) : status;
+/* Gives the correlation id. */
+static int32_t rpc_encode(struct rpc_client *client, const struct rpc *rpc, const void *request,
+                          struct writer *frame) {
+    client->correlation_id = client->correlation_id % INT32_MAX + 1;
+    frame->size = 0;
+    frame_write_request(frame, rpc->api, rpc->version, client->correlation_id,
+                        bytes_of_string(client->client_id), request);
+    return client->correlation_id;
 }
 
 enum status rpc_call_securing(struct rpc_client *client, struct rpc *rpc, int64_t deadline_ms) {
     rpc_reset(rpc, client->env);
-    return rpc_exchange(client, rpc, false, deadline_ms);
+    struct writer frame = {.env = client->env};
+    int32_t id = rpc_encode(client, rpc, rpc->request, &frame);
+    enum status status = rpc_send(client, writer_bytes(&frame), deadline_ms);
+    writer_free(&frame);
+    return status == STATUS_OK ? rpc_receive(client, rpc, id, deadline_ms) : status;
+}
+
+/* Every broker understands version 0, and only the features are missing from its answer. */
+static enum status rpc_ask_versions(struct rpc_client *client, int64_t deadline_ms) {
+    const struct api_versions_request request = api_versions_request_default();
+    struct rpc rpc = {&api_versions_api, 0, &request};
+    enum status status = rpc_call_securing(client, &rpc, deadline_ms);
+    const struct api_versions_response *response = rpc.response;
+    if (status == STATUS_OK && response->error_code != KAFKA_NONE) status = STATUS_UNSUPPORTED;
+    if (status == STATUS_OK) {
+        memset(client->peer_versions, -1, sizeof client->peer_versions);
+        FOR_EACH (api, response->api_keys)
+            if (api->api_key >= 0 && api->api_key < RPC_KEY_COUNT && api->max_version >= 0)
+                client->peer_versions[api->api_key] = (int8_t)MIN(api->max_version, INT8_MAX);
+        client->knows_peer = true;
+    }
+    rpc_release(&rpc);
+    return status;
+}
+
+/* The caller's request may be gone after a wait, so an older version is made from the frame. */
+static enum status rpc_negotiate(struct rpc_client *client, struct rpc *rpc, struct writer *frame,
+                                 int32_t *id, int64_t deadline_ms) {
+    enum status status = client->knows_peer ? STATUS_OK : rpc_ask_versions(client, deadline_ms);
+    int16_t newest = (int16_t)client->peer_versions[rpc->api->key];
+    if (status != STATUS_OK || newest >= rpc->version) return status;
+    if (newest < rpc->api->version_min) return STATUS_UNSUPPORTED;
+
+    struct reader reader =
+        reader_make(arena_copy(&rpc->arena, bytes_skip(writer_bytes(frame), FRAME_PREFIX_SIZE)));
+    struct request_header header;
+    void *request = arena_allocate(&rpc->arena, rpc->api->request->size);
+    status = frame_read_request_header(&reader, &header);
+    if (status == STATUS_OK)
+        status = message_decode(rpc->api->request, rpc->version, &reader, &rpc->arena, request);
+    rpc->version = newest;
+    if (status == STATUS_OK) *id = rpc_encode(client, rpc, request, frame);
+    return status;
+}
+
+static enum status rpc_exchange(struct rpc_client *client, struct rpc *rpc, int64_t deadline_ms) {
+    struct writer frame = {.env = client->env};
+    int32_t id = rpc_encode(client, rpc, rpc->request, &frame);
+    enum status status = rpc_connect(client, deadline_ms);
+    if (status == STATUS_OK && rpc->negotiates)
+        status = rpc_negotiate(client, rpc, &frame, &id, deadline_ms);
+    if (status == STATUS_OK) status = rpc_send(client, writer_bytes(&frame), deadline_ms);
+    writer_free(&frame);
+    return status == STATUS_OK ? rpc_receive(client, rpc, id, deadline_ms) : status;
 }
 
 enum status rpc_call(struct task *task, struct rpc_client *client, struct rpc *rpc) {
@@ -128,7 +182,7 @@ enum status rpc_call(struct task *task, struct rpc_client *client, struct rpc *r
 
     client->caller = task;
     client->interrupted = false;
-    enum status status = rpc_exchange(client, rpc, true, deadline_ms);
+    enum status status = rpc_exchange(client, rpc, deadline_ms);
     client->caller = NULL;
 
     if (status != STATUS_OK) {

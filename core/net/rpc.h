@@ -7,7 +7,7 @@
 #include "base/task.h"
 #include "protocol/codec.h"
 
-enum { RPC_RESPONSE_SIZE_MAX = 256 * MIB };
+enum { RPC_RESPONSE_SIZE_MAX = 256 * MIB, RPC_KEY_COUNT = 128 };
 
 /* `struct rpc_client client = {.env = env, .client_id = "..."}` is a closed one. */
 struct rpc_client {
@@ -21,6 +21,8 @@ struct rpc_client {
     int32_t correlation_id;
     struct task *caller; /* During a call. */
     bool interrupted;
+    bool knows_peer;                     /* It has answered ApiVersions on this connection. */
+    int8_t peer_versions[RPC_KEY_COUNT]; /* Its newest of each API, or -1. */
 };
 
 struct rpc {
@@ -34,6 +36,10 @@ struct rpc {
     void *response;
     struct buffer *buffer;
     struct arena arena;
+
+    /* If set, the call lowers `version` to the peer's newest, which it asks for once on each
+     * connection. STATUS_UNSUPPORTED then means that the two have no version in common. */
+    bool negotiates;
 };
 
 /* Aims the client, closing a connection to anywhere else. No call may be in progress. */

@@ -36,6 +36,7 @@ const struct api apis[] = {
     {&describe_cluster_api,        {.node = node_handle_describe_cluster}, {.node = node_handle_describe_cluster}},
     {&broker_registration_api,     .on_controller = {.controller = controller_handle_broker_registration}},
     {&broker_heartbeat_api,        .on_controller = {.controller = controller_handle_broker_heartbeat}},
+    {&controller_registration_api, .on_controller = {.controller = controller_handle_controller_registration}},
     {&allocate_producer_ids_api,   .on_controller = {.controller = controller_handle_allocate_producer_ids}},
     {&assign_replicas_to_dirs_api, .on_controller = {.controller = controller_handle_assign_replicas_to_dirs}},
 
@@ -71,10 +72,11 @@ const struct api apis[] = {
     {&elect_leaders_api,                  FORWARDED(elect_leaders)},
     {&incremental_alter_configs_api,      {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
                                          .fail = controller_fail_alter_configs},
-    {&alter_partition_reassignments_api,  FORWARDED(alter_reassignments)},
+    {&alter_partition_reassignments_api,  FORWARDED(alter_reassignments), .newest_since = METADATA_KAFKA_4_1},
     {&list_partition_reassignments_api,   FORWARDED(list_reassignments)},
     {&update_features_api,                FORWARDED(update_features)},
     {&unregister_broker_api,              FORWARDED(unregister_broker)},
+    {&unregister_controller_api,          FORWARDED(unregister_controller), .newest_since = METADATA_CONTROLLER_REMOVAL},
     {&list_config_resources_api,          {.node = node_handle_list_config_resources}},
     {&describe_topic_partitions_api,      {.node = node_handle_describe_topic_partitions}},
 
@@ -242,8 +244,11 @@ static void handle_api_versions(struct node *node, struct request *request) {
     for (const struct api *api = apis; api < apis + api_count; api++) {
         if (!api_handler_is_set(is_controller ? &api->on_controller : &api->on_broker)) continue;
         if (request->is_too_new && api->schema != &api_versions_api) continue;
+        int16_t newest = api_version_max(api);
+        if (!is_controller && !image_controllers_reach(node->image, api->newest_since)) newest--;
+        if (newest < api->schema->version_min) continue;
         *ARENA_PUSH(&request->arena, response.api_keys) = (struct api_versions_response_api){
-            api->schema->key, api->schema->version_min, api_version_max(api)};
+            api->schema->key, api->schema->version_min, newest};
     }
     if (request->is_too_new) response.error_code = KAFKA_UNSUPPORTED_VERSION;
     api_versions_add_features(node, request, &response);

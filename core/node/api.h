@@ -31,6 +31,9 @@ struct api {
     /* Set if brokers forward it: the response for when no controller answers, in the request's
      * arena. */
     const void *(*fail)(struct request *request, enum kafka_error error);
+    /* If set, a broker offers the newest version only if all controllers are of a release that has
+     * this metadata.version, since they would get it as it is. */
+    int16_t newest_since;
 };
 
 extern const struct api apis[];

@@ -2,6 +2,7 @@
  * log, and forwards every other change to the controller. */
 #include "node/parts.h"
 
+#include "config/cordon.h"
 #include "config/listener.h"
 #include "config/setting.h"
 #include "controller/config_edits.h"
@@ -213,6 +214,20 @@ void node_handle_list_config_resources(struct node *node, struct request *reques
 
 /* AlterConfigs and IncrementalAlterConfigs */
 
+/* Only the broker knows its directories. */
+static bool cordons_check(const struct node *node, struct config_edit *edit, struct arena *arena) {
+    FOR_EACH (change, edit->changes) {
+        if (!bytes_equal_string(change->name, CORDONED_LOG_DIRS) ||
+            (change->config_operation != EDIT_SET && change->config_operation != EDIT_APPEND))
+            continue;
+        struct config trial = *node->config;
+        if (!config_set_cordons(&trial, change->value))
+            return config_edit_refuse(edit, arena, KAFKA_INVALID_REQUEST,
+                                      CORDONED_LOG_DIRS " must be * or a part of log.dirs.");
+    }
+    return true;
+}
+
 /* False if the edit is for the controller to judge. */
 static bool settle_here(struct node *node, const struct config_edits *edits,
                         struct config_edit *edit, struct arena *arena) {
@@ -224,7 +239,7 @@ static bool settle_here(struct node *node, const struct config_edits *edits,
         config_edit_refuse(edit, arena, KAFKA_INVALID_REQUEST,
                            "This request cannot change resources of type %d.", edit->type);
     } else if (edit->name.size == 0 || names_this_node(node, edit->name)) {
-        return false;
+        return !cordons_check(node, edit, arena);
     } else {
         config_edit_refuse(edit, arena, KAFKA_INVALID_REQUEST,
                            "This is broker %d. Send a broker's own settings to that broker.",

@@ -3,12 +3,13 @@
 #include "base/probe.h"
 #include "node/parts.h"
 
+#include "config/cordon.h"
 #include "config/listener.h"
 #include "metadata/features.h"
 #include "protocol/messages/broker_heartbeat.h"
 #include "protocol/messages/broker_registration.h"
 
-enum { REGISTRATION_VERSION = 4, HEARTBEAT_VERSION = 1, LEAVING_POLL_MS = 20 };
+enum { REGISTRATION_VERSION = 4, LEAVING_POLL_MS = 20 };
 
 /* Short enough that a dead connection is replaced before the session runs out. */
 static int64_t call_timeout_ms(const struct config *config) {
@@ -49,6 +50,11 @@ static void registration_explain(struct node *node, int16_t error) {
                  "The controller refused to register broker %d, whose principal lacks "
                  "ClusterAction on the cluster. Add it to super.users; the controller's log has "
                  "its name.",
+                 id);
+    } else if (error == KAFKA_UNSUPPORTED_VERSION) {
+        log_warn(node->env,
+                 "The cluster has a feature level that klamm lacks, so broker %d cannot register. "
+                 "The metadata log will tell which.",
                  id);
     } else if (error != KAFKA_NONE && !kafka_error_is_retriable(error)) {
         env_fail(node->env,
@@ -108,8 +114,17 @@ static struct broker_heartbeat_response heartbeat(struct task *task, struct node
         if ((*dir)->volume.is_offline && !uuid_is_zero((*dir)->id))
             offline[request.offline_log_dirs.count++] = (*dir)->id;
 
+    /* Until it has caught up, the broker may be going by a setting that has changed since. */
+    struct uuid cordoned[CONFIG_LOG_DIRS_MAX];
+    request.cordoned_log_dirs = (struct uuid_array){cordoned, .is_null = request.want_fence};
+    FOR_EACH (dir, node->log_dirs)
+        if (!request.want_fence && config_is_cordoned(node->config, (*dir)->volume.path) &&
+            !uuid_is_zero((*dir)->id))
+            cordoned[request.cordoned_log_dirs.count++] = (*dir)->id;
+
     struct broker_heartbeat_response response = {.error_code = KAFKA_NETWORK_EXCEPTION};
-    struct rpc rpc = {&broker_heartbeat_api, HEARTBEAT_VERSION, &request, timeout_ms};
+    int16_t version = node->image->metadata_level >= METADATA_CORDONS ? 2 : 1;
+    struct rpc rpc = {&broker_heartbeat_api, version, &request, timeout_ms};
     if (controller_call(task, channel, &rpc) == STATUS_OK)
         response = *(struct broker_heartbeat_response *)rpc.response;
     rpc_release(&rpc);

@@ -1,6 +1,7 @@
 /* DescribeLogDirs and AlterReplicaLogDirs: the broker's directories, and the replicas in them. */
 #include "node/parts.h"
 
+#include "config/cordon.h"
 #include "log/names.h"
 #include "protocol/messages/alter_replica_log_dirs.h"
 #include "protocol/messages/describe_log_dirs.h"
@@ -76,6 +77,7 @@ static void describe_in_task(struct task *task, struct node *node, struct reques
     /* With no wait between them, so that a replica that moves is not missed. */
     for (size_t i = 0; i < node->log_dirs.count; i++) {
         struct describe_log_dirs_response_result *result = &response.results.items[i];
+        result->is_cordoned = config_is_cordoned(node->config, node->log_dirs.items[i]->volume.path);
         if (node->log_dirs.items[i]->volume.is_offline) {
             result->error_code = KAFKA_KAFKA_STORAGE_ERROR;
         } else {
@@ -98,6 +100,7 @@ static enum kafka_error alter_replica(struct node *node, struct bytes path, stru
     struct log_dir *dir = log_dirs_by_path(&node->log_dirs, path);
     if (dir == NULL) return KAFKA_LOG_DIR_NOT_FOUND;
     if (dir->volume.is_offline) return KAFKA_KAFKA_STORAGE_ERROR;
+    if (config_is_cordoned(node->config, dir->volume.path)) return KAFKA_INVALID_REPLICA_ASSIGNMENT;
     const struct image_topic *topic = image_topic_by_name(node->image, name);
     if (image_partition(topic, index) == NULL) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     struct partition_key key = {topic->id, index};

@@ -132,7 +132,7 @@ static void node_open(struct task *task, void *argument) {
     }
     if (!storage_open(task, config, &node->storage) ||
         (config->is_controller &&
-         !bootstrap_read(task, config, &node->first_users_arena, &node->first_users))) {
+         !bootstrap_read(task, config, &node->first_image))) {
         node->env->io->halt(node->env->io, 1);
         return;
     }
@@ -154,8 +154,9 @@ static void node_open(struct task *task, void *argument) {
     if (config->is_controller) {
         node->controller =
             controller_create(node->env, config, node->storage.cluster_id, node->raft);
-        controller_set_first_users(node->controller, &node->first_users);
+        controller_set_first_image(node->controller, node->first_image);
         server_accept(&node->controller_server);
+        task_spawn(node->env, &node->enrolment_task, enrolment_run, node);
     }
     if (!config->is_broker) {
         progress_end(node->env);
@@ -190,6 +191,7 @@ static void node_close_broker(struct task *task, struct node *node) {
 }
 
 static void node_close_quorum(struct task *task, struct node *node) {
+    task_group_stop(task, &node->enrolment_task);
     if (node->raft != NULL) raft_resign(task, node->raft);
     server_close(task, &node->controller_server);
     controller_free(node->controller);
@@ -205,6 +207,7 @@ static void node_free(struct io_op *op, struct io_result result) {
     struct node_hooks hooks = node->hooks;
     image_free(node->image);
     image_free(node->snapshot_image);
+    image_free(node->first_image);
     ARRAY_FREE(node->env, node->advertised);
     memory_free(node->env, node);
     if (hooks.stopped != NULL) hooks.stopped(hooks.context);
@@ -225,7 +228,6 @@ static void node_main(struct task *task, void *argument) {
     node_close_admission(node);
     storage_close(node->env, &node->storage);
     security_close(task, &node->security);
-    arena_free(&node->first_users_arena);
     log_info(node->env, "Stopped cleanly");
     env_post(node->env, &node->free_op, node_free); /* A task cannot free its own group. */
 }
@@ -245,7 +247,6 @@ struct node *node_start(struct env *env, const struct config *config,
     node->hooks = *hooks;
     node->image = image_create(env);
     node->security = (struct security){env, config, &node->image};
-    node->first_users_arena.env = env;
     node->broker_epoch = -1;
     node->link = (struct controller_link){.env = env, .config = config, .leader = -1};
     FOR_EACH (endpoint, config->advertised_listeners)

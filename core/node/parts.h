@@ -38,8 +38,8 @@ struct node {
     /* The controller role. */
     struct controller *controller; /* NULL without it. */
     struct server controller_server;
-    struct credential_array first_users;
-    struct arena first_users_arena;
+    struct image *first_image; /* As formatted, or NULL. */
+    struct task_group enrolment_task;
 
     /* The broker role. */
     struct server broker_server;
@@ -61,6 +61,9 @@ struct node {
 
 /* feed.c: takes the quorum's commits to the image, the replicas and the controller. */
 struct raft_listener feed_listener(struct node *node);
+
+/* enrolment.c: the task that keeps the node's controller registered. */
+void enrolment_run(struct task *task, void *argument);
 
 /* lifecycle.c: the task that registers the broker and keeps its session. */
 void lifecycle_run(struct task *task, void *argument);

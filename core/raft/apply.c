@@ -136,6 +136,8 @@ void apply_run(struct task *task, void *argument) {
 static int64_t snapshot_wait_ms(struct raft *raft) {
     const struct config *config = raft->config;
     int64_t interval_ms = config->metadata_log_max_snapshot_interval_ms;
+    if (raft->listener.may_snapshot != NULL && !raft->listener.may_snapshot(raft->listener.context))
+        return config->controller_quorum_fetch_timeout_ms;
     if (raft->owes_snapshot) return 0;
     if (raft->unsnapshotted_size == 0) return FOREVER;
     if (raft->unsnapshotted_size >= config->metadata_log_max_record_bytes_between_snapshots)

@@ -1,5 +1,7 @@
 #include "raft/quorum.h"
 
+#include "protocol/messages/fetch.h"
+
 struct peer_duty {
     struct peer peer;
     peer_duty_fn *run;
@@ -36,6 +38,7 @@ const void *peer_call(struct task *task, struct peer *peer, const struct api_sch
     peer->rpc = (struct rpc){
         .api = api,
         .version = api->version_max,
+        .negotiates = api == &fetch_api, /* Kafka 4.0 has the newest of the others. */
         .request = request,
         .timeout_ms = wait_ms + raft->config->controller_quorum_request_timeout_ms,
     };

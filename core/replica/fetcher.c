@@ -1,11 +1,13 @@
 #include "replica/fetcher.h"
 
 #include "base/probe.h"
+#include "metadata/features.h"
 #include "replica/absence.h"
 #include "replica/repair.h"
 
 enum {
     FETCH_VERSION = 18,
+    FETCH_VERSION_OF_KAFKA_4_0 = 17,
     /* The leader's metadata and ours often differ for a moment, so the first retries are quick.
      * They double up to replica.fetch.backoff.ms. */
     BACKOFF_MIN_MS = 20,
@@ -404,7 +406,8 @@ static enum status fetcher_exchange(struct task *task, struct fetcher *fetcher) 
     struct arena arena = {.env = task->env};
     struct fetch_request request = fetcher_build_request(fetcher, &arena);
     struct rpc rpc = {.api = &fetch_api,
-                      .version = FETCH_VERSION,
+                      .version = replicas->image->metadata_level >= METADATA_KAFKA_4_1
+ ? FETCH_VERSION : FETCH_VERSION_OF_KAFKA_4_0,
                       .request = &request,
                       .timeout_ms = config->replica_socket_timeout_ms + request.max_wait_ms};
     enum status status = rpc_call(task, &fetcher->client, &rpc);

@@ -1,5 +1,7 @@
 #include "security/authorizer.h"
 
+#include "metadata/subnet.h"
+
 /* Whoever may use or change a thing may also see it. A denial implies nothing. */
 static bool entry_covers(const struct access_control_entry_record *entry,
                          enum acl_operation wanted) {
@@ -17,7 +19,8 @@ static bool entry_applies(const struct access_control_entry_record *entry,
            (bytes_equal(entry->principal, subject->principal) ||
             bytes_equal_string(entry->principal, "User:" ACL_WILDCARD)) &&
            (bytes_equal_string(entry->host, ACL_WILDCARD) ||
-            bytes_equal_string(entry->host, subject->host.text));
+            bytes_equal_string(entry->host, subject->host.text) ||
+ subnet_covers(entry->host, subject->host.text));
 }
 
 struct hearing {

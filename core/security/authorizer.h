@@ -1,7 +1,7 @@
 /* authorizer.h: whether the ACLs let someone do something, as Kafka's StandardAuthorizer decides
  * it. An entry applies if its pattern covers the resource, its principal is the subject's or
- * User:*, and its host is the subject's or *. Any that denies wins over all that allow. Super users
- * never get here. */
+ * User:*, and its host is the subject's, a range with that in it, or *. Any that denies wins over
+ * all that allow. Super users never get here. */
 #pragma once
 
 #include "config/address.h"

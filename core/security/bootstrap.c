@@ -1,7 +1,7 @@
 #include "security/bootstrap.h"
 
 #include "config/text.h"
-#include "metadata/features.h"
+#include "metadata/image.h"
 #include "metadata/record.h"
 #include "raft/snapshot.h"
 #include "security/scram.h"
@@ -64,42 +64,86 @@ const char *bootstrap_parse(struct task *task, struct bytes text, struct arena *
     return NULL;
 }
 
-struct transfer {
-    struct arena *arena;
-    struct credential_array credentials;
-};
+#define SENTENCE(arena, ...) ((const char *)arena_format(arena, __VA_ARGS__).data)
 
-static void emit_record(struct env *env, const struct schema *schema, const void *body,
-                        void (*emit)(void *sink, struct bytes record), void *sink) {
-    struct writer record = {.env = env};
+/* `*feature` is NULL for one that klamm lacks and that is to be off. */
+static const char *wish_read(const char *wish, struct arena *arena, const struct feature **feature,
+                             int16_t *level) {
+    struct bytes rest = bytes_of_string(wish), name = {0};
+    int64_t number;
+    text_split(&rest, '=', &name);
+    if (!bytes_parse_int64(rest, &number) || !feature_exists(name))
+        return SENTENCE(arena, "--feature %s: it must be a feature and a level, like %s=0.", wish,
+                        FEATURE_GROUP_VERSION);
+    if (!feature_is_supported(name, number))
+        return SENTENCE(arena, "--feature %s: klamm does not support that level.", wish);
+    *feature = feature_find(name);
+    *level = (int16_t)number;
+    return NULL;
+}
+
+const char *bootstrap_choose_levels(const char *release, const char *const *wishes, size_t count,
+                                    struct arena *arena, struct feature_levels *levels) {
+    int16_t metadata_level = METADATA_DEFAULT;
+    if (release != NULL) metadata_level = metadata_level_parse(bytes_of_string(release));
+    if (metadata_level == 0)
+        return SENTENCE(arena, "--release-version %s: klamm has %s to %s.", release,
+                        metadata_level_name(METADATA_OLDEST), metadata_level_name(METADATA_NEWEST));
+    const struct feature *feature = NULL;
+    int16_t level = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *problem = wish_read(wishes[i], arena, &feature, &level);
+        if (problem != NULL) return problem;
+        if (feature != features_supported) continue;
+        if (release != NULL) return "Give --release-version or metadata.version, not both.";
+        metadata_level = level;
+    }
+
+    *levels = feature_levels_default(metadata_level);
+    for (size_t i = 0; i < count; i++) {
+        wish_read(wishes[i], arena, &feature, &level);
+        if (feature == NULL) continue;
+        if (level > 0 && metadata_level < feature->needs)
+            return SENTENCE(arena, "--feature %s needs release %s or later.", wishes[i],
+                            metadata_level_name(feature->needs));
+        levels->of[feature - features_supported] = level;
+    }
+    return NULL;
+}
+
+static void image_add(struct image *image, const struct schema *schema, const void *body) {
+    struct writer record = {.env = image->env};
     metadata_record_encode(schema, body, &record);
-    emit(sink, writer_bytes(&record));
+    enum status status = image_replay(image, writer_bytes(&record), &(struct image_change){0});
+    assert(status == STATUS_OK);
+    (void)status;
     writer_free(&record);
 }
 
-/* Kafka, which may be the first controller, wants the features in the file too. */
-static void transfer_emit(void *context, void (*emit)(void *sink, struct bytes record),
-                          void *sink) {
-    const struct transfer *transfer = context;
-    struct env *env = transfer->arena->env;
+struct image *bootstrap_image(struct env *env, struct feature_levels levels) {
+    struct image *image = image_create(env);
     for (size_t i = 0; i < FEATURE_COUNT; i++)
-        emit_record(env, &feature_level_record_schema,
-                    &(struct feature_level_record){bytes_of_string(features_supported[i].name),
-                                                   features_supported[i].level_max},
-                    emit, sink);
-    FOR_EACH (credential, transfer->credentials)
-        emit_record(env, &user_scram_credential_record_schema, credential, emit, sink);
+        image_add(image, &feature_level_record_schema,
+                  &(struct feature_level_record){bytes_of_string(features_supported[i].name),
+                                                 levels.of[i]});
+    return image;
 }
 
-bool bootstrap_write(struct task *task, const struct config *config,
+static void first_write(void *first, void (*emit)(void *sink, struct bytes record), void *sink) {
+    image_write(first, emit, sink);
+}
+
+bool bootstrap_write(struct task *task, const struct config *config, struct feature_levels levels,
                      const struct credential_array *credentials) {
     struct path path = path_format("%s/%s", config->metadata_log_dir, file_name);
     uint64_t size;
-    if (credentials->count == 0 || fs_stat(task, path.text, &size) == STATUS_OK) return true;
-    struct transfer transfer = {&(struct arena){.env = task->env}, *credentials};
+    if (!config->is_controller || fs_stat(task, path.text, &size) == STATUS_OK) return true;
+    struct image *first = bootstrap_image(task->env, levels);
+    FOR_EACH (credential, *credentials)
+        image_add(first, &user_scram_credential_record_schema, credential);
     struct writer contents = {.env = task->env};
-    snapshot_build(&contents, &(struct raft_listener){&transfer, .snapshot_write = transfer_emit},
-                   0, 0);
+    snapshot_build(&contents, &(struct raft_listener){first, .snapshot_write = first_write}, 0, 0);
+    image_free(first);
     enum status status =
         contents.size <= BOOTSTRAP_SIZE_MAX
             ? fs_replace_file(task, config->metadata_log_dir, file_name, writer_bytes(&contents))
@@ -111,40 +155,52 @@ bool bootstrap_write(struct task *task, const struct config *config,
     return status == STATUS_OK;
 }
 
-static void transfer_nothing(void *context) {
-    (void)context;
+static void first_ignore(void *first) {
+    (void)first;
 }
 
-static enum status transfer_take(void *context, struct bytes value) {
-    struct transfer *transfer = context;
-    struct metadata_record record;
-    enum status status =
-        metadata_record_decode(arena_copy(transfer->arena, value), transfer->arena, &record);
-    if (status != STATUS_OK || record.schema != &user_scram_credential_record_schema) return status;
-    const struct user_scram_credential_record *credential = record.body;
-    *ARENA_PUSH(transfer->arena, transfer->credentials) = *credential;
-    return mechanism_is_scram(credential->mechanism) ? STATUS_OK : STATUS_UNSUPPORTED;
+static enum status first_take(void *first, struct bytes record) {
+    return image_replay(first, record, &(struct image_change){0});
 }
 
-bool bootstrap_read(struct task *task, const struct config *config, struct arena *arena,
-                    struct credential_array *credentials) {
-    struct path path = path_format("%s/%s", config->metadata_log_dir, file_name);
-    struct transfer transfer = {arena};
-    const struct raft_listener listener = {&transfer, .snapshot_begin = transfer_nothing,
-                                           .snapshot_record = transfer_take,
-                                           .snapshot_end = transfer_nothing};
+/* STATUS_NOT_FOUND also if the file sets no metadata.version. */
+static enum status first_read(struct task *task, const char *path, struct image **result) {
+    struct image *first = image_create(task->env);
+    const struct raft_listener listener = {first, .snapshot_begin = first_ignore,
+                                           .snapshot_record = first_take,
+                                           .snapshot_end = first_ignore};
     struct writer contents = {.env = task->env};
-    enum status status = fs_read_file(task, path.text, BOOTSTRAP_SIZE_MAX, &contents);
+    enum status status = fs_read_file(task, path, BOOTSTRAP_SIZE_MAX, &contents);
     if (status == STATUS_OK)
         status = snapshot_is_sound(writer_bytes(&contents))
                      ? snapshot_replay(writer_bytes(&contents), &listener)
                      : STATUS_MALFORMED;
     writer_free(&contents);
-    *credentials = transfer.credentials;
+    if (status == STATUS_OK && first->metadata_level == 0) status = STATUS_NOT_FOUND;
+    if (status != STATUS_OK) image_free(first);
+    *result = status == STATUS_OK ? first : NULL;
+    return status;
+}
+
+bool bootstrap_read(struct task *task, const struct config *config, struct image **first) {
+    struct path directory = path_format("%s/" METADATA_TOPIC_NAME "-0", config->metadata_log_dir);
+    struct path path = snapshot_path(directory.text, (struct log_end){0, 0});
+    enum status status = first_read(task, path.text, first);
+    /* What else may be wrong with a snapshot is for the quorum to find. */
+    if (status != STATUS_OK && status != STATUS_UNSUPPORTED) {
+        path = path_format("%s/%s", config->metadata_log_dir, file_name);
+        status = first_read(task, path.text, first);
+    }
     if (status == STATUS_OK || status == STATUS_NOT_FOUND) return true;
-    log_error(task->env,
-              "%s: cannot read it: %s. It holds the passwords that a new cluster starts with. If "
-              "this cluster has run before, remove the file.",
-              path.text, status_text(status));
+    if (status == STATUS_UNSUPPORTED)
+        log_error(task->env,
+                  "%s: it is in a newer format than this version of klamm has, and is untouched. "
+                  "Run a later version.",
+                  path.text);
+    else
+        log_error(task->env,
+                  "%s: cannot read it: %s. It holds the feature levels and passwords that a new "
+                  "cluster starts with. If this cluster has run before, remove the file.",
+                  path.text, status_text(status));
     return false;
 }

@@ -118,7 +118,10 @@ static const struct api_schema *member_find(void *context, int16_t key, int16_t 
 
 static void member_handle(void *context, struct request *request) {
     struct raft *raft = ((struct member *)context)->raft;
-    if (request->api == &vote_api)
+    struct api_versions_response_api fetch = {API_FETCH, 4, (int16_t)(17 + ((struct member *)context)->id % 2)};
+    if (request->api == &api_versions_api) /* Every other member is as old as Kafka 4.0. */
+        request_reply(request, &(struct api_versions_response){.api_keys = {&fetch, 1}});
+    else if (request->api == &vote_api)
         raft_handle_vote(raft, request);
     else if (request->api == &fetch_api)
         raft_handle_fetch(raft, request);

@@ -4,10 +4,10 @@
  * could otherwise decide the other way. They are sent until every partition has one or is gone. */
 #include "base/probe.h"
 #include "coordinator/txn/txn.h"
+#include "metadata/features.h"
 #include "protocol/messages/write_txn_markers.h"
 
 enum {
-    WRITE_TXN_MARKERS_VERSION = 2,
     MARKERS_PER_REQUEST_MAX = 10000,
     /* Calls wait only for an ending younger than this, since a broker's questions about other
      * transactions queue behind them. */
@@ -223,6 +223,17 @@ static void markers_take_errors(struct env *env, struct list *sent,
     writer_free(&key);
 }
 
+/* Version 2 (KIP-1228) came with Kafka 4.2. A broker's registration tells which release it is. */
+static int16_t markers_version(const struct courier *courier) {
+    const struct image *image = courier->couriers->replicas->image;
+    const struct image_broker *broker = image_broker(image, courier->broker_id);
+    return broker == NULL || image->metadata_level >= METADATA_KAFKA_4_2 ||
+                   image_broker_supports(broker, bytes_of_string(FEATURE_METADATA_VERSION),
+                                         METADATA_KAFKA_4_2)
+               ? 2
+               : 1;
+}
+
 /* A shard that unloads during the call takes its markers out of `sent`. */
 void endings_deliver(struct task *task, struct courier *courier) {
     struct arena arena = {.env = task->env};
@@ -237,7 +248,7 @@ void endings_deliver(struct task *task, struct courier *courier) {
         request_add(&request, &arena, marker, previous);
         previous = marker;
     }
-    struct rpc rpc = {&write_txn_markers_api, WRITE_TXN_MARKERS_VERSION, &request};
+    struct rpc rpc = {&write_txn_markers_api, markers_version(courier), &request};
     if (courier_call(task, courier, &rpc) == STATUS_OK)
         markers_take_errors(task->env, &sent, rpc.response);
     rpc_release(&rpc);
