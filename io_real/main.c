@@ -265,6 +265,8 @@ static const struct option options[] = {
     {"add-scram", required_argument, NULL, 'S'},
     {"cluster-id", required_argument, NULL, 't'},
     {"config", required_argument, NULL, 'c'},
+    {"feature", required_argument, NULL, 'f'},
+    {"release-version", required_argument, NULL, 'r'},
     {"ignore-formatted", no_argument, NULL, 'g'},
     {"override", required_argument, NULL, 'o'},
     {"port", required_argument, NULL, 'p'},
@@ -278,7 +280,7 @@ static const struct command {
     bool takes_file;
     bool (*run)(struct runtime *runtime, const struct arguments *arguments);
 } commands[] = {
-    {"serve", "oh", true, command_serve},      {"format", "Stcgoh", false, command_format},
+    {"serve", "oh", true, command_serve},      {"format", "Stcgohrf", false, command_format},
     {"cluster", "poh", true, command_cluster}, {"check", NULL, true, command_read},
     {"dump", NULL, true, command_read},        {"random-uuid", "h", false, command_random_uuid},
 };
@@ -312,7 +314,7 @@ static void parse_arguments(const struct command *command, int count, char **wor
                             struct arguments *arguments) {
     for (int at = optind; at < count; at = optind) {
         /* The dash asks for operands in their place, as 1; the colon for no messages. */
-        int letter = getopt_long(count, words, "-:S:t:c:gh", options, NULL);
+        int letter = getopt_long(count, words, "-:S:t:c:r:f:gh", options, NULL);
         if (letter == ':') exit_with_usage("%s needs a value", words[at]);
         if (letter == 1 && command->takes_file && arguments->file == NULL)
             letter = 'c';
@@ -324,6 +326,11 @@ static void parse_arguments(const struct command *command, int count, char **wor
             if (arguments->credential_count == OVERRIDES_MAX) exit_with_usage("too many users");
             arguments->credentials[arguments->credential_count++] = optarg;
             break;
+        case 'f':
+            if (arguments->feature_count == OVERRIDES_MAX) exit_with_usage("too many features");
+            arguments->features[arguments->feature_count++] = optarg;
+            break;
+        case 'r': arguments->release = optarg; break;
         case 't': arguments->cluster_id = optarg; break;
         case 'c': arguments->file = optarg; break;
         case 'g': arguments->ignore_formatted = true; break;
