@@ -67,5 +67,5 @@ bool contents_decode(enum contents contents, const struct batch *batch, const st
     struct metadata_record decoded;
     enum status status = metadata_record_decode(record->value, arena, &decoded);
     if (status == STATUS_OK) meaning->value = (struct part){decoded.schema, decoded.body};
-    return status == STATUS_OK || status == STATUS_UNSUPPORTED;
+    return status != STATUS_MALFORMED;
 }

@@ -35,13 +35,13 @@ struct raft_listener {
     void (*snapshot_write)(void *context, void (*emit)(void *sink, struct bytes record),
                            void *sink);
 
-    /* Optional. False while the state as of the last `applied` is not fit for a snapshot. */
-    bool (*may_snapshot)(void *context);
-
     /* `leader_id` is -1 for none. It names this node only once the whole log, up to its own
      * LeaderChange batch, has been applied. The loss of the lead is told at once: nothing that is
      * applied afterwards can be mistaken for what this node appended. */
     void (*leader_changed)(void *context, int32_t leader_id, int32_t epoch);
+
+    /* Optional. False while the state as of the last `applied` is not fit for a snapshot. */
+    bool (*may_snapshot)(void *context);
 };
 
 /* NULL if the task was cancelled, or after env_fail. `config` and `cluster_id` are borrowed until

@@ -54,7 +54,7 @@ static int edit(struct rig *rig, int8_t type, const char *name, int8_t operation
 
 static int set_elr(struct rig *rig, int16_t level) {
     struct update_features_request_update update = {bytes_of_string(FEATURE_ELR_VERSION), level,
-                                                    .upgrade_type = 2};
+                                                    .upgrade_type = level == 0 ? 2 : 1};
     const struct update_features_request body = {.feature_updates = {&update, 1}};
     return ((const struct update_features_response *)rig_call(rig, &update_features_api, &body))
         ->error_code;

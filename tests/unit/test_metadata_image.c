@@ -191,7 +191,7 @@ static void test_inconsistent_records_are_refused(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         expect_refusal(*state, rows[i].name, rows[i].schema, rows[i].record, STATUS_MALFORMED);
-    const struct feature_level_record newer = {bytes_of_string(FEATURE_METADATA_VERSION), 30};
+    const struct feature_level_record newer = {bytes_of_string(FEATURE_METADATA_VERSION), METADATA_NEWEST + 1};
     expect_refusal(*state, "newer", &feature_level_record_schema, &newer, STATUS_UNSUPPORTED);
 }
 
@@ -206,9 +206,9 @@ static void test_frames(void **state) {
         {"no body", "\1\24\0", 3, STATUS_MALFORMED},
         {"trailing byte", "\1\24\0\0\0", 5, STATUS_MALFORMED},
         {"frame version 0", "\0\24\0\0", 4, STATUS_MALFORMED},
-        {"unknown type", "\1\143\0\0", 4, STATUS_UNSUPPORTED},
+        {"frame version 2", "\2\24\0\0", 4, STATUS_UNSUPPORTED},
         {"unknown version", "\1\24\1\0", 4, STATUS_UNSUPPORTED},
-        {"BeginTransaction", "\1\27\0\0", 4, STATUS_UNSUPPORTED},
+        {"EndTransaction alone", "\1\30\0\0", 4, STATUS_MALFORMED},
     };
     struct scene *scene = *state;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {

@@ -90,7 +90,7 @@ class Connection:
         decoder = Decoder(self.receive_frame(), version, version >= api.flexible_from)
         if (answered := decoder.value("int32", [])) != correlation_id:
             raise ValueError(f"got the reply to request {answered}, not to {correlation_id}")
-        if decoder.flexible and api is not messages.API_VERSIONS:
+        if decoder.flexible and api.key != messages.API_VERSIONS.key:
             decoder.tags()
         response = decoder.structure(api.response)
         if decoder.remaining():
