@@ -61,7 +61,8 @@ bool tenants_format(struct task *task, const struct scenario *scenario,
     struct arena arena = {.env = task->env};
     struct user_scram_credential_record credential;
     bool is_written = bootstrap_parse(task, bytes_of_string(text), &arena, &credential) == NULL &&
-                      bootstrap_write(task, config, feature_levels_default(METADATA_DEFAULT), &(struct credential_array){&credential, 1});
+                      bootstrap_write(task, config, feature_levels_default(METADATA_DEFAULT),
+                                      &(struct credential_array){&credential, 1});
     arena_free(&arena);
     return is_written;
 }

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "config/environment.h"
 #include "config/cordon.h"
+#include "config/environment.h"
 #include "config/keys.h"
 #include "config/listener.h"
 #include "config/loader.h"

@@ -49,9 +49,9 @@ enum { CONFIG_LOG_DIRS_MAX = 64 };
 struct config {
     int32_t node_id;
     bool is_broker, is_controller;
-    const char *broker_rack;                /* Or NULL. */
-    ARRAY(const char *) log_dirs;           /* Never empty, and no two are the same. */
-    const char *log_dir, *metadata_log_dir; /* `log_dir` is the first of them. */
+    const char *broker_rack;                       /* Or NULL. */
+    ARRAY(const char *) log_dirs;                  /* Never empty, and no two are the same. */
+    const char *log_dir, *metadata_log_dir;        /* `log_dir` is the first of them. */
     bool log_dir_is_cordoned[CONFIG_LOG_DIRS_MAX]; /* See cordon.h. */
     int64_t klamm_disk_reserve_bytes, replica_alter_log_dirs_io_max_bytes_per_second;
 

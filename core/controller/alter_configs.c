@@ -2,8 +2,8 @@
  * changes in one batch, or not at all. */
 #include "controller/state.h"
 
-#include "config/listener.h"
 #include "config/cordon.h"
+#include "config/listener.h"
 #include "controller/config_edits.h"
 #include "metadata/features.h"
 

@@ -118,7 +118,8 @@ static void write_first_record(void *controller, struct bytes record) {
 /* The ELR is sound only if all nodes agree on min.insync.replicas, so the first controller's own
  * value becomes the cluster's (KIP-966). */
 static void bootstrap(struct controller *controller) {
-    struct image *defaults = bootstrap_image(controller->env, feature_levels_default(METADATA_DEFAULT));
+    struct image *defaults =
+        bootstrap_image(controller->env, feature_levels_default(METADATA_DEFAULT));
     const struct image *first = controller->first != NULL ? controller->first : defaults;
     image_write(first, write_first_record, controller);
     struct arena arena = {.env = controller->env};

@@ -50,9 +50,9 @@ void controller_handle_alter_reassignments(struct controller *controller, struct
 void controller_handle_list_reassignments(struct controller *controller, struct request *request);
 void controller_handle_unregister_broker(struct controller *controller, struct request *request);
 void controller_handle_controller_registration(struct controller *controller,
- struct request *request);
+                                               struct request *request);
 void controller_handle_unregister_controller(struct controller *controller,
- struct request *request);
+                                             struct request *request);
 void controller_handle_update_features(struct controller *controller, struct request *request);
 void controller_handle_create_acls(struct controller *controller, struct request *request);
 void controller_handle_delete_acls(struct controller *controller, struct request *request);

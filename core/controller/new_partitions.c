@@ -40,8 +40,9 @@ struct refusal new_partitions_place(const struct image *image, size_t count, siz
                                     struct int32_array *replicas, struct arena *arena) {
     struct placement placement = placement_make(image, arena);
     if (placement.active_count == 0)
-        return (struct refusal){KAFKA_INVALID_REPLICATION_FACTOR,
-                                "No broker can take a replica: all are fenced, shutting down or cordoned."};
+        return (struct refusal){
+            KAFKA_INVALID_REPLICATION_FACTOR,
+            "No broker can take a replica: all are fenced, shutting down or cordoned."};
     if (replica_count > placement.brokers.count)
         return REFUSAL(
             KAFKA_INVALID_REPLICATION_FACTOR, arena,

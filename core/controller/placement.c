@@ -13,7 +13,8 @@ static void add_brokers(struct placement *placement, const struct image *image, 
                         struct map *racks) {
     MAP_FOR_EACH (const struct image_broker, registered, &image->brokers) {
         if (image_broker_is_active(image, registered->id) != active ||
- !image_broker_takes_replicas(registered)) continue;
+            !image_broker_takes_replicas(registered))
+            continue;
         size_t index = placement->brokers.count++;
         struct placement_broker *broker = &placement->brokers.items[index];
         struct bytes rack = bytes_of_string(registered->rack != NULL ? registered->rack : "");

@@ -26,7 +26,7 @@ static void broker_change(struct controller *controller, const struct image_brok
                                                              .fenced = fenced,
                                                              .in_controlled_shutdown =
                                                                  in_controlled_shutdown,
-.cordoned_log_dirs.is_null = true};
+                                                             .cordoned_log_dirs.is_null = true};
     journal_write(controller, &broker_registration_change_record_schema, &record);
     journal_flush(controller);
 }
@@ -156,7 +156,7 @@ static bool drop_failed_directories(struct controller *controller, const struct 
                                                        .broker_epoch = broker->epoch,
                                                        .fenced = FLAG_UNCHANGED,
                                                        .in_controlled_shutdown = FLAG_UNCHANGED,
-.cordoned_log_dirs.is_null = true};
+                                                       .cordoned_log_dirs.is_null = true};
     FOR_EACH (id, broker->directories)
         if (!directories_contain(&heartbeat->offline_log_dirs, *id))
             *ARENA_PUSH(&call->request->arena, record.log_dirs) = *id;

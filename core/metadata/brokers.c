@@ -110,7 +110,8 @@ enum status brokers_change(struct image *image,
 
     if (record->fenced != FLAG_UNCHANGED) broker->fenced = record->fenced == FLAG_SET;
     if (record->in_controlled_shutdown == FLAG_SET) broker->in_controlled_shutdown = true;
-    if (record->log_dirs.count > 0) copy_directories(image->env, &broker->directories, &record->log_dirs);
+    if (record->log_dirs.count > 0)
+        copy_directories(image->env, &broker->directories, &record->log_dirs);
     if (!record->cordoned_log_dirs.is_null)
         copy_directories(image->env, &broker->cordoned, &record->cordoned_log_dirs);
     return STATUS_OK;

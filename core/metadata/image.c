@@ -12,16 +12,16 @@ struct image *image_create(struct env *env) {
     *image = (struct image){.env = env,
                             .features = empty,
                             .brokers = empty,
-.controllers = empty,
+                            .controllers = empty,
                             .topics = empty,
                             .users = empty,
                             .quotas = empty,
                             .topics_by_id = empty,
                             .topics_by_folded_name = empty,
                             .resources = empty,
-.unused = empty,
-.tagged = empty,
-.held_back.env = env};
+                            .unused = empty,
+                            .tagged = empty,
+                            .held_back.env = env};
     acls_init(image);
     return image;
 }

@@ -79,13 +79,13 @@ struct image_feature {
 /* The maps are for MAP_FOR_EACH, which goes in order of creation. */
 struct image {
     struct env *env;
-    struct map features; /* struct image_feature */
-    struct map brokers;  /* struct image_broker */
+    struct map features;    /* struct image_feature */
+    struct map brokers;     /* struct image_broker */
     struct map controllers; /* struct image_controller */
-    struct map topics;   /* struct image_topic */
-    struct map users;    /* struct image_user (users.h), by name. */
-    struct map quotas;   /* struct image_quota (quotas.h) */
-    struct acls *acls;   /* See acls.h. */
+    struct map topics;      /* struct image_topic */
+    struct map users;       /* struct image_user (users.h), by name. */
+    struct map quotas;      /* struct image_quota (quotas.h) */
+    struct acls *acls;      /* See acls.h. */
     size_t partition_count;
     int64_t next_producer_id;
     int16_t metadata_level; /* metadata.version, or 0 before the cluster has started. */
@@ -94,7 +94,7 @@ struct image {
 
     /* Private. */
     struct map topics_by_id, topics_by_folded_name;
-    struct map resources; /* The settings of everything but topics. */
+    struct map resources;      /* The settings of everything but topics. */
     struct map unused, tagged; /* See kept.c. */
     size_t kept_size;
     struct writer held_back; /* Each record after its size. */
@@ -156,7 +156,8 @@ bool image_controller_supports(const struct image_controller *controller, struct
 /* Whether every controller is of a release that has this metadata.version. */
 bool image_controllers_reach(const struct image *image, int16_t level);
 
-/* How many records of this type the image keeps without using them, as it does delegation tokens. */
+/* How many records of this type the image keeps without using them, as it does delegation tokens.
+ */
 size_t image_count_unused(const struct image *image, int16_t type_id);
 
 /* 0 if the feature is off. */

@@ -44,9 +44,9 @@ enum status metadata_record_decode(struct bytes value, struct arena *arena,
     const struct schema *schema = metadata_record_schema_find(type_id);
     if (schema == NULL) return STATUS_NOT_FOUND;
     if (!schema_has_version(schema, version)) return STATUS_UNSUPPORTED;
-    *record = (struct metadata_record){schema, arena_allocate(arena, schema->size),
-                                       (int16_t)version,
-                                       bytes_skip(value, value.size - reader.remaining)};
+    *record =
+        (struct metadata_record){schema, arena_allocate(arena, schema->size), (int16_t)version,
+                                 bytes_skip(value, value.size - reader.remaining)};
     enum status status = message_decode(schema, record->version, &reader, arena, record->body);
     return status == STATUS_OK && reader.remaining == 0 ? STATUS_OK : STATUS_MALFORMED;
 }

@@ -247,8 +247,8 @@ static void handle_api_versions(struct node *node, struct request *request) {
         int16_t newest = api_version_max(api);
         if (!is_controller && !image_controllers_reach(node->image, api->newest_since)) newest--;
         if (newest < api->schema->version_min) continue;
-        *ARENA_PUSH(&request->arena, response.api_keys) = (struct api_versions_response_api){
-            api->schema->key, api->schema->version_min, newest};
+        *ARENA_PUSH(&request->arena, response.api_keys) =
+            (struct api_versions_response_api){api->schema->key, api->schema->version_min, newest};
     }
     if (request->is_too_new) response.error_code = KAFKA_UNSUPPORTED_VERSION;
     api_versions_add_features(node, request, &response);

@@ -27,7 +27,7 @@ static enum status feed_apply(void *context, int64_t offset, struct bytes record
 static bool feed_check_features(struct node *node) {
     struct arena arena = {.env = node->env};
     bool is_new = node->image->metadata_level == 0 && node->first_image != NULL &&
- raft_leader(node->raft) == node->config->node_id;
+                  raft_leader(node->raft) == node->config->node_id;
     const char *problem = features_problem(is_new ? node->first_image : node->image, &arena);
     if (problem != NULL) env_fail(node->env, "%s", problem);
     arena_free(&arena);
@@ -81,7 +81,7 @@ static void feed_leader_changed(void *context, int32_t leader_id, int32_t epoch)
     struct node *node = context;
     if (node->controller != NULL) controller_deactivate(node->controller);
     if (node->controller != NULL && leader_id == node->config->node_id &&
- feed_check_features(node)) {
+        feed_check_features(node)) {
         if (node->hooks.quorum_led != NULL) node->hooks.quorum_led(node->hooks.context, epoch);
         controller_activate(node->controller, node->image, epoch);
     }
@@ -97,5 +97,5 @@ struct raft_listener feed_listener(struct node *node) {
                                   .snapshot_end = feed_snapshot_end,
                                   .snapshot_write = feed_snapshot_write,
                                   .may_snapshot = feed_may_snapshot,
-.leader_changed = feed_leader_changed};
+                                  .leader_changed = feed_leader_changed};
 }

@@ -77,7 +77,8 @@ static void describe_in_task(struct task *task, struct node *node, struct reques
     /* With no wait between them, so that a replica that moves is not missed. */
     for (size_t i = 0; i < node->log_dirs.count; i++) {
         struct describe_log_dirs_response_result *result = &response.results.items[i];
-        result->is_cordoned = config_is_cordoned(node->config, node->log_dirs.items[i]->volume.path);
+        result->is_cordoned =
+            config_is_cordoned(node->config, node->log_dirs.items[i]->volume.path);
         if (node->log_dirs.items[i]->volume.is_offline) {
             result->error_code = KAFKA_KAFKA_STORAGE_ERROR;
         } else {

@@ -131,8 +131,7 @@ static void node_open(struct task *task, void *argument) {
         return;
     }
     if (!storage_open(task, config, &node->storage) ||
-        (config->is_controller &&
-         !bootstrap_read(task, config, &node->first_image))) {
+        (config->is_controller && !bootstrap_read(task, config, &node->first_image))) {
         node->env->io->halt(node->env->io, 1);
         return;
     }

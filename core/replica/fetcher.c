@@ -407,7 +407,8 @@ static enum status fetcher_exchange(struct task *task, struct fetcher *fetcher) 
     struct fetch_request request = fetcher_build_request(fetcher, &arena);
     struct rpc rpc = {.api = &fetch_api,
                       .version = replicas->image->metadata_level >= METADATA_KAFKA_4_1
- ? FETCH_VERSION : FETCH_VERSION_OF_KAFKA_4_0,
+                                     ? FETCH_VERSION
+                                     : FETCH_VERSION_OF_KAFKA_4_0,
                       .request = &request,
                       .timeout_ms = config->replica_socket_timeout_ms + request.max_wait_ms};
     enum status status = rpc_call(task, &fetcher->client, &rpc);

@@ -77,7 +77,9 @@ bool homes_may_create(struct replicas *replicas, struct partition_key key) {
 struct log_dir *homes_pick(const struct replicas *replicas, struct partition_key key) {
     struct log_dir *dir = moves_target(replicas, key);
     if (dir == NULL) dir = log_dirs_by_id(replicas->log_dirs, listed_directory(replicas, key));
-    return dir != NULL && log_dir_takes_writes(dir) ? dir : log_dirs_pick(replicas->log_dirs, replicas->config);
+    return dir != NULL && log_dir_takes_writes(dir)
+               ? dir
+               : log_dirs_pick(replicas->log_dirs, replicas->config);
 }
 
 struct uuid homes_directory(const struct replicas *replicas, struct partition_key key) {

@@ -20,7 +20,7 @@ static bool entry_applies(const struct access_control_entry_record *entry,
             bytes_equal_string(entry->principal, "User:" ACL_WILDCARD)) &&
            (bytes_equal_string(entry->host, ACL_WILDCARD) ||
             bytes_equal_string(entry->host, subject->host.text) ||
- subnet_covers(entry->host, subject->host.text));
+            subnet_covers(entry->host, subject->host.text));
 }
 
 struct hearing {

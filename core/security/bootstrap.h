@@ -1,7 +1,7 @@
-/* bootstrap.h: the feature levels and SCRAM passwords that a new cluster starts with. `klamm format`
- * puts them in bootstrap.checkpoint, as Kafka's storage tool does, and the first controller copies
- * them into the metadata log. After that the file means nothing. The latest releases of Kafka put
- * them in the metadata log's snapshot at offset 0 instead. */
+/* bootstrap.h: the feature levels and SCRAM passwords that a new cluster starts with. `klamm
+ * format` puts them in bootstrap.checkpoint, as Kafka's storage tool does, and the first controller
+ * copies them into the metadata log. After that the file means nothing. The latest releases of
+ * Kafka put them in the metadata log's snapshot at offset 0 instead. */
 #pragma once
 
 #include "base/task.h"

@@ -191,7 +191,8 @@ static void test_inconsistent_records_are_refused(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         expect_refusal(*state, rows[i].name, rows[i].schema, rows[i].record, STATUS_MALFORMED);
-    const struct feature_level_record newer = {bytes_of_string(FEATURE_METADATA_VERSION), METADATA_NEWEST + 1};
+    const struct feature_level_record newer = {bytes_of_string(FEATURE_METADATA_VERSION),
+                                               METADATA_NEWEST + 1};
     expect_refusal(*state, "newer", &feature_level_record_schema, &newer, STATUS_UNSUPPORTED);
 }
 

@@ -123,7 +123,8 @@ static int16_t cluster_fetch_version(const struct cluster *cluster) {
 
 static void member_handle(void *context, struct request *request) {
     struct raft *raft = ((struct member *)context)->raft;
-    struct api_versions_response_api fetch = {API_FETCH, 4, cluster_fetch_version(((struct member *)context)->cluster)};
+    struct api_versions_response_api fetch = {
+        API_FETCH, 4, cluster_fetch_version(((struct member *)context)->cluster)};
     if (request->api == &api_versions_api)
         request_reply(request, &(struct api_versions_response){.api_keys = {&fetch, 1}});
     else if (request->api == &vote_api)
