@@ -96,6 +96,25 @@ need_clients() {
         'python3-snappy=(snappy)' 'python3-xxhash=(xxhash)'
 }
 
+# Installing Debian's prometheus would start a server, so promtool is only unpacked from it.
+need_promtool() {
+    local tools=$build/tools
+    if is_present promtool || [[ -x $tools/promtool ]]; then return; fi
+    say "unpacking promtool from Debian's prometheus into $tools"
+    rm -rf "$tools/prometheus"
+    mkdir -p "$tools/prometheus"
+    (
+        cd "$tools/prometheus"
+        apt-get -qq download prometheus 2>/dev/null || {
+            apt_get update || true
+            apt-get -qq download prometheus
+        }
+        dpkg-deb --extract prometheus_*.deb .
+    ) >&2
+    mv "$tools/prometheus/usr/bin/promtool" "$tools/promtool"
+    rm -rf "$tools/prometheus"
+}
+
 need_kafka() {
     need default-jdk-headless=javac maven=mvn "python3=$python"
     "$root/tests/interop/fetch-kafka.sh"
@@ -224,6 +243,7 @@ stage_fuzz() {
 stage_clients() {
     compile_plain
     need_clients
+    need_promtool
     need dpkg-dev=dpkg-shlibdeps
     interop -m 'not java'
     KLAMM_SIM=$build/bin/klamm-sim "$python" -m pytest -q "$root/examples/pytest"

@@ -71,8 +71,6 @@ void usage_read(struct io *io, struct io_usage *usage) {
         .pools = {{"core", 1, real->ready.count, loop->idle_ns / 1000}},
         .pool_count = 1,
     };
-    for (size_t i = 0; i < real->descriptor_capacity; i++)
-        usage->handle_count += real->descriptors[i] != NULL;
     for (size_t i = 0; i < POOL_COUNT; i++)
         usage->pools[usage->pool_count++] =
             pool_usage(&real->pools[i], (now_ns - loop->created_ns) / 1000);

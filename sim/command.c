@@ -295,6 +295,11 @@ int command_main(int count, char *const *arguments) {
         return EXIT_HELD;
     }
 
+    if (count == 2 && strcmp(arguments[1], "--version") == 0) {
+        puts("klamm-sim " KLAMM_VERSION);
+        return EXIT_HELD;
+    }
+
     bool json = count == 3 && strcmp(arguments[2], "--json") == 0;
     if (strcmp(arguments[1], "bugs") == 0 && (count == 2 || json)) return command_bugs(json);
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {

@@ -65,6 +65,10 @@ def configuration(page, program):
     return page + "".join(line_of([*row[:-1], row[-1] or NO_MEANING]) for row in unplaced.values())
 
 
+def operations(page, program):
+    return with_table(page, ["Metric", "Type", "Labels", "Meaning"], rows_of(program, "metrics"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="klamm-tables")
@@ -72,7 +76,7 @@ def main():
     arguments = parser.parse_args()
 
     problems = []
-    for generate in (compatibility, old_clients, configuration):
+    for generate in (compatibility, old_clients, configuration, operations):
         name = f"docs/{generate.__name__.replace('_', '-')}.md"
         old = (ROOT / name).read_text()
         new = generate(old, arguments.program)

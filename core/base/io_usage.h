@@ -16,7 +16,6 @@ struct pool_usage {
 struct io_usage {
     int64_t process_cpu_us, core_cpu_us;
     uint64_t resident_size;
-    size_t handle_count;
 
     /* A turn is what the core thread does between two looks at its sockets. Recent ones are those
      * of this USAGE_WINDOW_MS and the one before. */

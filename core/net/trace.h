@@ -14,6 +14,7 @@ enum trace_stage { TRACE_QUEUE, TRACE_HANDLE, TRACE_PURGATORY, TRACE_SEND, TRACE
 
 /* None of these may end a request. `api` is NULL in one that could not be decoded. */
 struct request_observer {
+    void *context;
     void (*on_held)(struct request_observer *observer, struct request *request);
     /* Its body and its response can still be read. */
     void (*on_ended)(struct request_observer *observer, struct request *request);

@@ -12,6 +12,8 @@
 /* The resources that a DescribeConfigs names once its reply has taken this much are refused. */
 enum { DESCRIPTIONS_SIZE_MAX = 256 * MIB };
 
+static void request_logger_apply(struct node *node);
+
 void node_apply_settings(struct node *node) {
     struct config *live = &node->live_config;
     *live = *node->static_config;
@@ -19,6 +21,7 @@ void node_apply_settings(struct node *node) {
     config_apply_overrides(live, image_broker_overrides(node->image, live->node_id));
     security_on_settings(&node->security);
     node_apply_limits(node);
+    request_logger_apply(node);
 }
 
 static bool names_this_node(const struct node *node, struct bytes name) {
@@ -26,11 +29,13 @@ static bool names_this_node(const struct node *node, struct bytes name) {
     return image_parse_broker_name(name, &id) && id == node->config->node_id;
 }
 
-/* Log levels (KIP-412). A node has one logger, and forgets its level when it stops. */
+/* Log levels (KIP-412), which a node forgets when it stops. It has two loggers. The request log
+ * follows klamm.log.requests while its own has no level. */
 
 #define ROOT_LOGGER "root"
+#define REQUEST_LOGGER "kafka.request.logger"
 
-/* The first name of each level is its own. */
+/* It starts with the levels' own names, in their order. */
 static const struct level_name {
     const char *name;
     enum log_level level;
@@ -43,13 +48,26 @@ static const struct level_name *level_find(struct bytes name) {
     return NULL;
 }
 
+static const struct level_name *request_level(const struct node *node) {
+    if (node->request_level != NULL) return node->request_level;
+    return &level_names[node->config->klamm_log_requests ? LOG_DEBUG : LOG_WARN];
+}
+
+static void request_logger_apply(struct node *node) {
+    bool logs = request_level(node)->level == LOG_DEBUG;
+    if (logs != node->monitor.requests.logs)
+        log_info(node->env, "The request log is %s from now on.", logs ? "on" : "off");
+    monitor_log_requests(&node->monitor, logs);
+}
+
 static struct config_entries logger_describe(const struct node *node, struct arena *arena) {
-    const char *name = node->log_level_name;
-    for (const struct level_name *known = level_names; name == NULL; known++)
-        if (known->level == node->env->io->log_level) name = known->name;
+    const struct level_name *root = node->root_level;
+    if (root == NULL) root = &level_names[node->env->io->log_level];
     struct config_entries entries = {0};
-    *ARENA_PUSH(arena, entries) =
-        (struct config_entry){bytes_of_string(ROOT_LOGGER), bytes_of_string(name), ORIGIN_LOGGER};
+    *ARENA_PUSH(arena, entries) = (struct config_entry){
+        bytes_of_string(REQUEST_LOGGER), bytes_of_string(request_level(node)->name), ORIGIN_LOGGER};
+    *ARENA_PUSH(arena, entries) = (struct config_entry){bytes_of_string(ROOT_LOGGER),
+                                                        bytes_of_string(root->name), ORIGIN_LOGGER};
     return entries;
 }
 
@@ -64,10 +82,11 @@ static bool logger_check(const struct node *node, struct config_edit *edit, stru
             (is_root || change->config_operation != EDIT_DELETE))
             return config_edit_refuse(edit, arena, KAFKA_INVALID_REQUEST,
                                       "A log level can only be set.");
-        if (!is_root)
+        if (!is_root && !bytes_equal_string(change->name, REQUEST_LOGGER))
             return config_edit_refuse(edit, arena, KAFKA_INVALID_CONFIG,
-                                      "klamm has only the logger " ROOT_LOGGER ".");
-        if (level_find(change->value) == NULL)
+                                      "klamm has only the loggers " ROOT_LOGGER
+                                      " and " REQUEST_LOGGER ".");
+        if (change->config_operation == EDIT_SET && level_find(change->value) == NULL)
             return config_edit_refuse(
                 edit, arena, KAFKA_INVALID_CONFIG,
                 "The level must be TRACE, DEBUG, INFO, WARN, ERROR or FATAL.");
@@ -80,9 +99,14 @@ static void logger_alter(struct node *node, struct config_edit *edit, bool valid
     if (!logger_check(node, edit, arena) || validate_only) return;
     FOR_EACH (change, edit->changes) {
         const struct level_name *level = level_find(change->value);
+        if (bytes_equal_string(change->name, REQUEST_LOGGER)) {
+            node->request_level = change->config_operation == EDIT_SET ? level : NULL;
+            request_logger_apply(node);
+            continue;
+        }
         env_log(node->env, LOG_INFO, "The log level is %s from now on.", level->name);
         node->env->io->log_level = level->level;
-        node->log_level_name = level->name;
+        node->root_level = level;
     }
 }
 

@@ -139,6 +139,7 @@ static void node_open(struct task *task, void *argument) {
              "klamm " KLAMM_VERSION " starts as node %d of cluster %s, with data in %s%s",
              config->node_id, node->storage.cluster_id, config->log_dir,
              config->log_dirs.count > 1 ? " and others" : "");
+    if (!monitor_open(task, &node->monitor)) return;
     FOR_EACH (listener, config->listeners)
         if (!node_listen(task, node, listener)) return;
 
@@ -225,6 +226,7 @@ static void node_main(struct task *task, void *argument) {
     node_close_broker(task, node);
     node_close_quorum(task, node);
     node_close_admission(node);
+    monitor_close(task, &node->monitor);
     storage_close(node->env, &node->storage);
     security_close(task, &node->security);
     log_info(node->env, "Stopped cleanly");
@@ -267,6 +269,7 @@ struct node *node_start(struct env *env, const struct config *config,
     node_wire_transactions(node);
     replicas_init(&node->replicas);
     group_coordinator_init(&node->groups, &node->replicas);
+    node_wire_monitor(node);
     task_spawn(env, &node->main_task, node_main, node);
     return node;
 }

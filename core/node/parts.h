@@ -5,6 +5,7 @@
 #include "coordinator/call.h"
 #include "coordinator/group/group_coordinator.h"
 #include "coordinator/txn/txn_coordinator.h"
+#include "monitor/monitor.h"
 #include "net/server.h"
 #include "node/node.h"
 #include "node/storage.h"
@@ -17,12 +18,13 @@ struct node {
     struct env *env;
     const struct config *config; /* Points to `live_config`. */
     const struct config *static_config;
-    struct config live_config;  /* The static one, under the dynamic settings. */
-    const char *log_level_name; /* As a client last set it, or NULL. */
+    struct config live_config; /* The static one, under the dynamic settings. */
+    const struct level_name *root_level, *request_level; /* As a client last set them, or NULL. */
     struct node_hooks hooks;
     struct storage storage;
     struct security security;
     struct admission admission;
+    struct monitor monitor;
 
     struct task_group main_task, start_task;
     bool stopping;
@@ -128,6 +130,9 @@ void node_handle_envelope(struct node *node, struct request *request);
 
 /* transactions.c: ties the two coordinators to the replicas. Before replicas_init. */
 void node_wire_transactions(struct node *node);
+
+/* monitoring.c: after the servers have been set up. */
+void node_wire_monitor(struct node *node);
 
 /* producer_ids.c */
 /* NO_PRODUCER_ID if none is at hand, in which case it sends for more. */

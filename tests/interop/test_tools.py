@@ -208,6 +208,16 @@ def test_configs_tool_sets_the_log_level(trio, tool):
     assert f"{unheard.name}-0:" not in trio.node(2).log()
 
 
+@pytest.mark.klamm_only
+def test_configs_tool_switches_the_request_log(trio, tool):
+    logger = "--entity-type broker-loggers --entity-name 2"
+    tool("configs", logger, "--alter --add-config kafka.request.logger=DEBUG")
+    assert "kafka.request.logger=DEBUG" in tool("configs", logger, "--describe")
+    assert 'Request api="DescribeConfigs"' in trio.node(2).log()
+    tool("configs", logger, "--alter --delete-config kafka.request.logger")
+    assert "kafka.request.logger=WARN" in tool("configs", logger, "--describe")
+
+
 def placed_topic(cluster, tool, assignment, *options):
     topic = Topic(cluster.new_topic_name())
     tool("topics", "--create --topic", topic.name, "--replica-assignment", assignment, *options)

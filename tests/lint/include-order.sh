@@ -3,7 +3,7 @@
 # list. That also keeps out the backends, the simulator and the tests.
 set -euo pipefail
 
-order='base protocol record config log net purgatory metadata raft security controller replica coordinator node'
+order='base protocol record config log net purgatory metadata raft security controller replica coordinator monitor node'
 order+=' inspect'
 
 cd "$1"

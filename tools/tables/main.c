@@ -1,10 +1,12 @@
-/* klamm-tables prints the table of APIs or of settings, a row a line with tabs between its cells,
- * for tools/update_docs.py; or the keys of the settings that have an effect, for the lint. */
+/* klamm-tables prints the table of APIs, settings or metrics, a row a line with tabs between its
+ * cells, for tools/update_docs.py; or the keys of the settings that have an effect, for the lint.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "config/setting.h"
+#include "monitor/catalog.h"
 #include "node/api.h"
 
 /* Key, name, first and last version, and the listeners that serve it. */
@@ -56,15 +58,21 @@ static void print_if_honoured(const struct setting *row) {
         printf("%s\n", row->key != NULL ? row->key : row->topic_key);
 }
 
+static void print_metric(const struct metric_family *family) {
+    printf("`%s`\t%s\t%s\t%s\n", family->name, family->type, family->labels, family->help);
+}
+
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "apis") == 0) {
         for (size_t i = 0; i < api_count; i++) print_api(&apis[i]);
     } else if (argc == 2 && strcmp(argv[1], "settings") == 0) {
         for (size_t i = 0; i < setting_count; i++) print_setting(&settings[i]);
+    } else if (argc == 2 && strcmp(argv[1], "metrics") == 0) {
+        for (size_t i = 0; i < metric_family_count; i++) print_metric(&metric_families[i]);
     } else if (argc == 2 && strcmp(argv[1], "honoured") == 0) {
         for (size_t i = 0; i < setting_count; i++) print_if_honoured(&settings[i]);
     } else {
-        fprintf(stderr, "Usage: klamm-tables apis|settings|honoured\n");
+        fprintf(stderr, "Usage: klamm-tables apis|settings|metrics|honoured\n");
         return 2;
     }
     return 0;
