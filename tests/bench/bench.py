@@ -18,12 +18,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import growth
+import lifecycle
+import neighbours
+import real_clients
 import report
-from brokers import Stage
 from comparison import compare
+from core_thread import measure_core_thread
 from loads import LOADS
 from options import Options, file_system_of, parse_options
 from results import Result
+from stage import Stage
 from tuning import tune_heap
 
 PEERS = ("klamm", "kafka", "floor")
@@ -55,7 +60,20 @@ def comparisons(size: int) -> list[Job]:
 JOBS = (
     Job("tune", "tune", ("kafka",), alone(tune_heap)),
     *comparisons(1),
+    Job("java-tools", "comparison", PEERS, real_clients.compare_java_tools),
+    Job("librdkafka", "comparison", PEERS, real_clients.compare_librdkafka),
     *comparisons(3),
+    Job("launch", "comparison", PEERS, alone(lifecycle.compare_launch)),
+    Job("recovery", "comparison", PEERS, alone(lifecycle.compare_recovery)),
+    *(
+        Job(name, "growth", growth.SIDES, alone(partial(growth.measure_growth, population)))
+        for name, population in growth.POPULATIONS.items()
+    ),
+    *(
+        Job(name, "growth", neighbours.SIDES, alone(partial(neighbours.measure_beside, work)))
+        for name, work in neighbours.WORK.items()
+    ),
+    Job("core-thread", "growth", ("klamm",), alone(measure_core_thread)),
 )
 DEFAULT_FAMILIES = ("comparison", "growth")
 

@@ -1,6 +1,7 @@
 """Running klamm or Apache Kafka as the benchmark wants them, with the same settings."""
 
 import contextlib
+import http.client
 import re
 import shutil
 import struct
@@ -12,13 +13,14 @@ from pathlib import Path
 from harness import messages
 from harness.cluster import COMBINED, Cluster, ClusterError
 from harness.messages import Api
-from harness.node import Node, Settings, kill
+from harness.node import Node, Settings, free_port, kill
 from harness.programs import Implementation, Kafka, Klamm
 from harness.secure import Authority
 from harness.wire import HOST, Topic, frame, request_header
 from options import Options
 
 PATIENCE_S = 120
+SAMPLE_PARTITIONS = 6
 DEFAULT_HEAP_MIB = 256
 
 # What Kafka's start script passes. The log of collections shows what a small heap costs.
@@ -150,6 +152,9 @@ class Brokers:
             common |= dict(each.split("=", 1) for each in options.overrides)
         self.cluster = Cluster(implementation, self.directory, roles or [COMBINED] * size, common)
         self.nodes = self.cluster.nodes
+        self.metrics_ports = {node: free_port() for node in self.nodes if name == "klamm"}
+        for node, port in self.metrics_ports.items():
+            node.amend({"klamm.metrics.listener": f"{HOST}:{port}"})
 
     def add_tls_listener(self) -> None:
         identity = Authority(self.directory).issue("node", "/CN=Node")
@@ -224,7 +229,9 @@ class Brokers:
             if exited := [n for n in self.nodes if n.process and n.process.poll() is not None]:
                 raise ClusterError(f"{exited[0]} has exited; its log is {exited[0].log_path}")
             for node in self.running():
-                if missing := [i for i in range(self.topics[topic]) if i not in ends]:
+                missing = [i for i in range(self.topics[topic]) if i not in ends]
+                # Asking about all of them again and again would slow the node that is being timed.
+                if missing and end_offsets(node, topic.name, missing[-SAMPLE_PARTITIONS:]):
                     ends.update(end_offsets(node, topic.name, missing))
             return len(ends) == self.topics[topic]
 
@@ -243,53 +250,17 @@ class Brokers:
         if result.error:
             raise ClusterError(f"could not set {settings}: {result}")
 
+    def longest_turn_ms(self, *nodes: Node) -> float:
+        """Of the event loop of these klamm nodes, or of all that run, since they started."""
+        turns = []
+        for node in nodes or self.running():
+            client = http.client.HTTPConnection(HOST, self.metrics_ports[node], PATIENCE_S)
+            with contextlib.closing(client):
+                client.request("GET", "/metrics")
+                page = client.getresponse().read().decode()
+            turns += re.findall(r"(?m)^klamm_event_loop_longest_turn_seconds (\S+)", page)
+        return 1000 * max(map(float, turns))
+
     def collection_pause_seconds(self) -> float:
         pauses = (re.findall(r"\) Pause .* ([\d.]+)ms\n", node.log()) for node in self.nodes)
         return sum(float(ms) for each in pauses for ms in each) / 1000
-
-
-class Stage:
-    """Keeps brokers running from one load to the next, since a JVM is slow to start and warm."""
-
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.size = 0
-        self.started: dict[str, Brokers] = {}
-        self.failures: dict[str, Exception] = {}
-        self.keeps_logs = False
-
-    def brokers(self, name: str, size: int) -> Brokers:
-        if size != self.size:
-            self.clear()
-            self.size = size
-        if name in self.failures:
-            raise ClusterError(f"did not start: {self.failures[name]}")
-        if name not in self.started:
-            brokers = self.started[name] = Brokers(self.options, name, size)
-            try:
-                brokers.add_tls_listener()
-                brokers.start()
-            except Exception as error:
-                self.failures[name] = error
-                raise
-        return self.started[name]
-
-    def after_failure(self) -> None:
-        """Frees the disk for the next load. Brokers that cannot do that are replaced."""
-        self.keeps_logs = True
-        for name, brokers in list(self.started.items()):
-            try:
-                if problems := brokers.cluster.problems():
-                    raise ClusterError(problems[0])
-                for topic in list(brokers.topics):
-                    brokers.delete_topic(topic)
-            except (ClusterError, OSError):
-                with contextlib.suppress(ClusterError):
-                    self.started.pop(name).close()
-
-    def clear(self) -> None:
-        with contextlib.ExitStack() as stack:
-            for brokers in self.started.values():
-                keeper = contextlib.closing(brokers) if self.keeps_logs else brokers.in_use()
-                stack.enter_context(keeper)
-            self.started, self.failures, self.keeps_logs = {}, {}, False

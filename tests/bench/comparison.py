@@ -4,12 +4,13 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from brokers import Stage, heap_mib
+from brokers import heap_mib
 from generator import Flags
 from loads import Load
 from options import Options
 from results import Result, Run, Spread, at_most
 from runs import run_floor, run_on_brokers
+from stage import Stage
 from tuning import tune_threads, warm_up
 
 PEAK_RUNS = 3

@@ -1,0 +1,159 @@
+"""klamm with ten times as much of something, beside klamm with the base amount."""
+
+import contextlib
+import time
+from collections.abc import Callable, Mapping
+
+import processes
+from brokers import SHORT_SESSIONS, Brokers, poll
+from generator import generate
+from harness import messages
+from harness.cluster import ClusterError
+from harness.node import Node, Settings, kill, stop
+from options import Options
+from populations import Connections, Groups, Log, Partitions, Population
+from results import Result, Run, at_most, below
+from runs import settle_disk
+
+SIDES = ("tenfold", "base")
+SCALES = {"base": 1, "tenfold": 10}
+POPULATIONS = {
+    "many-partitions": Partitions,
+    "many-connections": Connections,
+    "many-groups": Groups,
+    "long-log": Log,
+}
+
+LINEAR = at_most(12, "base", "12x the base", "tenfold")
+FLAT = at_most(1.2, "base", "1.2x the base", "tenfold")
+IDLE = below(1, "tenfold")
+
+# The members of the groups send no heartbeats.
+PATIENT_GROUPS = {
+    "group.consumer.session.timeout.ms": 3_600_000,
+    "group.consumer.max.session.timeout.ms": 3_600_000,
+}
+
+
+def sessions(options: Options) -> Settings:
+    return {} if options.smoke else SHORT_SESSIONS
+
+
+def take_out(options: Options, brokers: Brokers, node: Node) -> None:
+    """Returns once the others know. A smoke run has no time to wait for a session's end."""
+    (stop if options.smoke else kill)(node)
+
+    def is_gone() -> bool:
+        with brokers.nodes[0].connect() as connection:
+            return all(
+                each.node_id != node.id for each in connection.call(messages.METADATA).brokers
+            )
+
+    poll(f"the fencing of {node}", is_gone)
+
+
+def timed(population: Population, action: Callable[[], None], spent_s: float = 0) -> Run:
+    """`spent_s` is the CPU time, so far, of the nodes that will be running at the end."""
+    began = time.monotonic()
+    action()
+    return {
+        "seconds": time.monotonic() - began,
+        "cpu_seconds": processes.cpu_seconds(population.brokers.pids) - spent_s,
+    }
+
+
+def create(population: Population) -> Run:
+    settle_disk(population.options)
+    pids = population.brokers.pids
+    empty_mib = processes.resident_mib(pids)
+    run = timed(population, population.create, processes.cpu_seconds(pids))
+    resident_mib = processes.resident_mib(pids)
+    return run | {"resident_mib": resident_mib, "added_mib": resident_mib - empty_mib}
+
+
+def idle_percent(options: Options, populations: Mapping[str, Population]) -> dict[str, list[float]]:
+    settle_disk(options)
+    time.sleep(options.seconds)
+    pids = {side: each.brokers.pids for side, each in populations.items()}
+    before = {side: processes.cpu_seconds(each) for side, each in pids.items()}
+    time.sleep(seconds := 3 * options.seconds)
+    return {
+        side: [100 * (processes.cpu_seconds(each) - before[side]) / seconds / len(each)]
+        for side, each in pids.items()
+    }
+
+
+def request_cost(population: Population) -> Run:
+    options, brokers, topic = population.options, population.brokers, population.busy
+    flags = {"connections": 16, "first_offset": brokers.await_leaders(topic)[0]}
+    flags["duration_ms"] = max(1, round(options.seconds * 500))
+    run = generate(options, "produce", topic.name, [brokers.nodes[0].port], brokers.pids, flags)
+    return {"us": 1e6 * run["broker_cpu_seconds"] / run["records"]}
+
+
+def fail_over(population: Population) -> Run:
+    brokers = population.brokers
+
+    def action() -> None:
+        take_out(population.options, brokers, brokers.nodes[-1])
+        population.await_service()
+
+    return timed(population, action, processes.cpu_seconds(brokers.pids[:-1]))
+
+
+def restart(population: Population, halt: Callable[[Node], None]) -> Run:
+    brokers = population.brokers
+    nodes, ends = brokers.running(), brokers.await_leaders(population.busy)
+    for node in reversed(nodes):  # The controller last.
+        halt(node)
+    settle_disk(population.options)
+
+    def action() -> None:
+        for node in nodes:
+            node.start()
+        population.await_service()
+
+    run = timed(population, action)
+    if brokers.await_leaders(population.busy) != ends:
+        raise ClusterError("the busy partition ends elsewhere after a restart")
+    return run | {"resident_mib": processes.resident_mib(brokers.pids)}
+
+
+def measure(options: Options, populations: Mapping[str, Population], result: Result) -> None:
+    def step(name: str, run: Callable[[Population], Run]) -> dict[str, list[Run]]:
+        runs = {side: [run(each)] for side, each in populations.items()}
+        result.add_from(runs, f"{name}, s", "seconds", LINEAR)
+        result.add_from(runs, f"{name}, broker CPU s", "cpu_seconds", LINEAR)
+        result.add_from(runs, f"resident MiB after {name}", "resident_mib", LINEAR)
+        return runs
+
+    base = populations["base"]
+    result.add_from(step("creation", create), "of which it added", "added_mib")
+    result.add("idle, % of a core per node", idle_percent(options, populations), IDLE)
+    costs = result.in_turn(SIDES, options.rounds, lambda side: request_cost(populations[side]))
+    result.add_from(costs, "busy partition, CPU us a request", "us", FLAT)
+    if len(base.roles) > 1:
+        step("failover", fail_over)
+    turns = {side: [each.brokers.longest_turn_ms()] for side, each in populations.items()}
+    result.add("longest turn so far, ms", turns)
+    if base.is_stored:
+        step("a start", lambda each: restart(each, stop))
+    if isinstance(base, Log):
+        step("a start after SIGKILL", lambda each: restart(each, kill))
+    for population in populations.values():
+        population.verify()
+
+
+def measure_growth(kind: type[Population], options: Options, result: Result) -> None:
+    """Both clusters run throughout, so that their requests can be timed in turn."""
+    settings = {**sessions(options), **PATIENT_GROUPS}
+    with contextlib.ExitStack() as stack:
+        populations = {}
+        for side, scale in SCALES.items():
+            brokers = Brokers(options, "klamm", len(kind.roles), settings, kind.roles)
+            stack.enter_context(brokers.in_use()).start()
+            populations[side] = kind(options, brokers, scale)
+            stack.enter_context(populations[side].resources)
+        sizes = " against ".join(populations[side].describe() for side in SIDES)
+        result.notes.append(f"{sizes}, on {'three nodes' if kind.roles[1:] else 'one node'}.")
+        measure(options, populations, result)
