@@ -48,7 +48,7 @@ def fixed_rate(stage: Stage, load: Load, sides: Sequence[str], result: Result) -
         result.notes.append(f"The rate is {options.latency_rate:,} batches a second, as given.")
         return options.latency_rate
     name = "kafka" if "kafka" in sides else "klamm"
-    brokers, flags = stage.brokers(name, load.brokers), {"duration_ms": duration_ms(options)}
+    brokers, flags = stage.brokers(name, load.brokers), {"duration_ms": options.duration_ms}
     runs = [
         run_on_brokers(options, brokers, load, flags) for _ in range(PEAK_RUNS)[: options.rounds]
     ]
@@ -56,10 +56,6 @@ def fixed_rate(stage: Stage, load: Load, sides: Sequence[str], result: Result) -
     rate = max(1, round(peak / load.flags["batch_records"] / 2))
     result.notes.append(f"The rate is {rate:,} batches a second, half of the peak of {name}.")
     return rate
-
-
-def duration_ms(options: Options) -> int:
-    return max(1, round(options.seconds * 1000))
 
 
 def add_measures(load: Load, runs: Mapping[str, Sequence[Run]], result: Result) -> None:

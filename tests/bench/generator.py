@@ -42,10 +42,7 @@ class Generator:
 def generating(
     options: Options, mode: str, topic: str, ports: Sequence[int], pids: Sequence[int], flags: Flags
 ) -> Iterator[Generator]:
-    defaults = {
-        "max_bytes": options.max_bytes,
-        "duration_ms": max(1, round(options.seconds * 1000)),
-    }
+    defaults = {"max_bytes": options.max_bytes, "duration_ms": options.duration_ms}
     pairs = [("port", port) for port in ports] + [("broker_pid", pid) for pid in pids]
     pairs += {**defaults, **flags}.items()
     words = [word for key, value in pairs for word in ("--" + key.replace("_", "-"), str(value))]

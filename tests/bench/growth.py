@@ -86,7 +86,7 @@ def idle_percent(options: Options, populations: Mapping[str, Population]) -> dic
 def request_cost(population: Population) -> Run:
     options, brokers, topic = population.options, population.brokers, population.busy
     flags = {"connections": 16, "first_offset": brokers.await_leaders(topic)[0]}
-    flags["duration_ms"] = max(1, round(options.seconds * 500))
+    flags["duration_ms"] = 1 + options.duration_ms // 2
     run = generate(options, "produce", topic.name, [brokers.nodes[0].port], brokers.pids, flags)
     return {"us": 1e6 * run["broker_cpu_seconds"] / run["records"]}
 
@@ -130,7 +130,7 @@ def measure(options: Options, populations: Mapping[str, Population], result: Res
     base = populations["base"]
     result.add_from(step("creation", create), "of which it added", "added_mib")
     result.add("idle, % of a core per node", idle_percent(options, populations), IDLE)
-    costs = result.in_turn(SIDES, options.rounds, lambda side: request_cost(populations[side]))
+    costs = result.in_turn(SIDES, 2 * options.rounds, lambda side: request_cost(populations[side]))
     result.add_from(costs, "busy partition, CPU us a request", "us", FLAT)
     if len(base.roles) > 1:
         step("failover", fail_over)

@@ -18,7 +18,7 @@ class Load:
     floor_mode: str | None = None  # None if it has no floor.
     round_trips: int = 1  # The floor's bare frames that stand for one of these.
     size: float = 1  # Of --max-mib.
-    length: float = 1  # Of --seconds.
+    length: int = 1  # Of --seconds.
     max_rounds: int = 1000
     warm_up_s: float = 2  # The JIT compiler counts calls, and competes with the load for the cores.
     knobs: Sequence[str] = ()  # Kafka's threads to tune. With none, it keeps those that it has.
@@ -39,7 +39,7 @@ WIDE = {"partitions": 48, "in_flight": 5, "batch_records": 16, "value_bytes": 10
 REPLICATED = WIDE | {"connections": 12, "request_batches": 16}
 LZ4, ZSTD, TLS = BULK | {"codec": 3}, BULK | {"codec": 4}, BULK | {"tls": 1}
 
-POOLS = ("num.network.threads", "num.io.threads")
+POOLS = ("num.io.threads", "num.network.threads")
 FETCHERS = ("num.replica.fetchers", *POOLS)
 NEAR_FLOOR = at_most(1.2, "floor", "1.2x the floor")
 CHEAPER = at_most(2 / 3, "kafka", "2/3 of Kafka")
@@ -64,7 +64,7 @@ LOADS = (
         "produce",
         BULK | {"retention": 1},
         size=4,
-        length=20,
+        length=10,
         max_rounds=2,
         warm_up_s=0,
     ),
@@ -118,7 +118,7 @@ LOADS = (
         brokers=3,
         floor_mode="produce",
         size=1 / 3,
-        warm_up_s=40,
+        warm_up_s=60,
         knobs=FETCHERS,
         rate_target=throughput(2),
     ),
@@ -130,7 +130,6 @@ LOADS = (
         floor_mode="latency",
         size=1 / 3,
         length=3,
-        max_rounds=3,
         warm_up_s=20,
     ),
     Load(
@@ -142,8 +141,7 @@ LOADS = (
         floor_mode="produce",
         size=1 / 3,
         length=2,
-        max_rounds=3,
-        knobs=FETCHERS,
+        knobs=FETCHERS[:2],
         rate_target=throughput(3),
     ),
 )

@@ -1,6 +1,7 @@
 """The benchmark's command line."""
 
 import argparse
+import math
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,6 +40,10 @@ class Options:
         return self.max_mib * MIB
 
     @property
+    def duration_ms(self) -> int:
+        return math.ceil(1000 * self.seconds)
+
+    @property
     def brokers(self) -> list[str]:
         return ["klamm", "kafka"] if "kafka" in self.against else ["klamm"]
 
@@ -70,7 +75,7 @@ def make_parser(description: str, known: Sequence[str]) -> argparse.ArgumentPars
     option("--json", action="store_true", help="print one object per load, with every run")
     option("--output", type=Path, default=RESULTS, help="gets each such object appended")
     option("--against", type=peers, default=",".join(PEERS), help="the peers, or none")
-    option("--rounds", type=int, default=5, help="measured runs of each broker")
+    option("--rounds", type=int, default=3, help="measured runs of each broker")
     option("--seconds", type=float, default=1, help="the longest that a plain run is timed")
     option("--warm-up", type=float, default=1, help="multiplies the length of Kafka's warm-up")
     option("--max-mib", type=int, default=2048, help="the most that a plain run writes")

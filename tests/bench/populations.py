@@ -191,9 +191,9 @@ def heartbeat_error(connection: Connection) -> int:
 
 
 def offsets_partition(group: str) -> int:
-    """By Java's hash of a string."""
+    """By the magnitude of Java's signed hash of a string."""
     code = functools.reduce(lambda code, byte: (31 * code + byte) % 2**32, group.encode(), 0)
-    return (code & 0x7FFFFFFF) % OFFSETS_PARTITIONS
+    return min(code, 2**32 - code) % OFFSETS_PARTITIONS
 
 
 class Groups(Population):
@@ -229,12 +229,13 @@ class Groups(Population):
                     offsets[group] = reply.topics[0].partitions[0].offset
         return offsets
 
+    def commit_of(self, group: str) -> dict[str, Any]:
+        partitions = [{"offset": self.numbers[group]}]
+        return {"group": group, "topics": [{"name": self.busy.name, "partitions": partitions}]}
+
     def create(self) -> None:
         for connection, share in self.by_coordinator(list(self.numbers)):
-            commits = [
-                {"group": group, "topics": [self.busy.entry({"offset": self.numbers[group]})]}
-                for group in share
-            ]
+            commits = [self.commit_of(group) for group in share]
             joins = [{"group": group, "subscriptions": [self.busy.name]} for group in share]
             replies = pipelined(connection, OFFSET_COMMIT, commits)
             errors = {reply.topics[0].partitions[0].error for reply in replies}

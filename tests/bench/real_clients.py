@@ -74,9 +74,10 @@ class Transfer:
         return ["kcat", mode, "-b", self.bootstrap, "-t", self.topic, *words]
 
     def kcat_reader(self) -> list[object]:
-        # With a full queue, librdkafka would pause for a second.
+        # With a full queue, librdkafka would pause for a second, and it exits only between fetches.
         roomy = ("queued.min.messages=10000000", "queued.max.messages.kbytes=2097151")
-        return [*self.kcat("-C", roomy), "-o", "beginning", "-c", self.count, "-q"]
+        prompt = (*roomy, "fetch.wait.max.ms=10")
+        return [*self.kcat("-C", prompt), "-o", "beginning", "-c", self.count, "-q"]
 
     def write_with_kcat(self) -> float:
         began = time.monotonic()
@@ -135,7 +136,7 @@ def measure(brokers: Brokers, transfer: Transfer, direction: str, way: Way) -> R
 
 def compare(stage: Stage, result: Result, write: Way, read: Way, picks_at_random: bool) -> None:
     options, values = stage.options, make_values()
-    copies = max(1, options.max_bytes // 8 // VALUE_BYTES // len(values))
+    copies = max(1, options.max_bytes // 4 // VALUE_BYTES // len(values))
 
     def run(name: str) -> Run:
         brokers = stage.brokers(name, 1)
@@ -157,6 +158,9 @@ def compare(stage: Stage, result: Result, write: Way, read: Way, picks_at_random
         file, lines = Path(directory, "values"), b"".join(value + b"\n" for value in values)
         file.write_bytes(lines * copies)
         file.with_suffix(".distinct").write_bytes(lines)
+        if "kafka" in options.brokers and options.warm_up > 0:
+            with result.surviving("kafka"):
+                run("kafka")  # These clients take paths that the generator has not warmed.
         runs = result.in_turn(options.brokers, min(options.rounds, ROUNDS_MAX), run)
     for name in dict.fromkeys(name for each in runs.values() for name in each[0]):
         result.add_from(runs, name, name)

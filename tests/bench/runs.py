@@ -23,7 +23,7 @@ def flags_of(options: Options, load: Load, more: Flags | None) -> Flags:
         raise ClusterError(
             f"{options.directory} needs {needed // MIB} MiB free; or lower --max-mib"
         )
-    duration_ms = max(1, round(options.seconds * load.length * 1000))
+    duration_ms = options.duration_ms * load.length
     if options.smoke and "retention" in load.flags:
         duration_ms = 60_000  # However slow the machine, there must be enough to delete.
     return {**load.flags, "max_bytes": max_bytes, "duration_ms": duration_ms, **(more or {})}

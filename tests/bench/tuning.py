@@ -1,8 +1,10 @@
 """Getting the best out of Kafka: its warm-up, its threads and fetchers, and its heap."""
 
 import dataclasses
+import math
 import statistics
 import sys
+import time
 
 from brokers import BROKER_RESOURCE, Brokers, heap_file, poll
 from harness.messages import Api
@@ -14,7 +16,7 @@ from runs import run_on_brokers
 
 THREADS_MAX = 32
 GAIN = 1.05  # Less than this is taken for noise.
-WARM_UP_RUN_MS = 5000
+WARM_UP_RUN_S = 5
 HEAPS_MIB = (1024, 512, 256, 128)
 HEAP_LOADS = {1: ("bulk-produce", "small-requests"), 3: ("replicated",)}
 
@@ -51,10 +53,10 @@ DESCRIBE_CONFIGS = Api(
 
 
 def warm_up(options: Options, kafka: Brokers, load: Load) -> None:
-    left_s = load.warm_up_s * options.warm_up
-    while left_s > 0:
-        duration_ms = min(WARM_UP_RUN_MS, max(500, round(left_s * 1000)))
-        left_s -= run_on_brokers(options, kafka, load, {"duration_ms": duration_ms})["seconds"]
+    deadline = time.monotonic() + load.warm_up_s * options.warm_up
+    while (left_s := deadline - time.monotonic()) > 0:
+        duration_ms = math.ceil(1000 * min(left_s, WARM_UP_RUN_S))
+        run_on_brokers(options, kafka, load, {"duration_ms": duration_ms})
 
 
 def set_threads(kafka: Brokers, knob: str, count: int) -> None:
@@ -73,19 +75,30 @@ def set_threads(kafka: Brokers, knob: str, count: int) -> None:
 
 def tune_threads(options: Options, kafka: Brokers, load: Load) -> None:
     """Doubles each pool for as long as that helps, or else halves it. Needs no restart."""
-    if not load.knobs:
-        return
-    best = run_on_brokers(options, kafka, load)["rate"]
+
+    def rate() -> float:
+        return run_on_brokers(options, kafka, load, {"duration_ms": options.duration_ms})["rate"]
+
+    def adopts(knob: str, count: int) -> bool:
+        """It must beat a run after it too, or a JVM that is still warming up would favour it."""
+        nonlocal current
+        kept = kafka.threads[knob]
+        set_threads(kafka, knob, count)
+        candidate = rate()
+        set_threads(kafka, knob, kept)
+        if candidate < current * GAIN or candidate < (current := rate()) * GAIN:
+            return False
+        set_threads(kafka, knob, count)
+        current = candidate
+        return True
+
+    current = rate() if load.knobs else 0
     for knob in load.knobs:
         start = kafka.threads[knob]
         for factor in (2, 0.5):
             while 1 <= (count := int(kafka.threads[knob] * factor)) <= THREADS_MAX:
-                kept = kafka.threads[knob]
-                set_threads(kafka, knob, count)
-                if (rate := run_on_brokers(options, kafka, load)["rate"]) < best * GAIN:
-                    set_threads(kafka, knob, kept)
+                if not adopts(knob, count):
                     break
-                best = rate
             if kafka.threads[knob] != start:
                 break
 
