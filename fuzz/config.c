@@ -16,6 +16,8 @@ static const char *const files[] = {
     "log.dirs=/data\nmetadata.log.dir=/metadata/\nbroker.rack=a\n",
     "process.roles=broker\nbroker.id=4\ncontroller.quorum.voters=1@one:9093\n"
     "controller.listener.names=CONTROLLER\nlisteners=PLAINTEXT://four:9092\n",
+    "process.roles=controller\nnode.id=2\ncontroller.quorum.bootstrap.servers=one:9093,[::1]:1\n"
+    "controller.listener.names=A,B\nlisteners=A://:9093,B://two:0\n",
     "process.roles=controller\nnode.id=1\ncontroller.quorum.voters=1@one:9093\n"
     "controller.listener.names=CONTROLLER\nlisteners=CONTROLLER://:9093\n",
     "\xef\xbb\xbf# comment\r\n! another\r\n  num.partitions : 3 \r\nlog.dir /a\\\r\n  b\\t\\u00e9"
@@ -44,14 +46,15 @@ static void seed(struct workshop *workshop) {
 
 static void require_complete(const struct config *config) {
     require(config->is_broker || config->is_controller, "a node has no role");
-    require(config->voters.count > 0 && config->voters.count <= CONFIG_VOTERS_MAX &&
+    require(config->voters.count + config->bootstrap_servers.count > 0 &&
+ config->voters.count <= CONFIG_VOTERS_MAX &&
                 config->listeners.count <= CONFIG_LISTENERS_MAX &&
                 config->controller_listener_names.count > 0,
             "a list is empty or over its limit");
     require(strlen(config->log_dir) <= CONFIG_DIRECTORY_MAX &&
                 strlen(config->metadata_log_dir) <= CONFIG_DIRECTORY_MAX,
             "a directory's name is too long");
-    require((config_voter(config, config->node_id) != NULL) == config->is_controller,
+    require(config->voters.count == 0 || (config_voter(config, config->node_id) != NULL) == config->is_controller,
             "the voters disagree with the node's roles");
     require(!config->is_broker ||
                 config_advertised_listener(config, config->inter_broker_listener_name) != NULL,

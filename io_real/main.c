@@ -22,6 +22,7 @@ static const char usage[] =
     "       klamm format --cluster-id ID --config FILE [--ignore-formatted]\n"
     "                    [--override KEY=VALUE]... [--add-scram CREDENTIAL]...\n"
     "                    [--release-version RELEASE] [--feature NAME=LEVEL]...\n"
+    "                    [--standalone | --initial-controllers LIST | --no-initial-controllers]\n"
     "       klamm cluster [DIRECTORY] [--port PORT] [--override KEY=VALUE]...\n"
     "       klamm check DIRECTORY... [--json]\n"
     "       klamm dump FILE... [--json] [--batches] [--as-KIND]\n"
@@ -36,6 +37,8 @@ static const char usage[] =
     "             A CREDENTIAL, such as SCRAM-SHA-256=[name=admin,password=secret], is a user\n"
     "             that the new cluster starts with. Its feature levels are those of Kafka's\n"
     "             RELEASE, from 4.0 to 4.4 (4.2 by default), unless --feature says otherwise.\n"
+    "             A controller of a dynamic quorum is its only first voter, or one of those in\n"
+    "             LIST (ID@HOST:PORT:DIRECTORY_ID,...), or none.\n"
     "cluster      Runs three nodes as processes of their own, on 127.0.0.1 from PORT (9092) up,\n"
     "             with their data in DIRECTORY (./klamm-cluster).\n"
     "check        Verifies a stopped node's log directory, or one partition, and changes nothing.\n"
@@ -50,6 +53,8 @@ static const char usage[] =
 struct arguments {
     const char *file, *cluster_id;
     bool ignore_formatted;
+    enum first_voters first_voters;
+    const char *voter_list;
     const char *overrides[OVERRIDES_MAX];
     size_t override_count;
     const char *credentials[OVERRIDES_MAX];
@@ -220,8 +225,9 @@ static void formatting_run(struct task *task, void *argument) {
     if (misfit != NULL) log_error(task->env, "%s", misfit);
     formatting->succeeded =
         problem == NULL && misfit == NULL &&
-        storage_format(task, formatting->config, bytes_of_string(arguments->cluster_id),
-                       arguments->ignore_formatted) &&
+        storage_format_with(task, formatting->config, bytes_of_string(arguments->cluster_id),
+                            arguments->ignore_formatted, arguments->first_voters,
+                            bytes_of_string(arguments->voter_list)) &&
         bootstrap_write(task, formatting->config, levels, &credentials);
     arena_free(&arena);
     real_stop(formatting->runtime->real);
@@ -268,6 +274,9 @@ static const struct option options[] = {
     {"feature", required_argument, NULL, 'f'},
     {"release-version", required_argument, NULL, 'r'},
     {"ignore-formatted", no_argument, NULL, 'g'},
+    {"initial-controllers", required_argument, NULL, 'I'},
+    {"no-initial-controllers", no_argument, NULL, 'N'},
+    {"standalone", no_argument, NULL, 's'},
     {"override", required_argument, NULL, 'o'},
     {"port", required_argument, NULL, 'p'},
     {"help", no_argument, NULL, 'h'},
@@ -280,7 +289,7 @@ static const struct command {
     bool takes_file;
     bool (*run)(struct runtime *runtime, const struct arguments *arguments);
 } commands[] = {
-    {"serve", "oh", true, command_serve},      {"format", "Stcgohrf", false, command_format},
+    {"serve", "oh", true, command_serve},      {"format", "StcgINsohrf", false, command_format},
     {"cluster", "poh", true, command_cluster}, {"check", NULL, true, command_read},
     {"dump", NULL, true, command_read},        {"random-uuid", "h", false, command_random_uuid},
 };
@@ -302,6 +311,14 @@ static void add_override(struct arguments *arguments, const char *text) {
     arguments->overrides[arguments->override_count++] = text;
 }
 
+static void choose_voters(struct arguments *arguments, enum first_voters voters, const char *list) {
+    if (arguments->first_voters != VOTERS_OF_SETTINGS)
+        exit_with_usage("give only one of --standalone, --initial-controllers and "
+                        "--no-initial-controllers");
+    arguments->first_voters = voters;
+    arguments->voter_list = list;
+}
+
 static uint16_t parse_first_port(const char *text) {
     int64_t port, max = UINT16_MAX - 2 * LOCAL_CLUSTER_NODES + 1;
     if (!bytes_parse_int64(bytes_of_string(text), &port) || port < 1 || port > max)
@@ -314,7 +331,7 @@ static void parse_arguments(const struct command *command, int count, char **wor
                             struct arguments *arguments) {
     for (int at = optind; at < count; at = optind) {
         /* The dash asks for operands in their place, as 1; the colon for no messages. */
-        int letter = getopt_long(count, words, "-:S:t:c:r:f:gh", options, NULL);
+        int letter = getopt_long(count, words, "-:S:t:c:r:f:gI:Nsh", options, NULL);
         if (letter == ':') exit_with_usage("%s needs a value", words[at]);
         if (letter == 1 && command->takes_file && arguments->file == NULL)
             letter = 'c';
@@ -334,6 +351,9 @@ static void parse_arguments(const struct command *command, int count, char **wor
         case 't': arguments->cluster_id = optarg; break;
         case 'c': arguments->file = optarg; break;
         case 'g': arguments->ignore_formatted = true; break;
+        case 's': choose_voters(arguments, VOTERS_STANDALONE, NULL); break;
+        case 'I': choose_voters(arguments, VOTERS_LISTED, optarg); break;
+        case 'N': choose_voters(arguments, VOTERS_NONE, NULL); break;
         case 'p': arguments->port = parse_first_port(optarg); break;
         case 'o': add_override(arguments, optarg); break;
         default: exit_after_printing(usage);

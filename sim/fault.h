@@ -33,7 +33,8 @@
     ROW(FAULT_DIRECTORY_FAILURE, "directory-failure", fault_directory_failure)                     \
     ROW(FAULT_DIRECTORY_LOSS, "directory-loss", fault_directory_loss)                              \
     ROW(FAULT_DISK_ERROR, "disk-error", fault_disk_error)                                          \
-    ROW(FAULT_SYNC_FAILURE, "sync-failure", fault_sync_failure)
+    ROW(FAULT_SYNC_FAILURE, "sync-failure", fault_sync_failure)                                    \
+    ROW(FAULT_NEW_ADDRESS, "new-address", fault_new_address)
 
 #define FAULT_CONSTANT(constant, name, type) constant,
 

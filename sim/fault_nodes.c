@@ -127,9 +127,9 @@ static void roll_begin(struct strike *strike, struct member *member) {
 const struct fault_type fault_rolling_restart = {HARM_UNCLEAN_IF_STARTING, .lasts_ms = FOREVER,
                                                  .begin = roll_begin};
 
-/* A voter that forgot its votes and its log would be beyond what the quorum promises. */
+/* A static voter that forgot its votes and its log would be beyond what the quorum promises. */
 static host_set wipe_victims(const struct run *run) {
-    return run->brokers & ~run->controllers;
+    return (run->brokers & ~run->controllers) | quorum_spare_disks(run);
 }
 
 /* The budget knows nothing of a partition before it exists. */
@@ -149,6 +149,21 @@ static void wipe_begin(struct strike *strike, struct member *member) {
 
 const struct fault_type fault_wipe = {HARM_WIPED, .hits_stopped = true, .begin = wipe_begin,
                                       .victims = wipe_victims, .may_wait = wipe_may_wait};
+
+static host_set new_address_victims(const struct run *run) {
+    return run->quorum.is_dynamic ? run->controllers : 0;
+}
+
+/* It comes back with its controller listener on the other of two ports. */
+static void new_address_begin(struct strike *strike, struct member *member) {
+    if (!member_is_up(member)) return;
+    strike->run->quorum.moved ^= host_bit(member->id);
+    shut_down(member, strike->fault->for_ms);
+    strike_count(strike);
+}
+
+const struct fault_type fault_new_address = {HARM_UNCLEAN_IF_STARTING, .begin = new_address_begin,
+                                             .victims = new_address_victims};
 
 static void pause_begin(struct strike *strike, struct member *member) {
     if (member->state == MEMBER_DOWN) return;

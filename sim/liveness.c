@@ -147,6 +147,7 @@ void liveness_on_candidate(struct run *run, const struct member *member) {
     bool was_contested = liveness->contested_epoch > run->quorum_epoch;
     int32_t epoch = node_quorum_epoch(member->node), leader = run->quorum_leader;
     liveness->contested_epoch = MAX(liveness->contested_epoch, epoch);
+    if (run->scenario->quorum == QUORUM_STEWARDED) return; /* It may have removed the leader. */
     if (was_contested || leader == 0 || epoch <= run->quorum_epoch ||
         member->config->controller_quorum_fetch_timeout_ms < FETCH_TIMEOUT_MIN_MS)
         return;

@@ -4,7 +4,6 @@
 
 #include "metadata/image.h"
 #include "node/node.h"
-#include "node/storage.h"
 #include "sim/directories.h"
 #include "sim/inspector.h"
 #include "sim/postmortem.h"
@@ -16,8 +15,6 @@ enum {
     BUGGIFY_CHANCE = 10 * PERCENT,
     BUGGIFY_EAGER_CHANCE = 40 * PERCENT,
 };
-
-static const char cluster_id[] = SIMULATED_CLUSTER_ID;
 
 static void member_on_log(void *context, enum log_level level, const char *line) {
     static const char *const levels[] = {"DEBUG", "INFO", "WARN", "ERROR"};
@@ -52,6 +49,7 @@ static void member_probe(struct io *io, const char *name) {
         faults_on_probe(run, member, probe);
     }
     inspector_on_probe(run, member, name);
+    if (strcmp(name, "raft-elected") == 0) quorum_on_elected(member);
     if (strcmp(name, "empty-group-removed") == 0)
         for (size_t i = 0; i < run->scenario->group_count; i++)
             group_model_on_removal(&run->groups[i]);
@@ -105,7 +103,7 @@ static bool member_start_process(struct member *member) {
     member->last_error[0] = '\0';
 
     struct writer text = {.env = &member->env};
-    plan_write_properties(&run->plan, member->id, &text);
+    plan_write_seated(&run->plan, member->id, quorum_seat(run, member->id), &text);
     struct config_source source = {.file_name = run->scenario->name.text,
                                    .text = writer_bytes(&text),
                                    .overrides = run->options.overrides[member->id].items,
@@ -182,6 +180,7 @@ static void member_on_metadata(void *context, int64_t offset, struct bytes recor
     if (offset % IMAGE_CHECK_INTERVAL == 0) image_write(image, add_record_digest, &digests.image);
     if (invariants_on_metadata(&run->invariants, offset, digests, member->id))
         replica_sets_on_newest_image(run, image);
+    quorum_on_commit(member, offset);
     replica_sets_note_catch_up(run, member);
 }
 
@@ -217,7 +216,7 @@ void member_start(struct member *member) {
 
 static void member_format(struct task *task, void *argument) {
     struct member *member = argument;
-    if (!storage_format(task, member->config, bytes_of_string(cluster_id), false) ||
+    if (!quorum_format(task, member) ||
         !tenants_format(task, member->run->scenario, member->config))
         verdict_fail(member->run->verdict, "halt", "node %d could not be formatted: %s", member->id,
                      member->last_error);
@@ -242,12 +241,14 @@ static void member_format_disk(struct member *member, struct world *world) {
 /* The new disk is formatted in a world of its own, where no fault and no time can come between. */
 void member_replace_disk(struct member *member, uint64_t seed) {
     assert(member->state == MEMBER_DOWN);
+    quorum_on_losing_disk(member);
     struct world *workshop = world_create(seed);
     struct member twin = {.run = member->run, .id = member->id, .name = member->name};
     twin.host = world_add_host(workshop, member->name.text);
     member_format_disk(&twin, workshop);
     disk_copy(member->host, twin.host);
     world_free(workshop);
+    quorum_on_new_disk(member);
 }
 
 void member_install(struct member *member, struct run *run, int32_t id) {
@@ -259,6 +260,7 @@ void member_install(struct member *member, struct run *run, int32_t id) {
     if (run->scenario->nodes.items[id - 1].is_broker) run->brokers |= host_bit(id);
     if (run->scenario->nodes.items[id - 1].is_controller) run->controllers |= host_bit(id);
     member_format_disk(member, run->world);
+    quorum_on_new_disk(member);
 }
 
 void member_shut_down(struct member *member, int64_t downtime_ms) {

@@ -83,7 +83,17 @@ struct name node_host_name(int32_t id) {
     return name;
 }
 
-static void write_identity(const struct scenario *scenario, int32_t id, struct writer *writer) {
+/* Every controller, at both of the addresses that it may have. */
+static void write_bootstrap_servers(const struct scenario *scenario, struct writer *writer) {
+    write_text(writer, "\ncontroller.quorum.bootstrap.servers=");
+    for (int32_t id = 1; id <= (int32_t)scenario->nodes.count; id++)
+        if (scenario->nodes.items[id - 1].is_controller)
+            write_text(writer, "%s:%d,%s:%d,", node_host_name(id).text, CONTROLLER_PORT,
+                       node_host_name(id).text, OTHER_CONTROLLER_PORT);
+}
+
+static void write_identity(const struct scenario *scenario, int32_t id, struct seat seat,
+                           struct writer *writer) {
     const struct node_shape *node = &scenario->nodes.items[id - 1];
     const char *comma = node->is_broker && node->is_controller ? "," : "";
     write_text(writer, "node.id=%d\nprocess.roles=%s%s%s\n", id, node->is_broker ? "broker" : "",
@@ -94,13 +104,15 @@ static void write_identity(const struct scenario *scenario, int32_t id, struct w
     if (node->is_broker && scenario_has_tenant(scenario))
         write_text(writer, "INNER://%s:%d,", node_host_name(id).text, SASL_PORT);
     if (node->is_broker) write_text(writer, "PLAINTEXT://:%d%s", BROKER_PORT, comma);
-    if (node->is_controller) write_text(writer, "CONTROLLER://:%d", CONTROLLER_PORT);
+    if (node->is_controller) 
+ write_text(writer, "CONTROLLER://%s:%d", seat.lists_servers ? node_host_name(id).text : "", seat.port);
     if (node->is_broker)
         write_text(writer, "\nadvertised.listeners=PLAINTEXT://%s:%d", node_host_name(id).text,
                    BROKER_PORT);
 
+    if (seat.lists_servers) write_bootstrap_servers(scenario, writer);
     const char *separator = "\ncontroller.quorum.voters=";
-    for (int32_t voter = 1; voter <= (int32_t)scenario->nodes.count; voter++) {
+    for (int32_t voter = 1; seat.lists_voters && voter <= (int32_t)scenario->nodes.count; voter++) {
         if (!scenario->nodes.items[voter - 1].is_controller) continue;
         write_text(writer, "%s%d@%s:%d", separator, voter, node_host_name(voter).text,
                    CONTROLLER_PORT);
@@ -123,7 +135,7 @@ static void write_identity(const struct scenario *scenario, int32_t id, struct w
 }
 
 /* Each setting goes on the line that it has in the scenario, which a complaint then names. */
-void plan_write_properties(const struct plan *plan, int32_t id, struct writer *writer) {
+void plan_write_seated(const struct plan *plan, int32_t id, struct seat seat, struct writer *writer) {
     int line = 1;
     for (size_t i = 0; i < plan->scenario->settings.count; i++) {
         const struct setting *setting = &plan->scenario->settings.items[i];
@@ -134,7 +146,7 @@ void plan_write_properties(const struct plan *plan, int32_t id, struct writer *w
     write_int8(writer, '\n');
     swarm_write_settings(plan->scenario, plan->seed, writer);
     if (plan_log_dirs(plan) == NULL) write_text(writer, "log.dirs=" DATA_DIRECTORY "\n");
-    write_identity(plan->scenario, id, writer);
+    write_identity(plan->scenario, id, seat, writer);
     tenants_write_properties(plan->scenario, writer);
 }
 

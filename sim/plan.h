@@ -6,7 +6,7 @@
 #include "config/topic_config.h"
 #include "sim/scenario.h"
 
-enum { BROKER_PORT = 9092, CONTROLLER_PORT = 9093 };
+enum { BROKER_PORT = 9092, CONTROLLER_PORT = 9093, OTHER_CONTROLLER_PORT = 9193 };
 #define DATA_DIRECTORY "/data"
 
 struct plan {
@@ -22,8 +22,21 @@ void plan_make(struct plan *plan, const struct scenario *scenario, uint64_t seed
 const char *plan_log_dirs(const struct plan *plan);
 
 struct name node_host_name(int32_t id);
+
+/* What a node's settings say of the quorum. */
+struct seat {
+    uint16_t port; /* Of its controller listener. */
+    bool lists_voters, lists_servers;
+};
+
 /* Appends the node's server.properties. */
-void plan_write_properties(const struct plan *plan, int32_t id, struct writer *writer);
+void plan_write_seated(const struct plan *plan, int32_t id, struct seat seat, struct writer *writer);
+
+static inline void plan_write_properties(const struct plan *plan, int32_t id,
+                                         struct writer *writer) {
+    plan_write_seated(plan, id, (struct seat){CONTROLLER_PORT, .lists_voters = true}, writer);
+}
+
 /* Gives each topic's settings. False if a node or a topic would refuse one. */
 bool plan_resolve(const struct plan *plan, struct topic_config *topics,
                   struct scenario_error *error);

@@ -104,6 +104,7 @@ struct run *run_create(const struct scenario *scenario, struct run_options optio
     if (!plan_resolve(&run->plan, run->topic_configs, &error))
         verdict_fail(run->verdict, "bad-setting", "%s", error.text);
     replica_sets_init(run);
+    quorum_init(run);
     if (scenario->has_no_budget) promises_make_absolute(run);
     return run;
 }

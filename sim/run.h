@@ -19,6 +19,7 @@
 #include "sim/outcome.h"
 #include "sim/pipeline_model.h"
 #include "sim/plan.h"
+#include "sim/quorum.h"
 #include "sim/replica_sets.h"
 #include "sim/steps.h"
 #include "sim/trace.h"
@@ -65,6 +66,7 @@ struct run {
     struct pipeline_model pipelines[GROUPS_MAX]; /* By group. */
     struct invariants invariants;
     struct liveness liveness;
+    struct quorum quorum;
     struct topic_config topic_configs[TOPICS_MAX];
     struct replica_set replica_sets[TOPICS_MAX * PARTITIONS_MAX]; /* Of model.partitions. */
     struct replica_set *topics[TOPICS_MAX];                       /* Each one's first. */

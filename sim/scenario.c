@@ -94,6 +94,13 @@ static void parse_nodes(struct words *words, struct scenario *scenario) {
     }
 }
 
+static void parse_quorum(struct words *words, struct scenario *scenario) {
+    static const char *const kinds[] = {"static", "dynamic"};
+    size_t kind = WORD_AMONG(words, words_need(words, "the kind"), "a kind", kinds);
+    if (scenario->quorum == QUORUM_STEWARDED) words_fail(words, "a steward picks the kind itself");
+    scenario->quorum = kind == 0 ? QUORUM_STATIC : QUORUM_DYNAMIC;
+}
+
 /* A name, or a list of them. */
 static void check_value(struct words *words, struct bytes value) {
     if (value.size > SCENARIO_NAME_MAX) word_name(words, value);
@@ -155,7 +162,8 @@ static const struct directive cluster_directives[] = {
     {"buggify", parse_buggify},   {"name", parse_name},
     {"seed", parse_seed},         {"seeds", parse_seeds},
     {"build", parse_build},       {"properties", parse_properties},
-    {"bug", parse_bug},           {0},
+    {"bug", parse_bug},           {"quorum", parse_quorum},
+    {0},
 };
 
 static const struct directive *word_directive(struct words *words, struct bytes word) {
@@ -196,6 +204,9 @@ static void check_whole(struct words *words, const struct scenario *scenario) {
     }
     if (broker_count == 0 || controller_count == 0)
         words_fail(words, "a cluster needs a broker and a controller: add \"nodes 3 combined\"");
+
+    if (scenario->quorum == QUORUM_STEWARDED && scenario->quorum_ending_chance > 0)
+        words_fail(words, "\"ending quorum\" needs voters that stay the same, so no steward");
 
     for (size_t i = 0; i < scenario->script.count; i++)
         if (scenario->script.items[i].at_ms >= scenario->duration_ms)

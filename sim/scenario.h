@@ -80,6 +80,7 @@ enum client_kind {
     CLIENT_TRANSACTOR,
     CLIENT_PIPELINE,
     CLIENT_TENANT,
+    CLIENT_STEWARD,
     CLIENT_CROWD,
 };
 
@@ -199,6 +200,9 @@ struct scenario_step {
         size_t count;                                                                              \
     }
 
+/* From the second on, the checks of quorum.h are made. */
+enum quorum_kind { QUORUM_UNCHECKED, QUORUM_STATIC, QUORUM_DYNAMIC, QUORUM_STEWARDED };
+
 struct scenario {
     struct bytes text;
     struct name name; /* Empty unless the text gives one, like `bug`. */
@@ -214,6 +218,7 @@ struct scenario {
     int64_t duration_ms, recovery_ms;
     uint32_t overspend_chance, buggify_chance, swarm_chance, quorum_ending_chance;
     bool holds_postmortems;
+    enum quorum_kind quorum;
     BOUNDED(struct node_shape, NODES_MAX) nodes;
     BOUNDED(struct setting, SETTINGS_MAX) settings;
     BOUNDED(struct topic_shape, TOPICS_MAX) topics;

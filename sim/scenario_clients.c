@@ -172,6 +172,13 @@ static void parse_crowd(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_CROWD, .every_ms = 500});
 }
 
+static void parse_steward(struct words *words, struct scenario *scenario) {
+    if (scenario->quorum == QUORUM_STATIC || scenario->quorum == QUORUM_DYNAMIC)
+        words_fail(words, "a steward picks the quorum's kind itself");
+    scenario->quorum = QUORUM_STEWARDED;
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_STEWARD, .every_ms = 1000});
+}
+
 static void parse_surveyor(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_SURVEYOR, .every_ms = 100});
 }
@@ -238,5 +245,5 @@ const struct directive client_directives[] = {
     {"deleter", parse_deleter},   {"mover", parse_mover},       {"churn", parse_churn},
     {"operator", parse_operator}, {"grower", parse_grower},     {"group", parse_group},
     {"tenant", parse_tenant},     {"surveyor", parse_surveyor}, {"transactor", parse_transactor},
-    {"pipeline", parse_pipeline}, {"crowd", parse_crowd},       {0},
+    {"pipeline", parse_pipeline}, {"steward", parse_steward}, {"crowd", parse_crowd},       {0},
 };

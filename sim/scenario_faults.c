@@ -52,8 +52,10 @@ static void check_target(struct words *words, const struct scenario *scenario,
             can_be_wiped |= !scenario->nodes.items[i].is_controller;
     if (fault->target.kind == TARGET_COORDINATOR && !has_internal_topic)
         words_fail(words, "declare __consumer_offsets or __transaction_state above");
-    if (fault->kind == FAULT_WIPE && !can_be_wiped)
-        words_fail(words, "only a broker that is no controller can be wiped");
+    if (fault->kind == FAULT_WIPE && !can_be_wiped && scenario->quorum != QUORUM_STEWARDED)
+        words_fail(words, "only a broker that is no controller can be wiped, without a steward");
+    if (fault->kind == FAULT_NEW_ADDRESS && scenario->quorum < QUORUM_DYNAMIC)
+        words_fail(words, "this needs \"quorum dynamic\" or a steward above");
 }
 
 /* What follows `fault`, or `at TIME`. */

@@ -25,9 +25,7 @@ static bool parse_name(struct loader *loader, struct bytes text, const char **na
     return true;
 }
 
-/* host:port, [host]:port or :port */
-static bool parse_address(struct loader *loader, struct bytes text, const char **host,
-                          uint16_t *port) {
+bool config_parse_address(struct bytes text, struct bytes *host, uint16_t *port) {
     size_t port_at = text.size;
     while (port_at > 0 && text.data[port_at - 1] != ':') port_at--;
     int64_t number;
@@ -38,14 +36,20 @@ static bool parse_address(struct loader *loader, struct bytes text, const char *
     struct bytes name = bytes_make(text.data, port_at - 1);
     if (name.size >= 2 && name.data[0] == '[' && name.data[name.size - 1] == ']')
         name = bytes_make(name.data + 1, name.size - 2);
-    if (!is_made_of(name, "-_.:%")) return false;
-    *host = loader_keep(loader, name);
+    *host = name;
     *port = (uint16_t)number;
+    return is_made_of(name, "-_.:%");
+}
+
+static bool parse_address(struct loader *loader, struct bytes text, const char **host,
+                          uint16_t *port) {
+    struct bytes name;
+    if (!config_parse_address(text, &name, port)) return false;
+    *host = loader_keep(loader, name);
     return true;
 }
 
-/* "", 0.0.0.0, :: and their other spellings: good to listen on, useless to connect to. */
-static bool is_wildcard(const char *host) {
+bool config_is_wildcard(const char *host) {
     return host[strspn(host, "0.:")] == '\0';
 }
 
@@ -124,7 +128,7 @@ static bool read_voters(struct loader *loader) {
                                "\"%.*s\" is not",
                                QUOTE_ARG(item));
         voter.id = (int32_t)id;
-        if (is_wildcard(voter.host))
+        if (config_is_wildcard(voter.host))
             return loader_fail(loader, key, "voter %" PRId32 " needs a host that can be reached",
                                voter.id);
         FOR_EACH (other, config->voters)
@@ -139,12 +143,31 @@ static bool read_voters(struct loader *loader) {
     return true;
 }
 
+static bool read_bootstrap_servers(struct loader *loader) {
+    static const char key[] = "controller.quorum.bootstrap.servers";
+    struct config *config = loader->config;
+    for (struct bytes list = loader_text(loader, key), item; text_next_item(&list, &item);) {
+        struct voter server = {.id = -2 - (int32_t)config->bootstrap_servers.count};
+        if (!parse_address(loader, item, &server.host, &server.port) || server.port == 0)
+            return loader_fail(loader, key,
+                               "each server must be host:port with a port from 1 to 65535, which "
+                               "\"%.*s\" is not",
+                               QUOTE_ARG(item));
+        if (config->bootstrap_servers.count == CONFIG_VOTERS_MAX)
+            return loader_fail(loader, key, "there may be at most %d", CONFIG_VOTERS_MAX);
+        *ARENA_PUSH(&config->arena, config->bootstrap_servers) = server;
+    }
+    return true;
+}
+
 static bool check_membership(struct loader *loader) {
     struct config *config = loader->config;
     if (config->voters.count == 0)
         return (config->is_broker && config->is_controller) ||
+               config->bootstrap_servers.count > 0 ||
                loader_fail(loader, "controller.quorum.voters",
-                           "a node with one role needs the controllers, as id@host:port,...");
+                           "a node with one role needs the controllers, as id@host:port,... here "
+                           "or as host:port,... in controller.quorum.bootstrap.servers");
 
     if (loader_find(loader, "node.id") == NULL) {
         if (config->voters.count > 1 || !config->is_controller)
@@ -201,7 +224,8 @@ static bool complete_controller_listener(struct loader *loader) {
     struct config *config = loader->config;
     const char *name = config->controller_listener_names.items[0];
     if (!config->is_controller || endpoint_find(&config->listeners, name) != NULL) return true;
-    if (config->voters.count > 1 || config->listeners.count == CONFIG_LISTENERS_MAX)
+    bool is_dynamic = config->voters.count == 0 && config->bootstrap_servers.count > 0;
+    if (config->voters.count > 1 || is_dynamic || config->listeners.count == CONFIG_LISTENERS_MAX)
         return loader_fail(loader, "listeners",
                            "a controller needs one named %s, as in controller.listener.names",
                            name);
@@ -226,6 +250,11 @@ static bool read_listeners(struct loader *loader) {
            check_ports(loader);
 }
 
+static const char *host_name(struct loader *loader) {
+    const char *name = loader->source->host_name;
+    return loader_keep(loader, bytes_of_string(name != NULL ? name : "localhost"));
+}
+
 static bool read_advertised_listeners(struct loader *loader, struct endpoint_array *given) {
     static const char key[] = "advertised.listeners";
     struct config *config = loader->config;
@@ -234,24 +263,18 @@ static bool read_advertised_listeners(struct loader *loader, struct endpoint_arr
         if (endpoint_find(&config->listeners, endpoint->name) == NULL)
             return loader_fail(loader, key, "%s is not among the listeners", endpoint->name);
 
-    const char *host_name = loader->source->host_name;
     FOR_EACH (listener, config->listeners) {
         const struct endpoint *own = endpoint_find(given, listener->name);
         bool is_controllers = config_is_controller_listener(config, listener->name);
         struct endpoint endpoint = own != NULL ? *own : *listener;
-        if (endpoint.host[0] == '\0')
-            endpoint.host =
-                loader_keep(loader, bytes_of_string(host_name != NULL ? host_name : "localhost"));
-        if (is_wildcard(endpoint.host) && (own != NULL || !is_controllers))
+        if (endpoint.host[0] == '\0') endpoint.host = host_name(loader);
+        if (config_is_wildcard(endpoint.host) && (own != NULL || !is_controllers))
             return loader_fail(loader, own != NULL ? key : "listeners",
                                "clients cannot connect to %s, so advertised.listeners must give %s "
                                "a host that they can reach",
                                endpoint.host, endpoint.name);
         if (endpoint.port == 0) endpoint.port = listener->port;
         if (!is_controllers) *ARENA_PUSH(&config->arena, config->advertised_listeners) = endpoint;
-        const struct voter *self = config_voter(config, config->node_id);
-        if (own == NULL && self != NULL && is_wildcard(listener->host)) endpoint.host = self->host;
-        if (is_controllers) *ARENA_PUSH(&config->arena, config->controller_endpoints) = endpoint;
     }
     return true;
 }
@@ -276,7 +299,7 @@ static bool read_inter_broker_listener(struct loader *loader) {
     if (text.size == 0 || parse_name(loader, text, &name))
         listener = config_advertised_listener(config, name);
     if (listener == NULL && text.size == 0 &&
-        (config->advertised_listeners.count == 1 || config->voters.count == 0))
+        (config->advertised_listeners.count == 1 || config->has_implied_voter))
         listener = config->advertised_listeners.items;
     if (listener == NULL)
         return loader_fail(loader, key,
@@ -288,16 +311,13 @@ static bool read_inter_broker_listener(struct loader *loader) {
     return true;
 }
 
-static bool names_only_itself(struct loader *loader, struct bytes servers,
-                              const struct endpoint *listener, const struct endpoint *advertised) {
-    for (struct bytes item; text_next_item(&servers, &item);) {
-        const char *host;
-        uint16_t port;
-        if (!parse_address(loader, item, &host, &port)) return false;
-        bool listens =
-            port == listener->port && (is_loopback(host) || strcmp(host, listener->host) == 0);
-        if (!listens &&
-            (advertised == NULL || port != advertised->port || strcmp(host, advertised->host) != 0))
+static bool names_only_itself(const struct config *config, const struct endpoint *listener,
+                              const struct endpoint *advertised) {
+    FOR_EACH (server, config->bootstrap_servers) {
+        bool listens = server->port == listener->port &&
+                       (is_loopback(server->host) || strcmp(server->host, listener->host) == 0);
+        if (!listens && (advertised == NULL || server->port != advertised->port ||
+                         strcmp(server->host, advertised->host) != 0))
             return false;
     }
     return true;
@@ -306,23 +326,20 @@ static bool names_only_itself(struct loader *loader, struct bytes servers,
 /* Kafka's own sample file gives a lone node itself as its bootstrap server, and no voters. Any
  * other server means a cluster, beside which this node must not start one of its own. */
 static bool complete_voters(struct loader *loader, const struct endpoint_array *advertised) {
-    static const char key[] = "controller.quorum.bootstrap.servers";
     struct config *config = loader->config;
-    struct bytes servers = loader_text(loader, key);
-    if (config->voters.count > 0) {
-        if (servers.size > 0) loader_warn(loader, key, "ignored in favour of the voters");
-        return true;
-    }
+    if (config->voters.count > 0) return true;
 
     const char *name = config->controller_listener_names.items[0];
     const struct endpoint *listener = endpoint_find(&config->listeners, name);
-    if (!names_only_itself(loader, servers, listener, endpoint_find(advertised, name)))
-        return loader_fail(loader, key,
-                           "klamm's quorum is static, so list the controllers in "
-                           "controller.quorum.voters instead, as id@host:port,...");
+    config->has_implied_voter =
+        config->is_controller &&
+        names_only_itself(config, listener, endpoint_find(advertised, name));
+    if (!config->has_implied_voter)
+        return loader_find(loader, "node.id") != NULL ||
+               loader_fail(loader, "node.id", "each node of a cluster needs its own");
 
     const char *host = listener->host;
-    if (is_wildcard(host)) host = is_ipv6(host) ? "::1" : loopback;
+    if (config_is_wildcard(host)) host = is_ipv6(host) ? "::1" : loopback;
     *ARENA_PUSH(&config->arena, config->voters) =
         (struct voter){config->node_id, host, listener->port};
     return true;
@@ -342,10 +359,33 @@ bool loader_read_metrics_listener(struct loader *loader) {
     return true;
 }
 
+/* What is advertised, or else where the static voters look for it, or else where it listens. */
+static void complete_controller_endpoints(struct loader *loader,
+                                          const struct endpoint_array *advertised) {
+    struct config *config = loader->config;
+    const struct voter *voter =
+        config->has_implied_voter ? NULL : config_voter(config, config->node_id);
+    FOR_EACH (name, config->controller_listener_names) {
+        const struct endpoint *listener = endpoint_find(&config->listeners, *name);
+        const struct endpoint *given = endpoint_find(advertised, *name);
+        if (listener == NULL || endpoint_find(&config->controller_endpoints, *name) != NULL)
+            continue;
+        struct endpoint endpoint = given != NULL ? *given : *listener;
+        if (given == NULL && voter != NULL && config->controller_endpoints.count == 0)
+            endpoint = (struct endpoint){*name, voter->host, voter->port};
+        if (config_is_wildcard(endpoint.host)) endpoint.host = host_name(loader);
+        if (endpoint.port == 0) endpoint.port = listener->port;
+        *ARENA_PUSH(&config->arena, config->controller_endpoints) = endpoint;
+    }
+}
+
 bool loader_read_cluster(struct loader *loader) {
     struct endpoint_array advertised = {0};
-    return read_roles(loader) && read_controller_listener_names(loader) && read_voters(loader) &&
-           check_membership(loader) && read_listeners(loader) && loader_read_security(loader) &&
-           read_advertised_listeners(loader, &advertised) && read_inter_broker_listener(loader) &&
-           complete_voters(loader, &advertised);
+    if (!read_roles(loader) || !read_controller_listener_names(loader) || !read_voters(loader) ||
+        !read_bootstrap_servers(loader) || !check_membership(loader) || !read_listeners(loader) ||
+        !loader_read_security(loader) || !read_advertised_listeners(loader, &advertised) ||
+        !complete_voters(loader, &advertised))
+        return false;
+    complete_controller_endpoints(loader, &advertised);
+    return read_inter_broker_listener(loader);
 }

@@ -58,11 +58,16 @@ struct config {
     struct endpoint_array listeners;
     /* One for each listener that is not a controller's, always with a host. */
     struct endpoint_array advertised_listeners;
-    struct endpoint_array controller_endpoints; /* The same of controller.listener.names. */
     /* Never empty. The first is the one that the voters' addresses belong to. */
     ARRAY(const char *) controller_listener_names;
     const char *inter_broker_listener_name; /* NULL on a node that is no broker. */
-    ARRAY(struct voter) voters;             /* Never empty. */
+    /* The static voters, which count until the metadata log names others. */
+    ARRAY(struct voter) voters;
+    bool has_implied_voter; /* No other controller is named, so `voters` is this node alone. */
+    ARRAY(struct voter) bootstrap_servers; /* With ids from -2 down. */
+    /* How a controller is reached, in the order of controller_listener_names. */
+    struct endpoint_array controller_endpoints;
+    bool controller_quorum_auto_join_enable;
 
     int64_t controller_quorum_election_timeout_ms, controller_quorum_fetch_timeout_ms;
     int64_t controller_quorum_election_backoff_max_ms;
@@ -166,6 +171,11 @@ bool config_is_controller_listener(const struct config *config, const char *name
 /* Each gives NULL if there is none. */
 const struct endpoint *config_advertised_listener(const struct config *config, const char *name);
 const struct voter *config_voter(const struct config *config, int32_t id);
+
+/* host:port, [host]:port or :port. `host` is a view into `text`. */
+bool config_parse_address(struct bytes text, struct bytes *host, uint16_t *port);
+/* "", 0.0.0.0, :: and their other spellings: good to listen on, useless to connect to. */
+bool config_is_wildcard(const char *host);
 
 /* Broker, controller and only voter at once. */
 static inline bool config_is_lone(const struct config *config) {

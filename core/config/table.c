@@ -113,6 +113,8 @@ const struct setting settings[] = {
     {"controller.quorum.bootstrap.servers", NULL, NULL, LIST},
 
     /* The quorum and its log. */
+    {"controller.quorum.auto.join.enable", NULL, "false", BOOLEAN,
+     NODE(controller_quorum_auto_join_enable)},
     {"controller.quorum.election.timeout.ms", NULL, "1000", INT_FROM(1),
      NODE(controller_quorum_election_timeout_ms)},
     {"controller.quorum.fetch.timeout.ms", NULL, "2000", INT_FROM(1),
@@ -310,8 +312,6 @@ const struct setting settings[] = {
 
     /* Held to their defaults. */
     {"remote.log.storage.system.enable", NULL, "false", BOOLEAN, .lack = no_tiers},
-    {"controller.quorum.auto.join.enable", NULL, "false", BOOLEAN,
-     .lack = "klamm's quorum is static"},
 
     /* Synonyms, the stronger first. */
     {"broker.id", NULL, NULL, INT_FROM(0), .synonym_of = "node.id"},

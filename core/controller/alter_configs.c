@@ -6,6 +6,7 @@
 #include "config/listener.h"
 #include "controller/config_edits.h"
 #include "metadata/features.h"
+#include "raft/raft.h"
 
 /* Of one resource, so that replacing them all fits in a batch. */
 enum { SETTINGS_MAX = 256, SETTINGS_SIZE_MAX = MIB };
@@ -46,7 +47,7 @@ static bool find_broker(struct revision *revision) {
         return REFUSE(revision, KAFKA_INVALID_REQUEST,
                       "The name must be a node's id, or empty for the whole cluster.");
     if (id != WHOLE_CLUSTER && image_broker(controller->image, id) == NULL &&
-        config_voter(controller->config, id) == NULL)
+        !raft_locate(controller->raft, id, NULL, &(struct contact){0}))
         return REFUSE(revision, KAFKA_BROKER_ID_NOT_REGISTERED, "There is no node %" PRId32 ".",
                       id);
     revision->broker_id = id;

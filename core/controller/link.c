@@ -1,5 +1,7 @@
 #include "controller/link.h"
 
+#include "raft/raft.h"
+
 enum { BACKOFF_MS = 100 };
 
 void controller_link_set_leader(struct controller_link *link, int32_t leader) {
@@ -19,14 +21,14 @@ enum status controller_call(struct task *task, struct controller_channel *channe
         if (status != STATUS_OK) return status;
         rpc->timeout_ms -= env_now_ms(link->env) - began_ms;
     }
-    const struct voter *voter = config_voter(link->config, link->leader);
-    if (voter == NULL) return STATUS_UNREACHABLE;
+    struct contact leader;
+    if (!raft_locate(link->raft, link->leader, NULL, &leader)) return STATUS_UNREACHABLE;
 
     channel->client.env = link->env;
     channel->client.client_id = "klamm-broker";
     channel->client.calls_controllers = true;
-    channel->callee = voter->id;
-    rpc_client_aim(&channel->client, voter->host, voter->port != 0 ? voter->port : link->own_port);
+    channel->callee = leader.id;
+    rpc_client_aim(&channel->client, leader.host, leader.port != 0 ? leader.port : link->own_port);
     list_push(&link->channels, &channel->calling_link);
     enum status status = rpc_call(task, &channel->client, rpc);
     list_remove(&channel->calling_link);

@@ -5,11 +5,14 @@
 #include "config/config.h"
 #include "net/rpc.h"
 
-/* The node sets the first three fields, zeroes the rest and calls controller_link_set_leader. */
+struct raft;
+
+/* The node sets the first four fields, zeroes the rest and calls controller_link_set_leader. */
 struct controller_link {
     struct env *env;
     const struct config *config;
-    uint16_t own_port; /* Stands in for a voter's port of 0. */
+    uint16_t own_port;       /* Stands in for a voter's port of 0. */
+    const struct raft *raft; /* Knows where the leader is. */
 
     int32_t leader;
     struct signal leader_changed;

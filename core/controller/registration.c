@@ -90,7 +90,8 @@ static struct refusal check(const struct controller *controller,
         return (struct refusal){KAFKA_BROKER_ID_NOT_REGISTERED, "it runs in ZooKeeper mode"};
     const char *problem = shape_problem(registration, controller->image);
     if (problem != NULL) return (struct refusal){KAFKA_INVALID_REGISTRATION, problem};
-    if (!supports_cluster(registration, controller->image))
+    if (!supports_cluster(registration, controller->image) ||
+        !supports(registration, bytes_of_string(RAFT_FEATURE), raft_version(controller->raft)))
         return (struct refusal){KAFKA_UNSUPPORTED_VERSION,
                                 "it does not support the cluster's feature levels"};
 

@@ -3,6 +3,7 @@
 
 #include "metadata/features.h"
 #include "protocol/messages/update_features.h"
+#include "raft/raft.h"
 
 enum { UPGRADE = 1, SAFE_DOWNGRADE = 2, UNSAFE_DOWNGRADE = 3 };
 
@@ -23,15 +24,28 @@ static const char *support_problem(const struct controller *controller, struct b
         if (id != self && !image_controller_supports(other, name, level))
             return CLAUSE(arena, "controller %" PRId32 " does not support that level", id);
     }
-    FOR_EACH (voter, controller->config->voters)
-        if (voter->id != self && image_controller(image, voter->id) == NULL)
-            return CLAUSE(arena, "controller %" PRId32 " has not registered", voter->id);
+    for (size_t i = 0; raft_voter_id(controller->raft, i) >= 0; i++) {
+        int32_t id = raft_voter_id(controller->raft, i);
+        if (id != self && image_controller(image, id) == NULL)
+            return CLAUSE(arena, "controller %" PRId32 " has not registered", id);
+    }
     return NULL;
 }
 
 static int16_t level_after(const struct image *image, const struct map *updates, const char *name) {
     const struct update_features_request_update *update = map_get(updates, bytes_of_string(name));
     return update != NULL ? update->max_version_level : image_feature_level(image, name);
+}
+
+static const char *quorum_problem(const struct controller *controller, int16_t level,
+                                  struct arena *arena) {
+    if (level == raft_version(controller->raft)) return NULL;
+    if (level == RAFT_VERSION_STATIC) return "a dynamic quorum cannot become static again";
+    if (level != RAFT_VERSION_DYNAMIC) return "klamm does not support that level";
+    MAP_FOR_EACH (const struct image_broker, broker, &controller->image->brokers)
+        if (!image_broker_supports(broker, bytes_of_string(RAFT_FEATURE), level))
+            return CLAUSE(arena, "broker %" PRId32 " does not support that level", broker->id);
+    return raft_upgrade_problem(controller->raft);
 }
 
 /* Like Kafka, this goes by the upgrade type alone, so version 0 cannot downgrade. */
@@ -42,6 +56,8 @@ static const char *update_problem(const struct controller *controller, const str
     int16_t level = update->max_version_level;
     if (update->upgrade_type < UPGRADE || update->upgrade_type > UNSAFE_DOWNGRADE)
         return "the upgrade type is unknown";
+    if (bytes_equal_string(update->feature, RAFT_FEATURE))
+        return quorum_problem(controller, level, arena);
     const char *problem = support_problem(controller, update->feature, level, arena);
     if (problem != NULL) return problem;
 
@@ -81,6 +97,12 @@ static void unify_min_isr(struct controller *controller, struct arena *arena) {
 
 static void write_update(struct controller *controller,
                          const struct update_features_request_update *update, struct arena *arena) {
+    if (bytes_equal_string(update->feature, RAFT_FEATURE)) {
+        if (update->max_version_level == raft_version(controller->raft)) return;
+        raft_upgrade(controller->raft);
+        controller->appended_end = raft_end_offset(controller->raft);
+        return;
+    }
     const struct image_feature *current = map_get(&controller->image->features, update->feature);
     const struct feature_level_record record = {update->feature, update->max_version_level};
     if (record.feature_level == (current != NULL ? current->level : 0)) return;

@@ -30,6 +30,9 @@ const struct api apis[] = {
     {&begin_quorum_epoch_api,      .on_controller = {.raft = raft_handle_begin_quorum_epoch}},
     {&end_quorum_epoch_api,        .on_controller = {.raft = raft_handle_end_quorum_epoch}},
     {&describe_quorum_api,         {.node = node_forward}, {.raft = raft_handle_describe_quorum}, .fail = node_fail_describe_quorum},
+    {&add_raft_voter_api,          {.node = node_forward}, {.raft = raft_handle_add_voter}, .fail = raft_fail_add_voter},
+    {&remove_raft_voter_api,       {.node = node_forward}, {.raft = raft_handle_remove_voter}, .fail = raft_fail_remove_voter},
+    {&update_raft_voter_api,       .on_controller = {.raft = raft_handle_update_voter}},
     {&alter_partition_api,         .on_controller = {.controller = controller_handle_alter_partition}},
     {&envelope_api,                .on_controller = {.node = node_handle_envelope}},
     {&fetch_snapshot_api,          .on_controller = {.raft = raft_handle_fetch_snapshot}},
@@ -222,6 +225,14 @@ static void api_versions_add_features(const struct node *node, struct request *r
             *ARENA_PUSH(&request->arena, response->supported_features) =
                 (struct api_versions_response_supported_feature){
                     bytes_of_string(feature->name), feature->level_min, feature->level_max};
+    if (request->version >= ZERO_FEATURE_LEVEL_VERSION)
+        *ARENA_PUSH(&request->arena, response->supported_features) =
+            (struct api_versions_response_supported_feature){
+                bytes_of_string(RAFT_FEATURE), RAFT_VERSION_STATIC, RAFT_VERSION_DYNAMIC};
+    if (raft_version(node->raft) == RAFT_VERSION_DYNAMIC)
+        *ARENA_PUSH(&request->arena, response->finalized_features) =
+            (struct api_versions_response_finalized_feature){
+                bytes_of_string(RAFT_FEATURE), RAFT_VERSION_DYNAMIC, RAFT_VERSION_DYNAMIC};
     response->finalized_features_epoch = node->applied_end_offset - 1;
     MAP_FOR_EACH (const struct image_feature, feature, &node->image->features)
         *ARENA_PUSH(&request->arena, response->finalized_features) =

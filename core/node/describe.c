@@ -222,10 +222,13 @@ static void describe_brokers(const struct node *node, struct request *request,
 static void describe_controllers(const struct node *node, struct request *request,
                                  struct describe_cluster_response *response) {
     response->controller_id = raft_leader(node->raft);
-    FOR_EACH (voter, node->config->voters)
-        *ARENA_PUSH(&request->arena, response->brokers) = (struct describe_cluster_response_broker){
-            voter->id, bytes_of_string(voter->host),
-            voter->port != 0 ? voter->port : node->link.own_port};
+    struct contact voter;
+    for (size_t i = 0; raft_voter_id(node->raft, i) >= 0; i++)
+        if (raft_locate(node->raft, raft_voter_id(node->raft, i), request->listener, &voter))
+            *ARENA_PUSH(&request->arena, response->brokers) =
+                (struct describe_cluster_response_broker){
+                    voter.id, arena_copy(&request->arena, bytes_of_string(voter.host)),
+                    voter.port != 0 ? voter.port : node->link.own_port};
 }
 
 void node_handle_describe_cluster(struct node *node, struct request *request) {

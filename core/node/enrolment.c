@@ -18,6 +18,8 @@ static struct controller_registration_request enrolment_make(const struct node *
          feature < features_supported + FEATURE_COUNT; feature++)
         *ARENA_PUSH(arena, request.features) = (struct controller_registration_request_feature){
             bytes_of_string(feature->name), feature->level_min, feature->level_max};
+    *ARENA_PUSH(arena, request.features) = (struct controller_registration_request_feature){
+        bytes_of_string(RAFT_FEATURE), RAFT_VERSION_STATIC, RAFT_VERSION_DYNAMIC};
     return request;
 }
 

@@ -150,7 +150,7 @@ static void node_open(struct task *task, void *argument) {
                            node->storage.metadata_directory_id, &listener);
     if (node->raft == NULL) return;
     progress_note_log(node->env);
-    node->security.raft = node->raft;
+    node->link.raft = node->security.raft = node->raft;
     if (config->is_controller) {
         node->controller =
             controller_create(node->env, config, node->storage.cluster_id, node->raft);

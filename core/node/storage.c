@@ -5,6 +5,7 @@
 #include "config/properties.h"
 #include "config/text.h"
 #include "log/guarded.h"
+#include "raft/seed.h"
 
 static const char meta_name[] = "meta.properties";
 
@@ -14,7 +15,8 @@ struct directory {
     bool is_formatted;
     bool is_unreadable;
     char cluster_id[CLUSTER_ID_MAX + 1];
-    struct uuid id; /* Zero in a file from before Kafka 3.7. */
+    struct uuid id;        /* Zero in a file from before Kafka 3.7. */
+    struct uuid wanted_id; /* For one that has none, or zero for any. */
 };
 
 /* The metadata log's comes first. A node that is no broker has no other. */
@@ -122,7 +124,7 @@ static bool read_meta(struct task *task, const struct config *config, struct dir
 
 static bool write_meta(struct task *task, const struct config *config, struct directory *directory,
                        bool awaits_space) {
-    directory->id = uuid_random(task->env);
+    directory->id = uuid_is_zero(directory->wanted_id) ? uuid_random(task->env) : directory->wanted_id;
     struct writer text = {.env = task->env};
     write_text(&text, "version=1\ncluster.id=%s\nnode.id=%" PRId32 "\ndirectory.id=%s\n",
                directory->cluster_id, config->node_id, uuid_format(directory->id).text);
@@ -191,8 +193,71 @@ static bool check_unformatted(struct task *task, const struct directories *direc
     return true;
 }
 
+/* A node that has only lost its metadata disk is part of a quorum that has begun. */
+static bool check_is_new_node(struct task *task, const struct directories *directories) {
+    FOR_EACH (directory, *directories) {
+        if (!directory->is_formatted) continue;
+        log_error(task->env,
+                  "%s already belongs to a cluster, so this node cannot start a quorum. Format it "
+                  "with --no-initial-controllers, and add it as a voter.",
+                  directory->path);
+        return false;
+    }
+    return true;
+}
+
+static const char *first_voters_problem(const struct config *config, enum first_voters voters) {
+    if (voters == VOTERS_OF_SETTINGS)
+        return config->is_controller && config->voters.count == 0
+                   ? "A controller without controller.quorum.voters needs --standalone or "
+                     "--initial-controllers to start a cluster, or --no-initial-controllers to "
+                     "join one."
+                   : NULL;
+    if (voters == VOTERS_NONE)
+        return config->has_implied_voter
+                   ? "--no-initial-controllers needs another controller in "
+                     "controller.quorum.bootstrap.servers, or this node would start a quorum of its "
+                     "own."
+                   : NULL;
+    if (!config->is_controller)
+        return "Only a controller can be formatted with --standalone or --initial-controllers.";
+    return config->voters.count > 0 && !config->has_implied_voter
+               ? "--standalone and --initial-controllers make a dynamic quorum. Replace "
+                 "controller.quorum.voters with controller.quorum.bootstrap.servers."
+               : NULL;
+}
+
+/* Those to seed the quorum with, and the id that they give the metadata directory. */
+static bool choose_first_voters(struct task *task, const struct config *config,
+                                enum first_voters voters, struct bytes list, struct arena *arena,
+                                struct voter_set *seed, struct uuid *own_id) {
+    const char *problem = first_voters_problem(config, voters);
+    if (problem == NULL && voters == VOTERS_STANDALONE) {
+        *ARENA_PUSH(arena, seed->voters) = seed_describe(config, uuid_random(task->env), arena);
+        if (voter_endpoint(seed->voters.items, config->controller_listener_names.items[0]) == NULL)
+            problem = "--standalone needs a controller listener with a fixed port in `listeners`.";
+    }
+    if (problem == NULL && voters == VOTERS_LISTED) {
+        const char *flaw = seed_parse(config, list, arena, &seed->voters);
+        if (flaw == NULL && voter_set_find(seed, config->node_id) == NULL)
+            flaw = "this node is not among them, so it needs --no-initial-controllers";
+        if (flaw != NULL)
+            problem = (const char *)arena_format(arena, "--initial-controllers: %s.", flaw).data;
+    }
+    if (problem != NULL) log_error(task->env, "%s", problem);
+    if (problem == NULL && seed->voters.count > 0)
+        *own_id = voter_set_find(seed, config->node_id)->voter_directory_id;
+    return problem == NULL;
+}
+
 bool storage_format(struct task *task, const struct config *config, struct bytes cluster_id,
                     bool ignore_formatted) {
+    return storage_format_with(task, config, cluster_id, ignore_formatted, VOTERS_OF_SETTINGS,
+                               (struct bytes){0});
+}
+
+bool storage_format_with(struct task *task, const struct config *config, struct bytes cluster_id,
+                         bool ignore_formatted, enum first_voters voters, struct bytes list) {
     if (!is_cluster_id(cluster_id)) {
         log_error(task->env,
                   "\"%.*s\" is not a cluster id, which is 1 to %d printable characters without "
@@ -203,9 +268,20 @@ bool storage_format(struct task *task, const struct config *config, struct bytes
     struct storage storage = {0};
     struct directories directories;
     memcpy(storage.cluster_id, cluster_id.data, cluster_id.size);
-    bool formatted = claim_directories(task, config, &storage, &directories, false) &&
-                     (ignore_formatted || check_unformatted(task, &directories)) &&
-                     join_cluster(task, config, &directories, storage.cluster_id, false);
+    struct arena arena = {.env = task->env};
+    struct voter_set seed = {0};
+    struct uuid own_id = {{0}};
+    bool formatted = choose_first_voters(task, config, voters, list, &arena, &seed, &own_id) &&
+                     claim_directories(task, config, &storage, &directories, false) &&
+                     (ignore_formatted || check_unformatted(task, &directories));
+    /* The seed comes first, so that no crash leaves a formatted voter without it. */
+    if (formatted && !directories.items[0].is_formatted && voters != VOTERS_OF_SETTINGS) {
+        directories.items[0].wanted_id = own_id;
+        formatted = (seed.voters.count == 0 || check_is_new_node(task, &directories)) &&
+                    seed_write(task, config, seed.voters);
+    }
+    formatted = formatted && join_cluster(task, config, &directories, storage.cluster_id, false);
+    arena_free(&arena);
     storage_close(task->env, &storage);
     return formatted;
 }

@@ -22,6 +22,19 @@ struct storage {
 bool storage_format(struct task *task, const struct config *config, struct bytes cluster_id,
                     bool ignore_formatted);
 
+/* How a controller's metadata directory starts out. */
+enum first_voters {
+    VOTERS_OF_SETTINGS, /* controller.quorum.voters, or a lone node. */
+    VOTERS_STANDALONE,  /* It is the only voter of a new dynamic quorum. */
+    VOTERS_LISTED,      /* It is one of several. */
+    VOTERS_NONE,        /* It observes a dynamic quorum until it is added. */
+};
+
+/* storage_format for any kind of quorum. `list` is for VOTERS_LISTED, as seed_parse takes it. A
+ * directory that is already formatted keeps its voters. */
+bool storage_format_with(struct task *task, const struct config *config, struct bytes cluster_id,
+                         bool ignore_formatted, enum first_voters voters, struct bytes list);
+
 /* Locks the directories and checks whose they are. A lone node formats empty ones itself. One
  * that cannot be read is left out, unless it holds the metadata log. After false, the log says why
  * and nothing is held. */

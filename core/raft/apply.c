@@ -53,6 +53,7 @@ static bool apply_batches(struct raft *raft, struct bytes batches) {
     if (first ||
         raft->unsnapshotted_size >= raft->config->metadata_log_max_record_bytes_between_snapshots)
         signal_raise(&raft->snapshot_wanted);
+    roster_forget_before(&raft->roster, raft->applied.offset);
     raft->listener.applied(raft->listener.context, raft->applied.offset);
     raft_tell_leader(raft);
     return true;
@@ -138,6 +139,7 @@ static int64_t snapshot_wait_ms(struct raft *raft) {
     int64_t interval_ms = config->metadata_log_max_snapshot_interval_ms;
     if (raft->listener.may_snapshot != NULL && !raft->listener.may_snapshot(raft->listener.context))
         return config->controller_quorum_fetch_timeout_ms;
+    if (roster_at(&raft->roster, raft->applied.offset) == NULL) return FOREVER;
     if (raft->owes_snapshot) return 0;
     if (raft->unsnapshotted_size == 0) return FOREVER;
     if (raft->unsnapshotted_size >= config->metadata_log_max_record_bytes_between_snapshots)
@@ -149,7 +151,10 @@ static int64_t snapshot_wait_ms(struct raft *raft) {
 static bool take_snapshot(struct task *task, struct raft *raft) {
     struct log_end id = raft->applied;
     struct writer contents = {.env = raft->env};
-    snapshot_build(&contents, &raft->listener, id.epoch, raft->applied_timestamp);
+    const struct voter_set *set = roster_at(&raft->roster, id.offset);
+    struct voters_record voters = {.voters = set->voters};
+    snapshot_build_with(&contents, &raft->listener, set->is_dynamic ? &voters : NULL, id.epoch,
+                        raft->applied_timestamp);
     raft->unsnapshotted_size = 0;
     raft->owes_snapshot = false;
 

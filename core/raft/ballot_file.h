@@ -1,13 +1,15 @@
-/* ballot_file.h: the quorum-state file, one line of JSON in Kafka's version 0. */
+/* ballot_file.h: the quorum-state file, one line of JSON as Kafka writes it: version 0 in a
+ * static quorum, and version 1 in a dynamic one. */
 #pragma once
 
 #include "base/task.h"
 #include "raft/election.h"
+#include "raft/voters.h"
 
 /* A missing file is epoch 0, with no leader and no vote. Both are false after env_fail. */
 bool ballot_file_read(struct task *task, const char *directory, struct ballot *ballot);
 /* Durable on return. Two calls must not overlap. */
-bool ballot_file_write(struct task *task, const char *directory, const struct config *config,
+bool ballot_file_write(struct task *task, const char *directory, const struct voter_set *voters,
                        struct ballot ballot);
 
 /* Takes any bytes, and versions 0 and 1. */

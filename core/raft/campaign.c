@@ -1,4 +1,5 @@
 /* campaign.c: the requests with which a voter wins an epoch, announces it and ends it. */
+#include "base/probe.h"
 #include "protocol/messages/begin_quorum_epoch.h"
 #include "protocol/messages/end_quorum_epoch.h"
 #include "protocol/messages/vote.h"
@@ -8,7 +9,7 @@ static bool ask_for_vote(struct task *task, struct peer *peer) {
     struct raft *raft = peer->raft;
     struct vote_request request = vote_request_default();
     request.cluster_id = bytes_of_string(raft->cluster_id);
-    request.voter_id = peer->voter->id;
+    request.voter_id = peer->contact.id;
     struct vote_request_topic *topic = vote_request_topic_add(&peer->arena, &request.topics);
     topic->topic_name = bytes_of_string(METADATA_TOPIC_NAME);
     struct log_end end = history_end(&raft->history);
@@ -16,6 +17,7 @@ static bool ask_for_vote(struct task *task, struct peer *peer) {
         .replica_epoch = raft_epoch(raft),
         .replica_id = raft->config->node_id,
         .replica_directory_id = raft->directory_id,
+        .voter_directory_id = peer->contact.directory_id,
         .last_offset_epoch = end.epoch,
         .last_offset = end.offset,
         .pre_vote = raft->election.role == ROLE_PROSPECTIVE,
@@ -24,22 +26,41 @@ static bool ask_for_vote(struct task *task, struct peer *peer) {
     const struct vote_response *response = peer_call(task, peer, &vote_api, &request, 0);
     if (response == NULL || !peer_accepts(peer, response->error_code)) return false;
     const struct vote_response_partition *answer = SOLE_PARTITION(response->topics);
-    return answer != NULL && peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
+    if (answer == NULL) return false;
+    PEER_NOTE_LEADER(peer, answer->leader_epoch, answer->leader_id, response->node_endpoints);
+    return peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
            answer->error_code == KAFKA_NONE && answer->leader_epoch == raft_epoch(raft) &&
            answer->vote_granted;
+}
+
+static void count_vote(struct peer *peer) {
+    raft_step(peer->raft, (struct election_event){.kind = EVENT_GRANTED, .from = peer->contact.id});
 }
 
 /* A refusal is not final: the voter may be about to notice that the leader has gone, or to hear of
  * a new one and tell us. */
 void campaign_canvass(struct task *task, struct peer *peer) {
     while (!task_is_cancelled(task) && !ask_for_vote(task, peer)) peer_back_off(task, peer);
-    if (task_is_cancelled(task)) return;
-    raft_step(peer->raft, (struct election_event){.kind = EVENT_GRANTED, .from = peer->voter->id});
+    if (!task_is_cancelled(task)) count_vote(peer);
 }
 
-static struct endpoint own_endpoint(const struct config *config) {
-    const struct voter *voter = config_voter(config, config->node_id);
-    return (struct endpoint){config->controller_listener_names.items[0], voter->host, voter->port};
+/* An address that is in the settings but not among the voters. A voter may have moved there, which
+ * cannot be recorded until there is a leader, so it is asked as each of them in turn. Whoever it is,
+ * its refusal names the leader, even if all the voters that we know have been replaced. */
+void campaign_canvass_stranger(struct task *task, struct peer *peer) {
+    struct raft *raft = peer->raft;
+    for (size_t turn = 0; !task_is_cancelled(task); turn++) {
+        const struct voter_set *set = raft_voters(raft);
+        const struct voters_record_voter *voter = &set->voters.items[turn % set->voters.count];
+        peer->contact.id = voter->voter_id;
+        peer->contact.directory_id = voter->voter_directory_id;
+        if (voter->voter_id != raft->config->node_id && ask_for_vote(task, peer)) {
+            PROBE(raft->env, "raft-vote-from-a-new-address");
+            count_vote(peer);
+            return;
+        }
+        if ((turn + 1) % raft->election.electorate.count == 0) peer_back_off(task, peer);
+    }
 }
 
 static bool send_begin_epoch(struct task *task, struct peer *peer) {
@@ -47,16 +68,17 @@ static bool send_begin_epoch(struct task *task, struct peer *peer) {
     struct arena *arena = &peer->arena;
     struct begin_quorum_epoch_request request = begin_quorum_epoch_request_default();
     request.cluster_id = bytes_of_string(raft->cluster_id);
-    request.voter_id = peer->voter->id;
-    struct endpoint own = own_endpoint(raft->config);
-    *begin_quorum_epoch_request_leader_endpoint_add(arena, &request.leader_endpoints) =
-        (struct begin_quorum_epoch_request_leader_endpoint){bytes_of_string(own.name),
-                                                            bytes_of_string(own.host), own.port};
+    request.voter_id = peer->contact.id;
+    FOR_EACH (own, raft->config->controller_endpoints)
+        *begin_quorum_epoch_request_leader_endpoint_add(arena, &request.leader_endpoints) =
+            (struct begin_quorum_epoch_request_leader_endpoint){
+                bytes_of_string(own->name), bytes_of_string(own->host), own->port};
     struct begin_quorum_epoch_request_topic *topic =
         begin_quorum_epoch_request_topic_add(arena, &request.topics);
     topic->topic_name = bytes_of_string(METADATA_TOPIC_NAME);
     struct begin_quorum_epoch_request_partition *partition =
         begin_quorum_epoch_request_partition_add(arena, &topic->partitions);
+    partition->voter_directory_id = peer->contact.directory_id;
     partition->leader_id = raft->config->node_id;
     partition->leader_epoch = raft_epoch(raft);
 
@@ -64,7 +86,9 @@ static bool send_begin_epoch(struct task *task, struct peer *peer) {
         peer_call(task, peer, &begin_quorum_epoch_api, &request, 0);
     if (response == NULL || !peer_accepts(peer, response->error_code)) return false;
     const struct begin_quorum_epoch_response_partition *answer = SOLE_PARTITION(response->topics);
-    return answer != NULL && peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
+    if (answer == NULL) return false;
+    PEER_NOTE_LEADER(peer, answer->leader_epoch, answer->leader_id, response->node_endpoints);
+    return peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
            answer->error_code == KAFKA_NONE;
 }
 
@@ -72,9 +96,11 @@ static bool send_begin_epoch(struct task *task, struct peer *peer) {
  * later epoch, from which it could never come back to us. */
 void campaign_begin_epoch(struct task *task, struct peer *peer) {
     struct raft *raft = peer->raft;
-    const struct progress *progress = &raft->leadership.voters[raft_voter_index(raft, peer->voter)];
     int64_t interval_ms = raft->config->controller_quorum_fetch_timeout_ms / 2;
     while (!task_is_cancelled(task)) {
+        const struct progress *progress =
+            leader_progress(raft, peer->contact.id, peer->contact.directory_id);
+        if (progress == NULL) return; /* It has just been removed. */
         bool fetching =
             progress->fetched_ms >= 0 && env_now_ms(raft->env) - progress->fetched_ms < interval_ms;
         if (fetching || send_begin_epoch(task, peer)) {
@@ -89,20 +115,23 @@ void campaign_begin_epoch(struct task *task, struct peer *peer) {
 /* The other voters, those with the longest logs first. */
 static void add_successors(struct peer *peer,
                            struct end_quorum_epoch_request_candidate_array *out) {
-    const struct config *config = peer->raft->config;
-    const struct progress *progress = peer->raft->leadership.voters;
-    size_t order[CONFIG_VOTERS_MAX];
-    size_t count = 0;
-    for (size_t i = 0; i < config->voters.count; i++) {
-        if (config->voters.items[i].id == config->node_id) continue;
-        size_t at = count++;
-        for (; at > 0 && progress[order[at - 1]].end_offset < progress[i].end_offset; at--)
-            order[at] = order[at - 1];
-        order[at] = i;
+    const struct raft *raft = peer->raft;
+    int64_t ends[CONFIG_VOTERS_MAX];
+    FOR_EACH (voter, raft_voters(raft)->voters) {
+        if (voter->voter_id == raft->config->node_id) continue;
+        const struct progress *progress =
+            leader_progress(raft, voter->voter_id, voter->voter_directory_id);
+        int64_t end_offset = progress != NULL ? progress->end_offset : -1;
+        size_t at = out->count;
+        end_quorum_epoch_request_candidate_add(&peer->arena, out);
+        for (; at > 0 && ends[at - 1] < end_offset; at--) {
+            ends[at] = ends[at - 1];
+            out->items[at] = out->items[at - 1];
+        }
+        ends[at] = end_offset;
+        out->items[at] =
+            (struct end_quorum_epoch_request_candidate){voter->voter_id, voter->voter_directory_id};
     }
-    for (size_t i = 0; i < count; i++)
-        end_quorum_epoch_request_candidate_add(&peer->arena, out)->candidate_id =
-            config->voters.items[order[i]].id;
 }
 
 static bool send_end_epoch(struct task *task, struct peer *peer) {
@@ -110,10 +139,10 @@ static bool send_end_epoch(struct task *task, struct peer *peer) {
     struct arena *arena = &peer->arena;
     struct end_quorum_epoch_request request = end_quorum_epoch_request_default();
     request.cluster_id = bytes_of_string(raft->cluster_id);
-    struct endpoint own = own_endpoint(raft->config);
-    *end_quorum_epoch_request_leader_endpoint_add(arena, &request.leader_endpoints) =
-        (struct end_quorum_epoch_request_leader_endpoint){bytes_of_string(own.name),
-                                                          bytes_of_string(own.host), own.port};
+    FOR_EACH (own, raft->config->controller_endpoints)
+        *end_quorum_epoch_request_leader_endpoint_add(arena, &request.leader_endpoints) =
+            (struct end_quorum_epoch_request_leader_endpoint){
+                bytes_of_string(own->name), bytes_of_string(own->host), own->port};
     struct end_quorum_epoch_request_topic *topic =
         end_quorum_epoch_request_topic_add(arena, &request.topics);
     topic->topic_name = bytes_of_string(METADATA_TOPIC_NAME);
@@ -127,7 +156,9 @@ static bool send_end_epoch(struct task *task, struct peer *peer) {
         peer_call(task, peer, &end_quorum_epoch_api, &request, 0);
     if (response == NULL || !peer_accepts(peer, response->error_code)) return false;
     const struct end_quorum_epoch_response_partition *answer = SOLE_PARTITION(response->topics);
-    return answer != NULL && peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
+    if (answer == NULL) return false;
+    PEER_NOTE_LEADER(peer, answer->leader_epoch, answer->leader_id, response->node_endpoints);
+    return peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
            answer->error_code == KAFKA_NONE;
 }
 

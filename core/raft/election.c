@@ -5,25 +5,28 @@ static int32_t own_id(const struct election *election) {
 }
 
 static bool is_voter(const struct election *election, int32_t id) {
-    return config_voter(election->config, id) != NULL;
+    for (size_t i = 0; i < election->electorate.count; i++)
+        if (election->electorate.ids[i] == id) return true;
+    return false;
 }
 
 static bool is_peer(const struct election *election, int32_t id) {
-    return id != own_id(election) && is_voter(election, id);
+    return id >= 0 && id != own_id(election);
 }
 
 static bool is_alone(const struct election *election) {
-    return election->config->voters.count == 1 && is_voter(election, own_id(election));
+    return election->electorate.count == 1 && election->electorate.is_member;
 }
 
 static bool may_stand(const struct election *election) {
-    return is_voter(election, own_id(election)) && !election->retiring &&
-           election->ballot.epoch < INT32_MAX;
+    return election->electorate.stands && !election->retiring && election->ballot.epoch < INT32_MAX;
 }
 
 static struct election_voter *find_voter(struct election *election, int32_t id) {
-    const struct voter *voter = config_voter(election->config, id);
-    return voter != NULL ? &election->voters[voter - election->config->voters.items] : NULL;
+    if (id == own_id(election) && !election->electorate.is_member) return NULL;
+    for (size_t i = 0; i < election->electorate.count; i++)
+        if (election->electorate.ids[i] == id) return &election->voters[i];
+    return NULL;
 }
 
 /* Time */
@@ -53,12 +56,14 @@ static void become(struct election *election, enum role role, const struct elect
     election->round++;
     election->leader_answers = false;
     bool idle = role == ROLE_UNATTACHED && !may_stand(election);
-    election->deadline_ms = idle || is_alone(election) ? FOREVER : event->now_ms + wait_ms;
+    bool is_sure = is_alone(election) &&
+                   (role == ROLE_PROSPECTIVE || role == ROLE_CANDIDATE || role == ROLE_LEADER);
+    election->deadline_ms = idle || is_sure ? FOREVER : event->now_ms + wait_ms;
 }
 
 static void become_canvasser(struct election *election, enum role role,
                              const struct election_event *event) {
-    for (size_t i = 0; i < election->config->voters.count; i++) election->voters[i].granted = false;
+    for (size_t i = 0; i < election->electorate.count; i++) election->voters[i].granted = false;
     become(election, role, event, election_wait_ms(election, event));
 }
 
@@ -69,7 +74,7 @@ static void become_candidate(struct election *election, const struct election_ev
 
 static void become_leader(struct election *election, const struct election_event *event) {
     election->ballot.leader_id = own_id(election);
-    for (size_t i = 0; i < election->config->voters.count; i++)
+    for (size_t i = 0; i < election->electorate.count; i++)
         election->voters[i].fetched_ms = event->now_ms;
     become(election, ROLE_LEADER, event, check_quorum_ms(election));
 }
@@ -130,7 +135,7 @@ static void on_granted(struct election *election, const struct election_event *e
     voter->granted = true;
 
     size_t granted = 0;
-    for (size_t i = 0; i < election->config->voters.count; i++)
+    for (size_t i = 0; i < election->electorate.count; i++)
         granted += election->voters[i].granted;
     if (granted < election_majority(election)) return;
     if (election->role == ROLE_PROSPECTIVE) {
@@ -140,16 +145,40 @@ static void on_granted(struct election *election, const struct election_event *e
     }
 }
 
-static void on_fetched_by(struct election *election, const struct election_event *event) {
-    if (election->role != ROLE_LEADER || !is_peer(election, event->from)) return;
-    find_voter(election, event->from)->fetched_ms = event->now_ms;
-    find_voter(election, own_id(election))->fetched_ms = event->now_ms;
+static void extend_term(struct election *election, const struct election_event *event) {
+    struct election_voter *own = find_voter(election, own_id(election));
+    if (own != NULL) own->fetched_ms = event->now_ms;
 
     int64_t fetched_ms[CONFIG_VOTERS_MAX] = {0};
-    for (size_t i = 0; i < election->config->voters.count; i++)
+    for (size_t i = 0; i < election->electorate.count; i++)
         fetched_ms[i] = election->voters[i].fetched_ms;
-    election->deadline_ms =
-        election_majority_value(election, fetched_ms) + check_quorum_ms(election);
+    int64_t heard_ms = election_majority_value(election, fetched_ms);
+    election->deadline_ms = is_alone(election) ? FOREVER : heard_ms + check_quorum_ms(election);
+}
+
+static void on_fetched_by(struct election *election, const struct election_event *event) {
+    struct election_voter *voter = find_voter(election, event->from);
+    if (election->role != ROLE_LEADER || voter == NULL) return;
+    voter->fetched_ms = event->now_ms;
+    extend_term(election, event);
+}
+
+static void on_voters_changed(struct election *election, const struct election_event *event) {
+    struct election_voter voters[CONFIG_VOTERS_MAX] = {0};
+    for (size_t i = 0; i < event->electorate->count; i++) {
+        const struct election_voter *former = find_voter(election, event->electorate->ids[i]);
+        voters[i].fetched_ms = former != NULL ? former->fetched_ms : event->now_ms;
+    }
+    memcpy(election->voters, voters, sizeof voters);
+    election->electorate = *event->electorate;
+
+    if (election->role == ROLE_LEADER && election->electorate.stands) {
+        extend_term(election, event);
+    } else if (election->role == ROLE_LEADER) {
+        become_resigned(election, event);
+    } else if (election->role != ROLE_FOLLOWER && election->role != ROLE_RESIGNED) {
+        seek_leader(election, event);
+    }
 }
 
 static void on_leader_answered(struct election *election, const struct election_event *event) {
@@ -168,7 +197,7 @@ static void on_leader_gone(struct election *election, const struct election_even
 }
 
 static void on_news(struct election *election, const struct election_event *event) {
-    bool voting = is_voter(election, own_id(election));
+    bool voting = election->electorate.stands;
     bool names_leader = is_peer(election, event->leader_id);
     /* An observer in an epoch that a majority never reaches could fetch from nobody. */
     if (!voting && !names_leader) return;
@@ -176,8 +205,10 @@ static void on_news(struct election *election, const struct election_event *even
 
     bool known = election->ballot.leader_id != NO_NODE;
     if (!accept_winner(election, event->leader_id) || election->role == ROLE_FOLLOWER) return;
-    /* A voter that has given up on a leader returns to it only on that leader's own word. */
-    if (!voting || !known || event->from == event->leader_id) become_follower(election, event);
+    /* A voter that has given up on a leader returns to it only on that leader's own word, which it
+     * gets by asking for its pre-vote. */
+    bool can_ask = voting && is_voter(election, event->leader_id);
+    if (!can_ask || !known || event->from == event->leader_id) become_follower(election, event);
 }
 
 static void on_epoch_ended(struct election *election, const struct election_event *event) {
@@ -203,46 +234,46 @@ static bool on_pre_vote_asked(struct election *election, const struct election_e
 static bool on_vote_asked(struct election *election, const struct election_event *event) {
     struct ballot *ballot = &election->ballot;
     if (!join_epoch(election, event) || ballot->leader_id != NO_NODE) return false;
-    if (ballot->voted_id != NO_NODE) return ballot->voted_id == event->from;
+    if (ballot->voted_id != NO_NODE)
+        return ballot->voted_id == event->from &&
+               uuid_equal(ballot->voted_directory_id, event->directory_id);
     if (event->log_order < 0) return false;
     ballot->voted_id = event->from;
+    ballot->voted_directory_id = event->directory_id;
     become(election, ROLE_UNATTACHED, event, election_wait_ms(election, event));
     return true;
 }
 
 bool election_step(struct election *election, const struct election_event *event) {
-    bool among_voters = is_voter(election, own_id(election)) && is_peer(election, event->from);
+    bool from_peer = is_peer(election, event->from);
     switch (event->kind) {
     case EVENT_TIMEOUT: on_timeout(election, event); break;
     case EVENT_RETIRE: on_retire(election, event); break;
+    case EVENT_VOTERS_CHANGED: on_voters_changed(election, event); break;
     case EVENT_GRANTED: on_granted(election, event); break;
     case EVENT_FETCHED_BY: on_fetched_by(election, event); break;
     case EVENT_LEADER_ANSWERED: on_leader_answered(election, event); break;
     case EVENT_LEADER_GONE: on_leader_gone(election, event); break;
-    case EVENT_NEWS:
-        if (is_peer(election, event->from)) on_news(election, event);
-        break;
+    case EVENT_NEWS: on_news(election, event); break;
     case EVENT_EPOCH_ENDED:
-        if (among_voters) on_epoch_ended(election, event);
+        if (from_peer) on_epoch_ended(election, event);
         break;
-    case EVENT_PRE_VOTE_ASKED: return among_voters && on_pre_vote_asked(election, event);
-    case EVENT_VOTE_ASKED: return among_voters && on_vote_asked(election, event);
+    case EVENT_PRE_VOTE_ASKED: return from_peer && on_pre_vote_asked(election, event);
+    case EVENT_VOTE_ASKED: return from_peer && on_vote_asked(election, event);
     }
     return false;
 }
 
-void election_init(struct election *election, const struct config *config, struct ballot saved,
-                   int64_t now_ms, uint64_t random) {
-    *election = (struct election){.config = config, .ballot = saved};
-    for (size_t i = 0; i < config->voters.count; i++)
-        election->voters[i].id = config->voters.items[i].id;
-
+void election_init(struct election *election, const struct config *config,
+                   const struct electorate *electorate, struct ballot saved, int64_t now_ms,
+                   uint64_t random) {
+    *election = (struct election){.config = config, .electorate = *electorate, .ballot = saved};
     struct election_event start = {.now_ms = now_ms, .random = random};
     if (is_alone(election)) {
         seek_leader(election, &start);
-    } else if (is_peer(election, saved.leader_id)) {
+    } else if (is_peer(election, saved.leader_id) && is_voter(election, saved.leader_id)) {
         become_follower(election, &start);
-    } else if (is_voter(election, saved.leader_id)) {
+    } else if (saved.leader_id == own_id(election) && electorate->stands) {
         /* We led, and may have sent records that we then lost: the epoch cannot be resumed. */
         become(election, ROLE_RESIGNED, &start, election_wait_ms(election, &start) / 4);
     } else {
@@ -261,7 +292,7 @@ int32_t election_vouched_leader(const struct election *election) {
 }
 
 int64_t election_majority_value(const struct election *election, const int64_t *values) {
-    size_t count = election->config->voters.count;
+    size_t count = election->electorate.count;
     int64_t best = INT64_MIN;
     for (size_t i = 0; i < count; i++) {
         size_t reached = 0;

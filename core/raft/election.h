@@ -8,9 +8,13 @@
  * becoming a candidate raises the epoch, and that takes a majority of pre-votes (KIP-996), so a
  * voter that is cut off disturbs nobody. An observer is only ever UNATTACHED or a FOLLOWER.
  *
+ * Any node may be followed or given a vote, since our list of voters may be out of date. The owner
+ * decides whose requests get here. Only our own majorities are counted by that list.
+ *
  * The owner makes `ballot` durable before it sends or answers anything that follows from a step. */
 #pragma once
 
+#include "base/uuid.h"
 #include "config/config.h"
 
 enum { NO_NODE = -1 };
@@ -29,17 +33,26 @@ struct ballot {
     int32_t epoch;
     int32_t leader_id; /* Who won the epoch, alive or not. */
     int32_t voted_id;
+    struct uuid voted_directory_id; /* Zero in a static quorum. */
+};
+
+/* The voters, and what this node is to them. */
+struct electorate {
+    int32_t ids[CONFIG_VOTERS_MAX];
+    size_t count;
+    bool is_member; /* Having a voter's id is not enough: it takes that voter's disk too. */
+    bool stands;    /* A member does, and so does one whose removal may not be committed. */
 };
 
 struct election_voter {
-    int32_t id;
     bool granted;       /* In this round. */
     int64_t fetched_ms; /* From us as leader. */
 };
 
 struct election {
     const struct config *config;
-    struct election_voter voters[CONFIG_VOTERS_MAX]; /* In the order of config->voters. */
+    struct electorate electorate;
+    struct election_voter voters[CONFIG_VOTERS_MAX]; /* In the order of its ids. */
     struct ballot ballot;
     enum role role;
     uint64_t round;      /* Rises whenever a role is taken up, or taken up afresh. */
@@ -51,6 +64,7 @@ struct election {
 enum election_event_kind {
     EVENT_TIMEOUT,
     EVENT_RETIRE,
+    EVENT_VOTERS_CHANGED, /* To `electorate`. */
 
     /* These concern the present round, so they carry no epoch. */
     EVENT_GRANTED,         /* `from`, which may be this node, gave its vote or pre-vote. */
@@ -72,14 +86,16 @@ struct election_event {
     int32_t leader_id;
     int log_order; /* Above, at or below zero as its log is ahead of ours, level or behind. */
     size_t rank;
+    struct uuid directory_id; /* Of a candidate. */
+    const struct electorate *electorate;
 
     int64_t now_ms;
     uint64_t random;
 };
 
 /* `config` is borrowed. A sole voter starts out PROSPECTIVE and never has a deadline. */
-void election_init(struct election *election, const struct config *config, struct ballot saved,
-                   int64_t now_ms, uint64_t random);
+void election_init(struct election *election, const struct config *config,
+                   const struct electorate *electorate, struct ballot saved, int64_t now_ms, uint64_t random);
 
 /* True if the event asked for a vote or a pre-vote, and it is granted. */
 bool election_step(struct election *election, const struct election_event *event);
@@ -90,7 +106,7 @@ int32_t election_leader(const struct election *election);
 int32_t election_vouched_leader(const struct election *election);
 
 static inline size_t election_majority(const struct election *election) {
-    return election->config->voters.count / 2 + 1;
+    return election->electorate.count / 2 + 1;
 }
 
 /* Given a value for each voter, the largest that a majority has reached. */

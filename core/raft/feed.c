@@ -113,6 +113,13 @@ static void answer_mender(struct task *task, struct raft *raft, const struct fet
         answer->error_code = KAFKA_KAFKA_STORAGE_ERROR;
 }
 
+/* Any node may be asked for its vote, and so be drawn into an epoch that then comes to nothing. A
+ * voter would tell us of it when we announce ours, but an observer can only fetch. */
+static void follow_observer_into_its_epoch(struct raft *raft, int32_t id, int32_t epoch) {
+    if (!raft_leads(raft) || !raft_voters(raft)->is_dynamic || id < 0 || epoch == INT32_MAX) return;
+    raft_step(raft, (struct election_event){EVENT_NEWS, id, epoch, NO_NODE});
+}
+
 static void serve_fetch(struct task *task, struct raft *raft, struct request *request) {
     const struct fetch_request *body = request->body;
     const struct fetch_request_partition *asked = SOLE_PARTITION(body->topics);
@@ -132,6 +139,8 @@ static void serve_fetch(struct task *task, struct raft *raft, struct request *re
     answer->partition_index = asked->partition;
     answer->high_watermark = -1;
     answer->error_code = check_fetch(raft, request, asked);
+    if (answer->error_code == KAFKA_UNKNOWN_LEADER_EPOCH)
+        follow_observer_into_its_epoch(raft, fetch_sender(request), asked->current_leader_epoch);
     struct writer batches = {.env = raft->env};
     if (answer->error_code == KAFKA_NONE && fetch_sender(request) == RAFT_MENDER_ID) {
         answer_mender(task, raft, body, answer, &batches);
@@ -139,19 +148,19 @@ static void serve_fetch(struct task *task, struct raft *raft, struct request *re
         answer_fetch(task, raft, request, answer, &batches);
     }
 
-    const struct voter *leader = serve_leader_endpoint(raft);
-    answer->current_leader.leader_id = leader != NULL ? leader->id : NO_NODE;
+    struct contact leader = serve_leader(raft, request);
+    answer->current_leader.leader_id = leader.id;
     answer->current_leader.leader_epoch = raft_epoch(raft);
-    if (leader != NULL)
+    if (leader.id != NO_NODE)
         *fetch_response_node_endpoint_add(arena, &response.node_endpoints) =
-            (struct fetch_response_node_endpoint){leader->id, bytes_of_string(leader->host),
-                                                  leader->port};
+            (struct fetch_response_node_endpoint){leader.id, bytes_of_string(leader.host),
+                                                  leader.port};
     request_reply(request, &response);
     writer_free(&batches);
 }
 
 void raft_handle_fetch(struct raft *raft, struct request *request) {
-    bool from_voter = config_voter(raft->config, fetch_sender(request)) != NULL;
+    bool from_voter = voter_set_find(raft_voters(raft), fetch_sender(request)) != NULL;
     serve_spawn(raft, request, from_voter, serve_fetch);
 }
 
@@ -212,19 +221,19 @@ static void serve_fetch_snapshot(struct task *task, struct raft *raft, struct re
     struct writer contents = {.env = raft->env};
     answer->error_code = answer_fetch_snapshot(task, raft, body, answer, &contents);
 
-    const struct voter *leader = serve_leader_endpoint(raft);
-    answer->current_leader.leader_id = leader != NULL ? leader->id : NO_NODE;
+    struct contact leader = serve_leader(raft, request);
+    answer->current_leader.leader_id = leader.id;
     answer->current_leader.leader_epoch = raft_epoch(raft);
-    if (leader != NULL)
+    if (leader.id != NO_NODE)
         *fetch_snapshot_response_node_endpoint_add(arena, &response.node_endpoints) =
             (struct fetch_snapshot_response_node_endpoint){
-                leader->id, bytes_of_string(leader->host), leader->port};
+                leader.id, bytes_of_string(leader.host), leader.port};
     request_reply(request, &response);
     writer_free(&contents);
 }
 
 void raft_handle_fetch_snapshot(struct raft *raft, struct request *request) {
     const struct fetch_snapshot_request *body = request->body;
-    bool from_voter = config_voter(raft->config, body->replica_id) != NULL;
+    bool from_voter = voter_set_find(raft_voters(raft), body->replica_id) != NULL;
     serve_spawn(raft, request, from_voter, serve_fetch_snapshot);
 }

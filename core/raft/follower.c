@@ -27,7 +27,7 @@ static bool complain(struct task *task, struct peer *peer, const char *problem) 
     log_error(raft->env,
               "quorum: the leader, node %" PRId32 ", %s. This node stays at offset %" PRId64
               " and asks again. Check the leader's disk, and whether a voter has lost its data.",
-              peer->voter->id, problem, raft_end_offset(raft));
+              peer->contact.id, problem, raft_end_offset(raft));
     task_sleep(task, raft->config->controller_quorum_fetch_timeout_ms / 2);
     return false;
 }
@@ -58,6 +58,7 @@ fetch_snapshot_part(struct task *task, struct peer *peer, struct log_end id, siz
     const struct fetch_snapshot_response_partition *answer = SOLE_PARTITION(response->topics);
     if (answer == NULL) return NULL;
     struct fetch_snapshot_response_current_leader leader = answer->current_leader;
+    PEER_NOTE_LEADER(peer, leader.leader_epoch, leader.leader_id, response->node_endpoints);
     return heed(task, peer, answer->error_code, leader.leader_epoch, leader.leader_id) ? answer
                                                                                        : NULL;
 }
@@ -79,6 +80,23 @@ static bool download_snapshot(struct task *task, struct peer *peer, struct log_e
     }
 }
 
+static bool keep_snapshot(struct task *task, struct peer *peer, struct log_end id,
+                          struct bytes contents) {
+    struct raft *raft = peer->raft;
+    if (!snapshot_is_sound(contents)) return complain(task, peer, "sent a damaged snapshot");
+    struct voter_set voters;
+    if (voter_set_of_snapshot(raft->env, raft->config, contents, &voters) != STATUS_OK)
+        return complain(task, peer, "lists its voters in a form that this version cannot read");
+    if (!history_add_snapshot(task, &raft->history, id, contents)) {
+        voter_set_free(&voters);
+        return false;
+    }
+    roster_rebase(&raft->roster, voters, id.offset);
+    roster_truncate(&raft->roster, raft_end_offset(raft));
+    members_adopt(raft);
+    return true;
+}
+
 static bool install_snapshot(struct task *task, struct peer *peer, struct log_end id) {
     struct raft *raft = peer->raft;
     /* Half the range of offsets is kept free, so that no append can overflow. */
@@ -88,15 +106,13 @@ static bool install_snapshot(struct task *task, struct peer *peer, struct log_en
 
     struct writer contents = {.env = raft->env};
     bool installed = download_snapshot(task, peer, id, &contents) &&
-                     (snapshot_is_sound(writer_bytes(&contents)) ||
-                      complain(task, peer, "sent a damaged snapshot")) &&
-                     history_add_snapshot(task, &raft->history, id, writer_bytes(&contents));
+                     keep_snapshot(task, peer, id, writer_bytes(&contents));
     writer_free(&contents);
     if (!installed) return false;
 
     PROBE(raft->env, "raft-snapshot-installed");
     log_info(raft->env, "quorum: installed the snapshot of node %" PRId32 " at offset %" PRId64,
-             peer->voter->id, id.offset);
+             peer->contact.id, id.offset);
     raft_commit(raft, id.offset);
     return true;
 }
@@ -119,6 +135,11 @@ static bool truncate_to(struct task *task, struct peer *peer, struct log_end sha
              "quorum: dropping offsets %" PRId64 " to %" PRId64 ", which were never committed",
              end_offset, log->assigned_end - 1);
     history_truncate(task, &raft->history, end_offset);
+    if (!BUG(raft->env, "voters-outlive-truncation") &&
+        roster_truncate(&raft->roster, log->assigned_end)) {
+        PROBE(raft->env, "raft-voter-change-undone");
+        members_adopt(raft);
+    }
     return log->assigned_end <= end_offset; /* Damage before the cut has to be repaired first. */
 }
 
@@ -128,10 +149,18 @@ static bool append_records(struct task *task, struct peer *peer,
     struct log *log = raft->history.log;
     int64_t former_end = log->assigned_end;
     struct bytes batches = answer->records.bytes;
-    if (batches.size > 0 &&
-        (log_append_as_follower(log, peer->rpc.buffer, batches, raft_epoch(raft)) != STATUS_OK ||
-         log->assigned_end == former_end))
-        return complain(task, peer, "sent a damaged batch");
+    if (batches.size > 0) {
+        size_t set_count = raft->roster.sets.count;
+        bool is_legible = roster_read(&raft->roster, batches, &(int64_t){former_end}) == STATUS_OK;
+        bool is_taken = is_legible && log_append_as_follower(log, peer->rpc.buffer, batches,
+                                                             raft_epoch(raft)) == STATUS_OK;
+        if (raft->roster.sets.count > set_count) roster_truncate(&raft->roster, log->assigned_end);
+        if (raft->roster.sets.count > set_count) members_adopt(raft);
+        if (!is_legible)
+            return complain(task, peer, "lists its voters in a form that this version cannot read");
+        if (!is_taken || log->assigned_end == former_end)
+            return complain(task, peer, "sent a damaged batch");
+    }
     if (raft->first_heard_watermark <= 0) raft->first_heard_watermark = answer->high_watermark;
     raft_commit(raft, MIN(answer->high_watermark, log->assigned_end));
     return true;
@@ -162,6 +191,7 @@ static const struct fetch_response_partition *fetch(struct task *task, struct pe
     const struct fetch_response_partition *answer = SOLE_PARTITION(response->responses);
     if (answer == NULL) return NULL;
     struct fetch_response_current_leader leader = answer->current_leader;
+    PEER_NOTE_LEADER(peer, leader.leader_epoch, leader.leader_id, response->node_endpoints);
     return heed(task, peer, answer->error_code, leader.leader_epoch, leader.leader_id) ? answer
                                                                                        : NULL;
 }
@@ -188,6 +218,7 @@ void follower_follow(struct task *task, struct peer *peer) {
         if (follow_once(task, peer)) {
             peer->backoff_ms = 0;
         } else {
+            raft_locate(peer->raft, peer->contact.id, NULL, &peer->contact);
             peer_back_off(task, peer);
         }
     }

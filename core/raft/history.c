@@ -227,9 +227,12 @@ static bool history_adopt_file(struct task *task, struct history *history,
         return history_check(history, fs_unlink(task, path.text), path.text,
                              "remove the unfinished snapshot");
     }
-    /* One at offset 0 is Kafka's seed for a dynamic quorum, and stands for no records. */
     struct stored_snapshot snapshot = {.size = entry->size};
-    if (!snapshot_parse_name(entry->name, &snapshot.id) || snapshot.id.offset == 0) return true;
+    if (!snapshot_parse_name(entry->name, &snapshot.id)) return true;
+    if (snapshot.id.offset == 0) { /* It stands for no records. */
+        history->has_seed |= snapshot.id.epoch == 0;
+        return true;
+    }
 
     /* One with a damaged header counts as old. */
     struct writer start = {.env = history->env};

@@ -27,6 +27,7 @@ struct history {
     struct path directory;
     struct log *log;
     ARRAY(struct stored_snapshot) snapshots; /* Oldest first. */
+    bool has_seed;                           /* See seed.h. */
     struct task_lock lock;                   /* Held to add or remove snapshots, or cut the log. */
 };
 

@@ -41,6 +41,12 @@ mending_call(struct task *task, struct mending *mending, int64_t offset) {
     if (response == NULL || !peer_accepts(&mending->peer, response->error_code)) return NULL;
     const struct fetch_response_partition *answer = SOLE_PARTITION(response->responses);
     if (answer != NULL) mending->epoch = answer->current_leader.leader_epoch;
+    /* Only as the leader does a bootstrap server tell who it is. */
+    struct contact *contact = &mending->peer.contact;
+    FOR_EACH (endpoint, response->node_endpoints)
+        if (contact->id < 0 && endpoint->port == contact->port &&
+            bytes_equal_string(endpoint->host, contact->host))
+            contact->id = endpoint->node_id;
     return answer;
 }
 
@@ -57,7 +63,7 @@ static enum status mending_fetch(struct task *task, struct donor *donor, int64_t
             (struct log_end){answer->snapshot_id.end_offset, answer->snapshot_id.epoch};
     if (answer->error_code != KAFKA_NONE) return STATUS_REFUSED;
 
-    mending->leads = answer->current_leader.leader_id == mending->peer.voter->id &&
+    mending->leads = answer->current_leader.leader_id == mending->peer.contact.id &&
                      mending->epoch >= raft_epoch(mending->peer.raft);
     *donation =
         (struct donation){answer->records.bytes, mending->snapshot.offset, answer->high_watermark};
@@ -106,25 +112,19 @@ static void mending_get_snapshot(struct task *task, struct mending *mending, int
         PROBE(raft->env, "raft-snapshot-copied-for-repair");
         raft->env->meters.snapshots_copied++;
         log_info(raft->env, "quorum: copied the snapshot of node %" PRId32 " at offset %" PRId64,
-                 mending->peer.voter->id, id.offset);
+                 mending->peer.contact.id, id.offset);
     }
     writer_free(&contents);
 }
 
-static void mend_from(struct task *task, struct raft *raft, const struct voter *voter) {
+static void mend_from(struct task *task, struct raft *raft, const struct contact *contact) {
     struct history *history = &raft->history;
     struct mending mending = {
         .donor = {mending_fetch, .start_offset = -1},
-        .peer = {.raft = raft,
-                 .voter = voter,
-                 .client = {.env = raft->env,
-                            .client_id = "klamm-repair",
-                            .calls_controllers = true},
-                 .arena.env = raft->env,
-                 .rpc.arena.env = raft->env},
+        .peer = peer_make(raft, contact),
         .epoch = raft_epoch(raft),
     };
-    rpc_client_aim(&mending.peer.client, voter->host, voter->port);
+    mending.peer.client.client_id = "klamm-repair";
     if (history->log->is_damaged) log_patch(task, history->log, &mending.donor);
 
     int64_t offset_min = MAX(history_snapshot_needed(history), mending.donor.start_offset);
@@ -135,8 +135,7 @@ static void mend_from(struct task *task, struct raft *raft, const struct voter *
         PROBE(raft->env, "raft-hole-was-never-committed");
         log_give_up_from_hole(task, history->log);
     }
-    rpc_release(&mending.peer.rpc);
-    rpc_client_close(&mending.peer.client);
+    peer_close(&mending.peer);
 }
 
 /* Deciding */
@@ -184,23 +183,25 @@ static void mend_locally(struct task *task, struct raft *raft) {
 
 static void mend_until_whole(struct task *task, struct raft *raft) {
     struct history *history = &raft->history;
-    const struct config *config = raft->config;
-    bool is_alone = config->voters.count == 1 && config_voter(config, config->node_id) != NULL;
+    struct contact_array contacts = members_contacts(raft);
+    bool is_alone = contacts.count == 0;
     int64_t explain_ms =
         env_now_ms(raft->env) + (is_alone && raft->is_mending ? 0 : EXPLAIN_AFTER_MS);
     for (int64_t wait_ms = 0; !history_is_whole(history) && task_sleep(task, wait_ms) == STATUS_OK;
          wait_ms = MIN(MAX(2 * wait_ms, BACKOFF_MIN_MS), BACKOFF_MAX_MS)) {
         history_drop_damaged_snapshots(task, history);
-        FOR_EACH (voter, config->voters)
-            if (voter->id != config->node_id && !history_is_whole(history) &&
-                !task_is_cancelled(task))
-                mend_from(task, raft, voter);
+        ARRAY_FREE(raft->env, contacts);
+        contacts = members_contacts(raft);
+        FOR_EACH (contact, contacts)
+            if (!history_is_whole(history) && !task_is_cancelled(task))
+                mend_from(task, raft, contact);
         mend_locally(task, raft);
         if (raft->is_mending && history_is_whole(history)) history_check_at_start(task, history);
         if (history_is_whole(history) || env_now_ms(raft->env) < explain_ms) continue;
         mend_explain(raft, is_alone);
         explain_ms = FOREVER;
     }
+    ARRAY_FREE(raft->env, contacts);
     signal_raise(&raft->changed);
 }
 
@@ -228,8 +229,12 @@ void mend_run(struct task *task, void *argument) {
     log->on_damage = mend_on_damage;
     if (raft->is_mending) {
         PROBE(raft->env, "raft-starts-damaged");
-        mend_until_whole(task, raft);
-        if (task_is_cancelled(task) || !history_reconcile(task, &raft->history)) return;
+        do {
+            mend_until_whole(task, raft);
+            if (task_is_cancelled(task) || !history_reconcile(task, &raft->history) ||
+                !members_load(task, raft))
+                return;
+        } while (!history_is_whole(&raft->history));
         raft_take_part(raft);
     }
     task_spawn(raft->env, &raft->tasks, mend_scrub, raft);

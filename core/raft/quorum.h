@@ -4,7 +4,8 @@
  *     campaign.c   asks other voters      serve.c     answers them
  *     follower.c   copies the log         feed.c      sends it
  *     leader.c     commits it             apply.c     gives it to the listener; takes snapshots
- *     mend.c       repairs it
+ *     mend.c       repairs it             members.c   knows who votes, and where
+ *     enlist.c     asks to be listed      reconfigure.c  changes the list
  *
  * Whatever a role does by itself is a duty: a task that is cancelled as soon as the round ends, and
  * joined before those of the next round start. So a duty that is not cancelled is still in its role
@@ -16,6 +17,7 @@
 #include "net/rpc.h"
 #include "raft/election.h"
 #include "raft/history.h"
+#include "raft/voters.h"
 
 /* Of the records or snapshot bytes in one reply, though a batch is never split. */
 enum { RAFT_FETCH_SIZE = 1 * MIB };
@@ -36,9 +38,11 @@ struct progress {
 
 struct leadership {
     int64_t epoch_start_offset;                /* Of our LeaderChange batch. */
-    struct progress voters[CONFIG_VOTERS_MAX]; /* In the order of config->voters. */
-    struct map observers;                      /* By id. */
-    struct list observers_by_age;              /* The longest silent comes first. */
+    struct progress voters[CONFIG_VOTERS_MAX]; /* While we lead, in the order of raft_voters. */
+    size_t voter_count;
+    struct map observers;         /* By id and directory id. */
+    struct list observers_by_age; /* The longest silent comes first. */
+    struct voter_set announced;   /* What static voters have said of themselves, for an upgrade. */
 };
 
 struct raft {
@@ -48,6 +52,11 @@ struct raft {
     struct uuid directory_id;
     struct raft_listener listener;
     struct history history;
+    struct roster roster;
+    struct contact heard_leader; /* Where we were told that the leader of an epoch is... */
+    int32_t heard_epoch;         /* ...and of which. */
+    bool is_reconfiguring;       /* A request holds the right to change the voters. */
+    bool has_joined;             /* It has been a voter since it started. */
 
     struct election election;
     struct timer deadline;
@@ -70,7 +79,7 @@ struct raft {
     struct signal changed;   /* The round, the high watermark or what is written. */
     struct signal round_ended, snapshot_wanted, damage_found;
     size_t request_count;
-    bool misfit_logged[CONFIG_VOTERS_MAX];
+    bool misfit_logged[2 * CONFIG_VOTERS_MAX]; /* By the remainder of a contact's id. */
 };
 
 /* raft.c */
@@ -90,16 +99,48 @@ static inline bool raft_leads(const struct raft *raft) {
     return raft->election.role == ROLE_LEADER;
 }
 
-static inline size_t raft_voter_index(const struct raft *raft, const struct voter *voter) {
-    return (size_t)(voter - raft->config->voters.items);
+/* Valid until the next wait or append. */
+static inline const struct voter_set *raft_voters(const struct raft *raft) {
+    return &ARRAY_LAST(raft->roster.sets);
 }
+
+/* members.c */
+
+struct contact_array {
+    ARRAY_FIELDS(struct contact);
+};
+
+/* Reads the voters from the history, or from as much as is sound. False after env_fail. */
+bool members_load(struct task *task, struct raft *raft);
+struct electorate members_electorate(const struct raft *raft);
+/* Tells the election, if the roster or the high watermark has changed who votes or stands. */
+void members_review(struct raft *raft);
+/* After the roster has changed. */
+void members_adopt(struct raft *raft);
+/* The voter with this id and disk, or NULL. */
+const struct voters_record_voter *members_find(const struct raft *raft, int32_t id,
+                                               struct uuid directory_id);
+/* Whether the voters that our log names are the only ones that there can be. */
+bool members_are_static(const struct raft *raft);
+
+/* This node, as a Voters record should have it. */
+struct voters_record_voter members_describe_self(const struct raft *raft, struct arena *arena);
+/* Whether it is in a Voters record, which describes it otherwise. */
+bool members_misdescribe_self(const struct raft *raft);
+
+void members_note_leader(struct raft *raft, int32_t epoch, int32_t id, struct bytes host,
+                         int32_t port);
+/* The other voters, and then the other addresses in the settings. The caller frees the array. */
+struct contact_array members_contacts(const struct raft *raft);
+struct contact members_contact_of(const struct raft *raft, const struct voters_record_voter *voter,
+ const char *listener);
 
 /* peer.c */
 
-/* A duty's connection to one voter. */
+/* A connection to one controller. */
 struct peer {
     struct raft *raft;
-    const struct voter *voter;
+    struct contact contact;
     struct rpc_client client;
     struct arena arena; /* For building a request; peer_call empties it. */
     struct rpc rpc;     /* Holds the last response until the next call. */
@@ -108,7 +149,9 @@ struct peer {
 
 typedef void peer_duty_fn(struct task *task, struct peer *peer);
 
-void peer_spawn(struct raft *raft, const struct voter *voter, peer_duty_fn *duty);
+struct peer peer_make(struct raft *raft, const struct contact *contact);
+void peer_close(struct peer *peer);
+void peer_spawn(struct raft *raft, const struct contact *contact, peer_duty_fn *duty);
 /* Uses the api's latest version. The response, or NULL if there is none or the duty is over. */
 const void *peer_call(struct task *task, struct peer *peer, const struct api_schema *api,
                       const void *request, int64_t wait_ms);
@@ -116,6 +159,11 @@ const void *peer_call(struct task *task, struct peer *peer, const struct api_sch
 bool peer_accepts(struct peer *peer, int16_t error_code);
 /* Passes on what the peer says of the epoch and its leader. False if that ended the duty. */
 bool peer_report(struct task *task, struct peer *peer, int32_t epoch, int32_t leader_id);
+/* Before that, with the response's node_endpoints. */
+#define PEER_NOTE_LEADER(peer, epoch, leader_id, endpoints)                                        \
+    FOR_EACH (endpoint, endpoints)                                                                 \
+        if (endpoint->node_id == (leader_id))                                                      \
+    members_note_leader((peer)->raft, epoch, leader_id, endpoint->host, endpoint->port)
 /* Sleeps longer each time, until `backoff_ms` is zeroed. */
 void peer_back_off(struct task *task, struct peer *peer);
 
@@ -125,13 +173,15 @@ void peer_back_off(struct task *task, struct peer *peer);
          ? &(topics).items[0].partitions.items[0]                                                  \
          : NULL)
 
-/* campaign.c and follower.c: the duties. */
+/* campaign.c, follower.c and enlist.c: the duties. */
 
 void campaign_canvass(struct task *task, struct peer *peer);
+void campaign_canvass_stranger(struct task *task, struct peer *peer);
 void campaign_begin_epoch(struct task *task, struct peer *peer);
 void campaign_end_epoch(struct task *task, struct peer *peer);
 void follower_follow(struct task *task, struct peer *peer);
 void follower_search(struct task *task, struct peer *peer);
+void enlist_run(struct task *task, struct peer *peer);
 
 /* leader.c */
 
@@ -142,6 +192,11 @@ void leader_forget_observers(struct raft *raft);
 void leader_expire_observers(struct raft *raft);
 /* Appends the one batch that the writer holds. */
 void leader_append(struct raft *raft, const struct writer *batch_writer);
+/* Appends a Voters record, which is in force at once. `voters` is sound. */
+void leader_append_voters(struct raft *raft, struct voters_record_voter_array voters);
+/* Of a voter or an observer. NULL if there is none. Valid until the next wait. */
+const struct progress *leader_progress(const struct raft *raft, int32_t id,
+                                       struct uuid directory_id);
 /* A node has fetched in our epoch. `end_offset` is -1 unless its log is a prefix of ours. */
 void leader_on_fetch(struct raft *raft, int32_t id, struct uuid directory_id, int64_t end_offset);
 void leader_advance(struct raft *raft);
@@ -159,8 +214,9 @@ void serve_spawn(struct raft *raft, struct request *request, bool from_voter, se
 int16_t serve_check_request(const struct raft *raft, struct bytes cluster_id,
                             const void *partition);
 int16_t serve_check_partition(struct bytes topic, int32_t partition);
-/* The voter that we vouch for as leader, or NULL. */
-const struct voter *serve_leader_endpoint(const struct raft *raft);
+/* The node that we vouch for as leader, as the request's sender reaches it. Its id may be NO_NODE.
+ */
+struct contact serve_leader(const struct raft *raft, const struct request *request);
 
 /* apply.c: both run for as long as the quorum is open. */
 

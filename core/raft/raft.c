@@ -19,6 +19,7 @@ void raft_commit(struct raft *raft, int64_t offset) {
     if (offset <= raft->high_watermark) return;
     raft->high_watermark = offset;
     signal_raise(&raft->changed);
+    if (raft->roster.sets.count > 1) members_review(raft);
 }
 
 void raft_tell_leader(struct raft *raft) {
@@ -66,8 +67,10 @@ static void raft_on_log_progress(void *owner) {
 bool raft_save(struct task *task, struct raft *raft) {
     task_lock(task, &raft->saving);
     struct ballot ballot = raft->election.ballot;
+    if (ballot.voted_id == raft->config->node_id && raft_voters(raft)->is_dynamic)
+        ballot.voted_directory_id = raft->directory_id;
     bool saved = memcmp(&ballot, &raft->saved, sizeof ballot) == 0 ||
-                 ballot_file_write(task, raft->history.directory.text, raft->config, ballot);
+                 ballot_file_write(task, raft->history.directory.text, raft_voters(raft), ballot);
     if (saved) raft->saved = ballot;
     task_unlock(&raft->saving);
     return saved;
@@ -79,6 +82,7 @@ static const char *event_text(enum role former, enum election_event_kind kind) {
         if (former == ROLE_LEADER) return "a majority has stopped fetching";
         return former == ROLE_FOLLOWER ? "the leader does not answer" : "nobody leads";
     case EVENT_RETIRE: return "shutting down";
+    case EVENT_VOTERS_CHANGED: return "the voters have changed";
     case EVENT_GRANTED: return "a majority agrees";
     case EVENT_EPOCH_ENDED: return "the leader has resigned";
     case EVENT_PRE_VOTE_ASKED:
@@ -140,33 +144,48 @@ bool raft_step(struct raft *raft, struct election_event event) {
     return granted;
 }
 
-static void raft_spawn_for_peers(struct raft *raft, peer_duty_fn *duty) {
-    FOR_EACH (voter, raft->config->voters)
-        if (voter->id != raft->config->node_id) peer_spawn(raft, voter, duty);
+/* One duty for each other voter, and one for each other address in the settings. Either may be
+ * NULL. */
+static void raft_spawn_for_peers(struct raft *raft, peer_duty_fn *for_voter,
+                                 peer_duty_fn *for_other) {
+    struct contact_array contacts = members_contacts(raft);
+    FOR_EACH (contact, contacts) {
+        peer_duty_fn *duty = contact->id >= 0 ? for_voter : for_other;
+        if (duty != NULL) peer_spawn(raft, contact, duty);
+    }
+    ARRAY_FREE(raft->env, contacts);
+}
+
+static void raft_start_following(struct raft *raft) {
+    struct contact leader;
+    /* One that cannot be found is soon given up on, like one that does not answer. */
+    if (!raft_locate(raft, raft_leader(raft), NULL, &leader)) return;
+    peer_spawn(raft, &leader, follower_follow);
+    if (raft->config->is_controller) peer_spawn(raft, &leader, enlist_run);
 }
 
 static void raft_start_duties(struct raft *raft) {
     const struct config *config = raft->config;
+    bool stands = raft->election.electorate.stands;
     switch (raft->election.role) {
     case ROLE_UNATTACHED:
         /* A voter is sought out by the leader, or finds it by asking for pre-votes. */
-        if (config_voter(config, config->node_id) == NULL)
-            raft_spawn_for_peers(raft, follower_search);
+        if (!stands) raft_spawn_for_peers(raft, follower_search, follower_search);
         break;
     case ROLE_PROSPECTIVE:
     case ROLE_CANDIDATE:
-        raft_spawn_for_peers(raft, campaign_canvass);
+        raft_spawn_for_peers(raft, campaign_canvass, campaign_canvass_stranger);
         if (raft->election.role == ROLE_PROSPECTIVE && BUG(raft->env, "no-pre-vote"))
-            FOR_EACH (voter, config->voters)
-                raft->election.voters[voter - config->voters.items].granted = true;
+            for (size_t i = 0; i < CONFIG_VOTERS_MAX; i++) raft->election.voters[i].granted = true;
         /* Our own vote counts only now that it is durable. */
         raft_step(raft, (struct election_event){.kind = EVENT_GRANTED, .from = config->node_id});
         break;
-    case ROLE_LEADER: raft_spawn_for_peers(raft, campaign_begin_epoch); break;
-    case ROLE_RESIGNED: raft_spawn_for_peers(raft, campaign_end_epoch); break;
-    case ROLE_FOLLOWER:
-        peer_spawn(raft, config_voter(config, raft_leader(raft)), follower_follow);
+    case ROLE_LEADER: raft_spawn_for_peers(raft, campaign_begin_epoch, NULL); break;
+    case ROLE_RESIGNED:
+        raft_spawn_for_peers(raft, campaign_end_epoch, NULL);
+        if (!stands) raft_spawn_for_peers(raft, follower_search, NULL);
         break;
+    case ROLE_FOLLOWER: raft_start_following(raft); break;
     }
 }
 
@@ -204,13 +223,15 @@ static void raft_init_election(struct raft *raft) {
     if (log_epoch > ballot.epoch)
         ballot = (struct ballot){log_epoch, NO_NODE, raft->config->node_id};
     uint64_t random = raft->env->io->random(raft->env->io);
-    election_init(&raft->election, raft->config, ballot, env_now_ms(raft->env), random);
     raft->high_watermark = history_sound_snapshot(&raft->history).offset;
+    struct electorate electorate = members_electorate(raft);
+    election_init(&raft->election, raft->config, &electorate, ballot, env_now_ms(raft->env), random);
 }
 
 static bool raft_load(struct task *task, struct raft *raft) {
     if (!history_open(task, raft->config, &raft->history)) return false;
     if (!ballot_file_read(task, raft->history.directory.text, &raft->saved)) return false;
+    if (!members_load(task, raft)) return false;
     raft->is_mending = !history_is_whole(&raft->history);
     raft_init_election(raft);
     return !task_is_cancelled(task);
@@ -228,7 +249,9 @@ void raft_take_part(struct raft *raft) {
 struct raft *raft_open(struct task *task, const struct config *config, const char *cluster_id,
                        struct uuid directory_id, const struct raft_listener *listener) {
     struct raft *raft = MEMORY_NEW(task->env, struct raft);
-    raft->env = raft->leadership.observers.env = task->env;
+    raft->env = raft->leadership.observers.env = raft->roster.env = task->env;
+    raft->leadership.announced.arena.env = task->env;
+    raft->heard_leader.id = NO_NODE;
     raft->config = config;
     raft->cluster_id = cluster_id;
     raft->directory_id = directory_id;
@@ -263,5 +286,7 @@ void raft_close(struct task *task, struct raft *raft) {
     history_close(task, &raft->history);
     task->lane = lane;
     leader_forget_observers(raft);
+    voter_set_free(&raft->leadership.announced);
+    roster_free(&raft->roster);
     memory_free(raft->env, raft);
 }

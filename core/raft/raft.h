@@ -1,5 +1,6 @@
-/* raft.h: KRaft, the quorum that replicates the metadata log. A node named in
- * controller.quorum.voters votes and may lead; any other is an observer, which only follows.
+/* raft.h: KRaft, the quorum that replicates the metadata log. A voter votes and may lead; any
+ * other node is an observer, which only follows. The voters are those of the latest Voters record in
+ * the log, committed or not (KIP-853), or else those of controller.quorum.voters.
  *
  * A record is committed once a majority of the voters has synced it, together with a record of the
  * epoch of the leader that counts them. The quorum owns __cluster_metadata-0: the log, its
@@ -8,12 +9,25 @@
 
 #include "base/task.h"
 #include "base/uuid.h"
+#include "config/config.h"
+#include "protocol/errors.h"
 
-struct config;
 struct raft;
 struct request;
 
 enum { RAFT_BATCH_SIZE_MAX = 8 * MIB };
+
+/* The one feature whose level is kept in control records, and not in the metadata. */
+#define RAFT_FEATURE "kraft.version"
+enum { RAFT_VERSION_STATIC, RAFT_VERSION_DYNAMIC };
+
+/* A controller, and where it listens. */
+struct contact {
+    int32_t id; /* Below -1 for a bootstrap server, whose id we do not know. */
+    struct uuid directory_id; /* Zero if any will do. */
+    char host[CONFIG_NAME_MAX + 1];
+    uint16_t port; /* 0 only for this node as a sole voter: the port that its listener is given. */
+};
 
 /* The state machine that the log drives. Each function is called from the event loop or from a
  * task, never inside raft_append or a handler. None may wait, and any may call raft_append. A
@@ -65,6 +79,20 @@ bool raft_has_caught_up(const struct raft *raft);
 /* The offset that the next appended record gets. */
 int64_t raft_end_offset(const struct raft *raft);
 
+/* The level of kraft.version. */
+int16_t raft_version(const struct raft *raft);
+/* The id of each voter in turn, and then -1. */
+int32_t raft_voter_id(const struct raft *raft, size_t number);
+/* Finds a voter or the leader. `listener` names one of its listeners, and where it has no such one,
+ * or that is NULL, the first of controller.listener.names stands in. */
+bool raft_locate(const struct raft *raft, int32_t id, const char *listener,
+                 struct contact *contact);
+
+/* For the leader of a static quorum: why it cannot become dynamic now, or NULL. */
+const char *raft_upgrade_problem(const struct raft *raft);
+/* When there is none. Appends one batch. */
+void raft_upgrade(struct raft *raft);
+
 /* Appends copies of one or more records as one atomic batch. False, with nothing appended, unless
  * `leader_changed` has named this node for `epoch` and it still leads, or if the batch would be
  * larger than RAFT_BATCH_SIZE_MAX. */
@@ -77,3 +105,10 @@ void raft_handle_end_quorum_epoch(struct raft *raft, struct request *request);
 void raft_handle_fetch(struct raft *raft, struct request *request);
 void raft_handle_fetch_snapshot(struct raft *raft, struct request *request);
 void raft_handle_describe_quorum(struct raft *raft, struct request *request);
+void raft_handle_add_voter(struct raft *raft, struct request *request);
+void raft_handle_remove_voter(struct raft *raft, struct request *request);
+void raft_handle_update_voter(struct raft *raft, struct request *request);
+
+/* Each builds, in the request's arena, the response that fails it. */
+const void *raft_fail_add_voter(struct request *request, enum kafka_error error);
+const void *raft_fail_remove_voter(struct request *request, enum kafka_error error);

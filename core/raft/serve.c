@@ -46,8 +46,10 @@ int16_t serve_check_partition(struct bytes topic, int32_t partition) {
     return ours ? KAFKA_NONE : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 }
 
-const struct voter *serve_leader_endpoint(const struct raft *raft) {
-    return config_voter(raft->config, election_vouched_leader(&raft->election));
+struct contact serve_leader(const struct raft *raft, const struct request *request) {
+    struct contact leader = {.id = NO_NODE};
+    raft_locate(raft, election_vouched_leader(&raft->election), request->listener, &leader);
+    return leader;
 }
 
 /* Elections */
@@ -56,16 +58,37 @@ const struct voter *serve_leader_endpoint(const struct raft *raft) {
 struct question {
     struct bytes topic;
     int32_t partition;
-    int32_t addressee; /* Or negative. */
     struct election_event event;
+    int32_t addressee;     /* Or negative. */
+    struct uuid directory; /* The addressee's. Zero unless the sender's quorum is dynamic. */
+    struct bytes host;     /* Of a sender that leads, or null. */
+    uint16_t port;
 };
 
 struct verdict {
     int16_t error_code;
-    int32_t leader_id, epoch;
-    const struct voter *leader;
+    int32_t epoch;
+    struct contact leader;
     bool granted;
 };
+
+/* Whoever names our disk has it among its voters, which may be newer than ours. Whoever names none
+ * cannot tell us from a voter whose disk we replace, so then we must be sure ourselves. */
+static int16_t check_voters(const struct raft *raft, const struct question *question) {
+    if (!uuid_is_zero(question->directory)) {
+        if (uuid_equal(question->directory, raft->directory_id)) return KAFKA_NONE;
+        PROBE(raft->env, "raft-request-for-another-disk");
+        return BUG(raft->env, "wiped-voter-votes") ? KAFKA_NONE : KAFKA_INVALID_VOTER_KEY;
+    }
+    enum election_event_kind kind = question->event.kind;
+    bool is_vote = kind == EVENT_VOTE_ASKED || kind == EVENT_PRE_VOTE_ASKED;
+    bool is_static = members_are_static(raft);
+    if ((is_vote || is_static) && !raft->election.electorate.is_member)
+        return KAFKA_INCONSISTENT_VOTER_SET;
+    return !is_static || voter_set_find(raft_voters(raft), question->event.from) != NULL
+               ? KAFKA_NONE
+               : KAFKA_INCONSISTENT_VOTER_SET;
+}
 
 static int16_t check_question(const struct raft *raft, const struct question *question) {
     int32_t own_id = raft->config->node_id;
@@ -77,18 +100,19 @@ static int16_t check_question(const struct raft *raft, const struct question *qu
     /* There could be no epoch after it. */
     if (question->event.epoch == INT32_MAX) return KAFKA_INVALID_REQUEST;
     if (question->addressee >= 0 && question->addressee != own_id) return KAFKA_INVALID_VOTER_KEY;
-    if (config_voter(raft->config, from) == NULL || config_voter(raft->config, own_id) == NULL)
-        return KAFKA_INCONSISTENT_VOTER_SET;
-    return KAFKA_NONE;
+    return check_voters(raft, question);
 }
 
 /* Returns once the verdict is durable. It describes the moment of the decision. */
-static struct verdict decide(struct task *task, struct raft *raft, struct question question) {
+static struct verdict decide(struct task *task, struct raft *raft, const struct request *request, struct question question) {
     struct verdict verdict = {.error_code = check_question(raft, &question)};
-    if (verdict.error_code == KAFKA_NONE) verdict.granted = raft_step(raft, question.event);
+    if (verdict.error_code == KAFKA_NONE) {
+        members_note_leader(raft, question.event.epoch, question.event.from, question.host,
+                            question.port);
+        verdict.granted = raft_step(raft, question.event);
+    }
     verdict.epoch = raft_epoch(raft);
-    verdict.leader_id = election_vouched_leader(&raft->election);
-    verdict.leader = serve_leader_endpoint(raft);
+    verdict.leader = serve_leader(raft, request);
     if (!BUG(raft->env, "raft-vote-unsynced") && !raft_save(task, raft)) verdict.granted = false;
     return verdict;
 }
@@ -120,19 +144,21 @@ static void serve_vote(struct task *task, struct raft *raft, struct request *req
         .epoch = asked->replica_epoch,
         .log_order = log_end_compare(end, history_end(&raft->history)),
     };
-    struct verdict verdict =
-        decide(task, raft, (struct question){name, asked->partition_index, body->voter_id, event});
+    if (!uuid_is_zero(asked->voter_directory_id)) event.directory_id = asked->replica_directory_id;
+    struct question question = {name, asked->partition_index, event, body->voter_id,
+                                asked->voter_directory_id};
+    struct verdict verdict = decide(task, raft, request, question);
 
     struct arena *arena = &request->arena;
     struct vote_response_topic *topic = vote_response_topic_add(arena, &response.topics);
     topic->topic_name = name;
     *vote_response_partition_add(arena, &topic->partitions) =
         (struct vote_response_partition){asked->partition_index, verdict.error_code,
-                                         verdict.leader_id, verdict.epoch, verdict.granted};
-    if (verdict.leader != NULL)
+                                         verdict.leader.id, verdict.epoch, verdict.granted};
+    if (verdict.leader.id != NO_NODE)
         *vote_response_node_endpoint_add(arena, &response.node_endpoints) =
             (struct vote_response_node_endpoint){
-                verdict.leader->id, bytes_of_string(verdict.leader->host), verdict.leader->port};
+                verdict.leader.id, bytes_of_string(verdict.leader.host), verdict.leader.port};
     request_reply(request, &response);
 }
 
@@ -151,8 +177,15 @@ static void serve_begin_epoch(struct task *task, struct raft *raft, struct reque
                                    .from = told->leader_id,
                                    .epoch = told->leader_epoch,
                                    .leader_id = told->leader_id};
-    struct verdict verdict =
-        decide(task, raft, (struct question){name, told->partition_index, body->voter_id, event});
+    struct question question = {name, told->partition_index, event, body->voter_id,
+                                told->voter_directory_id};
+    FOR_EACH (endpoint, body->leader_endpoints) {
+        if (!bytes_equal_string(endpoint->name, raft->config->controller_listener_names.items[0]))
+            continue;
+        question.host = endpoint->host;
+        question.port = endpoint->port;
+    }
+    struct verdict verdict = decide(task, raft, request, question);
 
     struct arena *arena = &request->arena;
     struct begin_quorum_epoch_response_topic *topic =
@@ -160,11 +193,11 @@ static void serve_begin_epoch(struct task *task, struct raft *raft, struct reque
     topic->topic_name = name;
     *begin_quorum_epoch_response_partition_add(arena, &topic->partitions) =
         (struct begin_quorum_epoch_response_partition){told->partition_index, verdict.error_code,
-                                                       verdict.leader_id, verdict.epoch};
-    if (verdict.leader != NULL)
+                                                       verdict.leader.id, verdict.epoch};
+    if (verdict.leader.id != NO_NODE)
         *begin_quorum_epoch_response_node_endpoint_add(arena, &response.node_endpoints) =
             (struct begin_quorum_epoch_response_node_endpoint){
-                verdict.leader->id, bytes_of_string(verdict.leader->host), verdict.leader->port};
+                verdict.leader.id, bytes_of_string(verdict.leader.host), verdict.leader.port};
     request_reply(request, &response);
 }
 
@@ -198,7 +231,7 @@ static void serve_end_epoch(struct task *task, struct raft *raft, struct request
                                    .epoch = told->leader_epoch,
                                    .rank = successor_rank(told, raft->config->node_id)};
     struct verdict verdict =
-        decide(task, raft, (struct question){name, told->partition_index, NO_NODE, event});
+        decide(task, raft, request, (struct question){name, told->partition_index, event, NO_NODE});
 
     struct arena *arena = &request->arena;
     struct end_quorum_epoch_response_topic *topic =
@@ -206,11 +239,11 @@ static void serve_end_epoch(struct task *task, struct raft *raft, struct request
     topic->topic_name = name;
     *end_quorum_epoch_response_partition_add(arena, &topic->partitions) =
         (struct end_quorum_epoch_response_partition){told->partition_index, verdict.error_code,
-                                                     verdict.leader_id, verdict.epoch};
-    if (verdict.leader != NULL)
+                                                     verdict.leader.id, verdict.epoch};
+    if (verdict.leader.id != NO_NODE)
         *end_quorum_epoch_response_node_endpoint_add(arena, &response.node_endpoints) =
             (struct end_quorum_epoch_response_node_endpoint){
-                verdict.leader->id, bytes_of_string(verdict.leader->host), verdict.leader->port};
+                verdict.leader.id, bytes_of_string(verdict.leader.host), verdict.leader.port};
     request_reply(request, &response);
 }
 
@@ -239,11 +272,9 @@ static struct describe_quorum_response_replica describe_replica(struct raft *raf
         progress.end_offset = raft->history.log->synced_end;
         progress.fetched_ms = progress.caught_up_ms = env_now_ms(raft->env);
     }
-    /* The voters of a static quorum have no directory ids. */
-    bool votes = config_voter(raft->config, progress.id) != NULL;
     return (struct describe_quorum_response_replica){
         .replica_id = progress.id,
-        .replica_directory_id = votes ? (struct uuid){{0}} : progress.directory_id,
+        .replica_directory_id = progress.directory_id,
         .log_end_offset = progress.end_offset,
         .last_fetch_timestamp = wall_time_of(raft->env, progress.fetched_ms),
         .last_caught_up_timestamp = wall_time_of(raft->env, progress.caught_up_ms),
@@ -255,25 +286,29 @@ static void describe_leadership(struct raft *raft, struct arena *arena,
     answer->leader_id = raft->config->node_id;
     answer->leader_epoch = raft_epoch(raft);
     answer->high_watermark = leader_high_watermark(raft);
-    for (size_t i = 0; i < raft->config->voters.count; i++)
+    for (size_t i = 0; i < raft->leadership.voter_count; i++) {
+        struct progress voter = raft->leadership.voters[i];
+        /* Zero in a static quorum. */
+        voter.directory_id = raft_voters(raft)->voters.items[i].voter_directory_id;
         *describe_quorum_response_replica_add(arena, &answer->current_voters) =
-            describe_replica(raft, raft->leadership.voters[i]);
+            describe_replica(raft, voter);
+    }
     leader_expire_observers(raft);
     MAP_FOR_EACH (struct progress, observer, &raft->leadership.observers)
         *describe_quorum_response_replica_add(arena, &answer->observers) =
             describe_replica(raft, *observer);
 }
 
-static void describe_nodes(const struct config *config, struct arena *arena,
+static void describe_nodes(const struct voter_set *set, struct arena *arena,
                            struct describe_quorum_response_node_array *nodes) {
-    struct bytes name = bytes_of_string(config->controller_listener_names.items[0]);
-    FOR_EACH (voter, config->voters) {
+    FOR_EACH (voter, set->voters) {
         struct describe_quorum_response_node *node =
             describe_quorum_response_node_add(arena, nodes);
-        node->node_id = voter->id;
-        *describe_quorum_response_listener_add(arena, &node->listeners) =
-            (struct describe_quorum_response_listener){name, bytes_of_string(voter->host),
-                                                       voter->port};
+        node->node_id = voter->voter_id;
+        FOR_EACH (endpoint, voter->endpoints)
+            *describe_quorum_response_listener_add(arena, &node->listeners) =
+                (struct describe_quorum_response_listener){endpoint->name, endpoint->host,
+                                                           endpoint->port};
     }
 }
 
@@ -299,6 +334,6 @@ void raft_handle_describe_quorum(struct raft *raft, struct request *request) {
             if (error == KAFKA_NONE) describe_leadership(raft, arena, answer);
         }
     }
-    if (error == KAFKA_NONE) describe_nodes(raft->config, arena, &response.nodes);
+    if (error == KAFKA_NONE) describe_nodes(raft_voters(raft), arena, &response.nodes);
     request_reply(request, &response);
 }

@@ -39,16 +39,27 @@ static void begin_batch(struct batch_builder *builder, struct writer *writer, in
     batch_builder_begin(builder, writer, fields);
 }
 
-void control_batch_write(struct writer *writer, int64_t offset, int32_t epoch,
-                         const struct schema *schema, const void *message) {
-    struct writer value = {.env = writer->env};
+static void add_control(struct batch_builder *builder, const struct schema *schema,
+                        const void *message) {
+    struct writer value = {.env = builder->writer->env};
     message_encode(schema, 0, message, &value);
+    batch_builder_add_control(builder, env_wall_ms(value.env), schema->type_id,
+                              writer_bytes(&value));
+    writer_free(&value);
+}
+
+int64_t control_batch_write(struct writer *writer, int64_t offset, int32_t epoch,
+                            const struct schema *schema, const void *message,
+                            const struct voters_record *voters) {
     struct batch_builder builder;
     begin_batch(&builder, writer, offset, epoch, BATCH_CONTROL);
-    batch_builder_add_control(&builder, env_wall_ms(writer->env), schema->type_id,
-                              writer_bytes(&value));
-    batch_builder_finish(&builder);
-    writer_free(&value);
+    if (schema != NULL) add_control(&builder, schema, message);
+    if (voters != NULL) {
+        add_control(&builder, &kraft_version_record_schema,
+                    &(struct kraft_version_record){.kraft_version = RAFT_VERSION_DYNAMIC});
+        add_control(&builder, &voters_record_schema, voters);
+    }
+    return batch_builder_finish(&builder).last_offset + 1;
 }
 
 struct snapshot_sink {
@@ -75,21 +86,23 @@ static void sink_add(void *argument, struct bytes record) {
     if (batch_builder_size(&sink->builder) >= SNAPSHOT_BATCH_SIZE) sink_end_batch(sink);
 }
 
-void snapshot_build(struct writer *contents, const struct raft_listener *listener, int32_t epoch,
-                    int64_t timestamp) {
+void snapshot_build_with(struct writer *contents, const struct raft_listener *listener,
+                         const struct voters_record *voters, int32_t epoch, int64_t timestamp) {
     struct snapshot_header_record header = snapshot_header_record_default();
     header.last_contained_log_timestamp = timestamp;
-    control_batch_write(contents, 0, epoch, &snapshot_header_record_schema, &header);
+    int64_t offset =
+        control_batch_write(contents, 0, epoch, &snapshot_header_record_schema, &header, NULL);
+    if (voters != NULL) offset = control_batch_write(contents, offset, epoch, NULL, NULL, voters);
 
     struct snapshot_sink sink = {.contents = contents,
                                  .epoch = epoch,
                                  .timestamp = env_wall_ms(contents->env),
-                                 .next_offset = 1};
+                                 .next_offset = offset};
     listener->snapshot_write(listener->context, sink_add, &sink);
     sink_end_batch(&sink);
 
     struct snapshot_footer_record footer = snapshot_footer_record_default();
-    control_batch_write(contents, sink.next_offset, epoch, &snapshot_footer_record_schema, &footer);
+    control_batch_write(contents, sink.next_offset, epoch, &snapshot_footer_record_schema, &footer, NULL);
 }
 
 /* Reading */

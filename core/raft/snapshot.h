@@ -1,8 +1,9 @@
 /* snapshot.h: the contents and the name of a metadata snapshot (KIP-630). No I/O.
  *
- *     | SnapshotHeader control batch | batches of records ... | SnapshotFooter control batch |
+ *     | SnapshotHeader | KRaftVersion, Voters | batches of records ... | SnapshotFooter |
  *
- * Its batches count their offsets from 0. */
+ * The named ones are control batches, and only a dynamic quorum has the second. The batches count
+ * their offsets from 0. */
 #pragma once
 
 #include "base/fs.h"
@@ -27,9 +28,17 @@ struct path snapshot_path(const char *directory, struct log_end id);
 /* False for any other file's name. */
 bool snapshot_parse_name(const char *name, struct log_end *id);
 
-/* Appends a whole snapshot of the listener's state. `timestamp` is that of the last batch in it. */
-void snapshot_build(struct writer *contents, const struct raft_listener *listener, int32_t epoch,
-                    int64_t timestamp);
+struct voters_record;
+
+/* Appends a whole snapshot of the listener's state. `timestamp` is that of the last batch in it.
+ * `voters` is NULL in a static quorum. */
+void snapshot_build_with(struct writer *contents, const struct raft_listener *listener,
+                         const struct voters_record *voters, int32_t epoch, int64_t timestamp);
+
+static inline void snapshot_build(struct writer *contents, const struct raft_listener *listener,
+                                  int32_t epoch, int64_t timestamp) {
+    snapshot_build_with(contents, listener, NULL, epoch, timestamp);
+}
 
 /* These two take any bytes. The first needs only the start of a snapshot. */
 bool snapshot_read_timestamp(struct bytes contents, int64_t *timestamp);
@@ -40,6 +49,8 @@ enum status snapshot_replay(struct bytes contents, const struct raft_listener *l
 
 struct schema;
 
-/* Appends a control batch that holds `message`, in version 0 of its schema. */
-void control_batch_write(struct writer *writer, int64_t offset, int32_t epoch,
-                         const struct schema *schema, const void *message);
+/* Appends a control batch, in version 0 of each schema: `message`, unless `schema` is NULL, and
+ * then kraft.version 1 and `voters`, unless that is NULL. Gives the offset after it. */
+int64_t control_batch_write(struct writer *writer, int64_t offset, int32_t epoch,
+                            const struct schema *schema, const void *message,
+                            const struct voters_record *voters);

@@ -24,18 +24,15 @@ enum { STEPS_MAX = 5, OBSERVER = 9 };
 #define VOTE(from, epoch, order)                                                                   \
     { EVENT_VOTE_ASKED, from, epoch, 0, order, .now_ms = 1 }
 
-static struct config three_voters(struct voter *voters, int32_t node_id) {
-    for (int32_t i = 0; i < 3; i++) voters[i] = (struct voter){.id = i + 1};
-    return (struct config){.node_id = node_id,
-                           .voters = {voters, 3},
-                           .controller_quorum_election_timeout_ms = 1000,
-                           .controller_quorum_fetch_timeout_ms = 2000};
-}
+#define VOTERS(...)                                                                                \
+    { EVENT_VOTERS_CHANGED, .electorate = &(const struct electorate){__VA_ARGS__}, .now_ms = 1 }
+#define VOTE_WITH_DISK(from, epoch, disk)                                                          \
+    { EVENT_VOTE_ASKED, from, epoch, .directory_id = {{disk}}, .now_ms = 1 }
 
 static void test_steps(void **state) {
     (void)state;
     /* clang-format off */
-    static const struct {
+    const struct {
         const char *name; int32_t node_id; struct ballot saved;
         struct election_event steps[STEPS_MAX];
         enum role role; struct ballot ballot; bool granted; /* By the last step. */
@@ -61,7 +58,10 @@ static void test_steps(void **state) {
         {"not for a shorter log", 2, {5, 1, -1}, {VOTE(3, 6, -1)}, ROLE_UNATTACHED, {6, -1, -1}},
         {"not in an old epoch", 2, {5, -1, -1}, {VOTE(3, 4, 1)}, ROLE_UNATTACHED, {5, -1, -1}},
         {"not in a won epoch", 2, {5, 1, -1}, {VOTE(3, 5, 1)}, ROLE_FOLLOWER, {5, 1, -1}},
-        {"not for a stranger", 2, {5, 1, -1}, {VOTE(7, 6, 1)}, ROLE_FOLLOWER, {5, 1, -1}},
+        {"for a voter that it has yet to hear of", 2, {5, 1, -1}, {VOTE(7, 6, 1)},
+         ROLE_UNATTACHED, {6, -1, 7}, true},
+        {"not for the same id with another disk", 2, {5, 1, -1},
+         {VOTE_WITH_DISK(3, 6, 1), VOTE_WITH_DISK(3, 6, 2)}, ROLE_UNATTACHED, {6, -1, 3, {{1}}}},
 
         {"no pre-vote under a live leader", 2, {5, 1, -1}, {ANSWERED, PRE_VOTE(3, 5, 1)},
          ROLE_FOLLOWER, {5, 1, -1}},
@@ -82,7 +82,20 @@ static void test_steps(void **state) {
          ROLE_PROSPECTIVE, {5, 1, -1}},
         {"its own word", 2, {5, 1, -1}, {TIMEOUT, NEWS(1, 5, 1)}, ROLE_FOLLOWER, {5, 1, -1}},
 
-        {"an observer never stands", OBSERVER, {5, 1, -1}, {TIMEOUT, VOTE(3, 6, 1)},
+        {"grants do not outlast their voters", 2, {5, -1, -1},
+         {TIMEOUT, GRANTED(1), VOTERS({1, 2, 4}, 3, true, true), GRANTED(2), GRANTED(3)},
+         ROLE_PROSPECTIVE, {5, -1, -1}},
+        {"half removed, it stands without its own vote", 2, {5, -1, -1},
+         {VOTERS({1, 3}, 2, false, true), GRANTED(2), GRANTED(1)}, ROLE_PROSPECTIVE, {5, -1, -1}},
+        {"and can win", 2, {5, -1, -1}, {VOTERS({1}, 1, false, true), GRANTED(1), GRANTED(1)},
+         ROLE_LEADER, {6, 2, 2}},
+        {"but resigns once it is removed", 2, {5, -1, -1},
+         {VOTERS({1}, 1, false, true), GRANTED(1), GRANTED(1), VOTERS({1}, 1)},
+         ROLE_RESIGNED, {6, 2, 2}},
+        {"hearsay of a leader that it cannot ask", 2, {5, 7, -1}, {TIMEOUT, NEWS(3, 5, 7)},
+         ROLE_FOLLOWER, {5, 7, -1}},
+
+        {"an observer never stands", OBSERVER, {5, 1, -1}, {TIMEOUT, TIMEOUT},
          ROLE_UNATTACHED, {5, 1, -1}},
         {"nor joins an epoch without a leader", OBSERVER, {5, 1, -1}, {NEWS(3, 6, -1)},
          ROLE_FOLLOWER, {5, 1, -1}},
@@ -91,10 +104,13 @@ static void test_steps(void **state) {
     };
     /* clang-format on */
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct voter voters[3];
-        struct config config = three_voters(voters, rows[i].node_id);
+        struct config config = {.node_id = rows[i].node_id,
+                                .controller_quorum_election_timeout_ms = 1000,
+                                .controller_quorum_fetch_timeout_ms = 2000};
+        bool votes = rows[i].node_id != OBSERVER;
+        struct electorate electorate = {{1, 2, 3}, 3, votes, votes};
         struct election election;
-        election_init(&election, &config, rows[i].saved, 0, 0);
+        election_init(&election, &config, &electorate, rows[i].saved, 0, 0);
         bool granted = false;
         for (size_t step = 0; step < STEPS_MAX && rows[i].steps[step].now_ms != 0; step++)
             granted = election_step(&election, &rows[i].steps[step]);
@@ -112,8 +128,10 @@ static void test_ballot_text(void **state) {
     static const struct { const char *text; bool sound; struct ballot ballot; } rows[] = {
         {"{\"clusterId\":\"\",\"leaderId\":2,\"leaderEpoch\":7,\"votedId\":-1,\"appliedOffset\":0,"
          "\"currentVoters\":[{\"voterId\":1}],\"data_version\":0}", true, {7, 2, -1}},
-        {"{ \"leaderId\" : -1, \"leaderEpoch\": 3, \"votedId\":1,\"votedDirectoryId\":\"A\","
-         "\"data_version\":1 }\n", true, {3, -1, 1}},
+        {"{ \"leaderId\" : -1, \"leaderEpoch\": 3, \"votedId\":1,"
+         "\"votedDirectoryId\":\"BwAAAAAAAAAAAAAAAAAAAA\",\"data_version\":1 }\n", true, {3, -1, 1, {{7}}}},
+        {"{\"leaderId\":1,\"leaderEpoch\":3,\"votedId\":1,\"votedDirectoryId\":\"A\",\"data_version\":1}"},
+        {"{\"leaderId\":1,\"leaderEpoch\":3,\"votedId\":1,\"data_version\":1}"},
         {"{\"leaderId\":1,\"leaderEpoch\":3,\"votedId\":1,\"data_version\":2}"},
         {"{\"leaderId\":1,\"leaderEpoch\":-1,\"votedId\":1,\"data_version\":0}"},
         {"{\"leaderId\":1,\"leaderEpoch\":2147483648,\"votedId\":1,\"data_version\":0}"},
