@@ -12,7 +12,7 @@ static void run(struct sandbox *sandbox, struct bytes input) {
 }
 
 const struct fuzz_target fuzz_target = {.aims =
-                                            "core/controller core/raft/serve.c core/node/forward.c",
+                                            "core/controller core/raft/serve.c core/raft/reconfigure.c core/node/forward.c",
                                         seed,
                                         stream_mutate,
                                         cross_pieces,

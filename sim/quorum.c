@@ -5,6 +5,7 @@
 #include "protocol/messages/control_records.h"
 #include "raft/ballot_file.h"
 #include "record/builder.h"
+#include "sim/cluster_view.h"
 #include "sim/run.h"
 #include "sim/words.h"
 

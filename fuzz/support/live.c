@@ -11,7 +11,6 @@
 #include "raft/snapshot.h"
 
 #define CLUSTER_ID "fuzzfuzzfuzzfuzzfuzzfA"
-#define PEER_ID "the second node."
 
 enum { PEER = 2, START_TIMEOUT_MS = 5000, CALL_TIMEOUT_MS = 5000, STOP_TIMEOUT_MS = 60000 };
 enum { SETTLE_MS = 50 };
@@ -61,7 +60,7 @@ void live_format(struct sandbox *sandbox) {
     disk_write(sandbox->host, "/data/meta.properties",
                bytes_of_string(META_PROPERTIES "datadatadatadatadatadA\n"));
     disk_write(sandbox->host, LIVE_METADATA_DIRECTORY "/meta.properties",
-               bytes_of_string(META_PROPERTIES "metametametametametamA\n"));
+               bytes_of_string(META_PROPERTIES LIVE_METADATA_DIRECTORY_ID "\n"));
 }
 
 static void live_on_ready(void *context) {
@@ -152,15 +151,16 @@ static void require_success(const struct caller *caller, int16_t error) {
 static void register_peer(struct caller *caller) {
     struct broker_registration_request_listener listeners[] = {
         {bytes_of_string("PLAINTEXT"), bytes_of_string("peer"), LIVE_BROKER_PORT}};
-    struct broker_registration_request_feature features[FEATURE_COUNT];
+    struct broker_registration_request_feature features[FEATURE_COUNT + 1] = {
+        [FEATURE_COUNT] = {bytes_of_string(RAFT_FEATURE), 0, RAFT_VERSION_DYNAMIC}};
     for (size_t i = 0; i < FEATURE_COUNT; i++)
         features[i] = (struct broker_registration_request_feature){
             bytes_of_string(features_supported[i].name), features_supported[i].level_min,
             features_supported[i].level_max};
-    struct uuid directories[] = {{PEER_ID}};
+    struct uuid directories[] = {{LIVE_PEER_ID}};
     struct broker_registration_request registration = {.broker_id = PEER,
                                                        .cluster_id = bytes_of_string(CLUSTER_ID),
-                                                       .incarnation_id = {PEER_ID},
+                                                       .incarnation_id = {LIVE_PEER_ID},
                                                        .listeners = ARRAY_OF(listeners),
                                                        .features = ARRAY_OF(features),
                                                        .log_dirs = ARRAY_OF(directories)};
@@ -234,6 +234,21 @@ void live_start_furnished(struct live *live, struct sandbox *sandbox) {
     sandbox_run(live->client, furnish, live);
 }
 
+static void make_dynamic(struct task *task, void *live) {
+    struct caller caller = caller_make(task, live);
+    struct update_features_request_update updates[] = {
+        {bytes_of_string(RAFT_FEATURE), RAFT_VERSION_DYNAMIC, .upgrade_type = 1}};
+    struct update_features_request request = {CALL_TIMEOUT_MS, ARRAY_OF(updates)};
+    const struct update_features_response *response =
+        call(&caller, LIVE_CONTROLLER_PORT, &update_features_api, 2, &request);
+    require_success(&caller, response->error_code);
+    caller_close(&caller);
+}
+
+void live_make_dynamic(struct live *live) {
+    sandbox_run(live->client, make_dynamic, live);
+}
+
 static void produce_to_pair(struct task *task, void *live) {
     struct caller caller = caller_make(task, live);
     produce(&caller, "pair", 1, batches[CODEC_NONE]);
@@ -276,7 +291,7 @@ static void add_node_hints(struct live *live, struct workshop *workshop) {
     hint_number(workshop, "session_id", 0);
     hint_number(workshop, "session_id", live->session_id);
     hint_text(workshop, "cluster_id", CLUSTER_ID);
-    hint_text(workshop, "incarnation_id log_dirs replica_directory_id", PEER_ID);
+    hint_text(workshop, "incarnation_id log_dirs replica_directory_id", LIVE_PEER_ID);
     hint_text(workshop, "listener.name", "PLAINTEXT");
     hint_text(workshop, "host", "peer");
     add_snapshot_hints(live, workshop);

@@ -8,6 +8,8 @@
 
 enum { LIVE_BROKER_PORT = 9092, LIVE_CONTROLLER_PORT = 9093 };
 #define LIVE_METADATA_DIRECTORY "/metadata"
+#define LIVE_METADATA_DIRECTORY_ID "metametametametametamA"
+#define LIVE_PEER_ID "the second node."
 
 struct live {
     struct sandbox *sandbox;
@@ -30,6 +32,8 @@ bool live_start_again(struct live *live);
  * broker 1 and holds records in every codec. "pair" is on both: broker 1 leads partition 0, and
  * follows in partition 1. Ids and epochs are the same in every run. */
 void live_start_furnished(struct live *live, struct sandbox *sandbox);
+/* Upgrades the quorum of a furnished node. */
+void live_make_dynamic(struct live *live);
 /* Adds hints for the names, ids and epochs of a furnished node. Returns the id of "pair". */
 struct uuid live_add_hints(struct workshop *workshop);
 /* To partition 1. Any answer will do. */

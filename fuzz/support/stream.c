@@ -10,6 +10,7 @@
 #include "node/api.h"
 #include "protocol/frame.h"
 #include "protocol/messages/all.h"
+#include "raft/raft.h"
 
 enum {
     SILENCE_MS = 1000, /* Outlasts the session of broker 2, and its place in an ISR. */
@@ -72,6 +73,22 @@ static void add_plain_hints(struct workshop *workshop) {
         hint_bytes(workshop, "records", batch_sample(workshop, batch_fields_default(), codec));
 }
 
+/* Node 2 can be added at the node's own address, once it has fetched. */
+static void add_voter_hints(struct workshop *workshop) {
+    struct uuid own_disk;
+    uuid_parse(bytes_of_string(LIVE_METADATA_DIRECTORY_ID), &own_disk);
+    hint_number(workshop, "voter_id", 1);
+    hint_number(workshop, "voter_id", 2);
+    hint_bytes(workshop, "voter_directory_id", BYTES_OF(own_disk));
+    hint_text(workshop, "voter_directory_id", LIVE_PEER_ID);
+    hint_text(workshop, "add_raft_voter_request_listener.name", "CONTROLLER");
+    hint_text(workshop, "update_raft_voter_request_listener.name", "CONTROLLER");
+    hint_text(workshop, "add_raft_voter_request_listener.host", "node");
+    hint_number(workshop, "add_raft_voter_request_listener.port", LIVE_CONTROLLER_PORT);
+    hint_number(workshop, "update_raft_voter_request_listener.port", LIVE_CONTROLLER_PORT);
+    hint_number(workshop, "kraft_version.max_supported_version", RAFT_VERSION_DYNAMIC);
+}
+
 /* The first hint for a field counts most, so the order differs between the listeners. */
 static void add_hints(struct workshop *workshop, uint16_t port) {
     if (port == LIVE_CONTROLLER_PORT) {
@@ -81,6 +98,7 @@ static void add_hints(struct workshop *workshop, uint16_t port) {
         hint_bytes(workshop, "fetch_request_topic.topic_id", BYTES_OF(metadata_topic_id));
         hint_number(workshop, "current_leader_epoch", 1);
     }
+    add_voter_hints(workshop);
     hint_text(workshop, "create_topics_request_topic.name", "new");
     live_add_hints(workshop);
     add_plain_hints(workshop);
@@ -196,7 +214,9 @@ void stream_run(struct sandbox *sandbox, uint16_t port, struct bytes input) {
     struct live live;
     live_start_furnished(&live, sandbox);
 
-    /* The size of the input also picks how it arrives, and which side hangs up first. */
+    /* The size of the input also picks the quorum's kind, how the input arrives, and which side
+     * hangs up first. */
+    if (port == LIVE_CONTROLLER_PORT && input.size % 5 < 3) live_make_dynamic(&live);
     struct stream stream = {host_name(sandbox->host), port, input};
     if (input.size % 3 == 0) network_settings(sandbox->world)->short_receive_chance = 50 * PERCENT;
     sandbox_run(live.client, stream_talk, &stream);

@@ -38,8 +38,11 @@ class Tools:
         self.process.kill()
         self.process.communicate()
 
-    def run(self, name: str, *arguments: object, fails: bool = False) -> str:
-        """What the tool printed. An argument with spaces in it is several."""
+    def run(self, name: str, *arguments: object, fails: bool | None = False) -> str:
+        """What the tool printed. An argument with spaces in it is several.
+
+        It must fail or succeed as `fails` says, unless that is None.
+        """
         assert self.process.stdin is not None
         assert self.process.stdout is not None
         words = [CLASSES[name], *(word for each in arguments for word in str(each).split())]
@@ -51,5 +54,5 @@ class Tools:
             output += line
         watchdog.cancel()
         assert line, f"{words} did not end:\n{output}"
-        assert (line != "=exit 0\n") == fails, f"{words} gave {line}{output}"
+        assert fails in (None, line != "=exit 0\n"), f"{words} gave {line}{output}"
         return output

@@ -1,4 +1,4 @@
-/* Whole quorums, with one observer and a toy state machine, on the simulated backend.
+/* Whole quorums, static and dynamic, with observers and a toy state machine, on the simulated backend.
  * KLAMM_TEST_SEEDS sets how many seeds run; KLAMM_TEST_SEED picks one and prints its log. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include "config/config.h"
 #include "net/server.h"
 #include "protocol/messages/all.h"
-#include "raft/raft.h"
+#include "raft/seed.h"
 #include "tests/unit/support/fixture.h"
 
 enum { MEMBERS_MAX = 6, RECORDS_MAX = 1 << 14, EPOCHS_MAX = 1 << 12, PORT = 9093 };
@@ -20,6 +20,7 @@ struct member {
     struct cluster *cluster;
     int32_t id;
     struct host *host;
+    uint8_t disk_count; /* That it has had; 0 until the first has its seed. */
     struct process *process;
     struct env env;
     struct task_group tasks;
@@ -35,7 +36,9 @@ struct cluster {
     struct world *world;
     struct rng rng;
     const char *bug;
-    size_t voter_count, member_count;
+    size_t voter_count, member_count; /* A dynamic quorum starts with the first voters. */
+    bool is_dynamic, has_wiped;
+    size_t voters_min; /* Leaders change the voters at random, unless this is 0. */
     struct member members[MEMBERS_MAX];
     bool writing;
 
@@ -43,7 +46,7 @@ struct cluster {
     uint64_t committed;
     int32_t leaders[EPOCHS_MAX];
     int32_t latest_epoch;
-    uint64_t installed, truncated;
+    uint64_t installed, truncated, changes;
     const char *broken; /* The first promise that was. */
 };
 
@@ -121,6 +124,13 @@ static int16_t cluster_fetch_version(const struct cluster *cluster) {
     return cluster->seed % 4 == 2 ? 17 : 18;
 }
 
+static void member_list_features(struct request *request) {
+    struct api_versions_response_supported_feature feature = {bytes_of_string(RAFT_FEATURE), 0, 1};
+    struct api_versions_response_api apis[] = {{API_FETCH, 0, fetch_api.version_max}};
+    request_reply(request, &(struct api_versions_response){.api_keys = {apis, COUNT_OF(apis)},
+                                                           .supported_features = {&feature, 1}});
+}
+
 static void member_handle(void *context, struct request *request) {
     struct raft *raft = ((struct member *)context)->raft;
     struct api_versions_response_api fetch = {
@@ -135,23 +145,41 @@ static void member_handle(void *context, struct request *request) {
         raft_handle_fetch_snapshot(raft, request);
     else if (request->api == &end_quorum_epoch_api)
         raft_handle_end_quorum_epoch(raft, request);
-    else
+    else if (request->api == &begin_quorum_epoch_api)
         raft_handle_begin_quorum_epoch(raft, request);
+    else if (request->api == &add_raft_voter_api)
+        raft_handle_add_voter(raft, request);
+    else if (request->api == &remove_raft_voter_api)
+        raft_handle_remove_voter(raft, request);
+    else if (request->api == &update_raft_voter_api)
+        raft_handle_update_voter(raft, request);
+    else
+        member_list_features(request);
 }
 
-static bool member_votes(const struct member *member) {
-    return (size_t)member->id <= member->cluster->voter_count;
+static struct uuid member_disk(const struct member *member) {
+    return (struct uuid){{(uint8_t)member->id, MAX(member->disk_count, 1)}};
+}
+
+static void member_write_quorum(const struct member *member, struct writer *text) {
+    const struct cluster *cluster = member->cluster;
+    if (cluster->is_dynamic || (size_t)member->id <= cluster->voter_count) {
+        write_text(text, "process.roles=controller\nlisteners=CONTROLLER://node%d:9093\n", member->id);
+    } else {
+        write_text(text, "process.roles=broker\nlisteners=PLAINTEXT://broker:9092\n");
+    }
+    write_text(text, "controller.quorum.%s=", cluster->is_dynamic ? "bootstrap.servers" : "voters");
+    for (size_t id = 1; cluster->is_dynamic && id <= cluster->member_count; id++)
+        write_text(text, "node%zu:9093,", id);
+    for (size_t id = 1; !cluster->is_dynamic && id <= cluster->voter_count; id++)
+        write_text(text, "%zu@node%zu:9093,", id, id);
 }
 
 static struct config *member_configure(struct member *member) {
     struct writer text = {.env = &member->env};
-    write_text(&text, "node.id=%d\nlog.dirs=/data\ncontroller.listener.names=CONTROLLER\n%s\n",
-               member->id,
-               member_votes(member) ? "process.roles=controller\nlisteners=CONTROLLER://:9093"
-                                    : "process.roles=broker\nlisteners=PLAINTEXT://broker:9092");
-    write_text(&text, "controller.quorum.voters=1@node1:9093");
-    for (size_t id = 2; id <= member->cluster->voter_count; id++)
-        write_text(&text, ",%zu@node%zu:9093", id, id);
+    write_text(&text, "node.id=%d\nlog.dirs=/data\ncontroller.listener.names=CONTROLLER\n",
+               member->id);
+    member_write_quorum(member, &text);
     write_text(&text,
                "\nklamm.allow.small.segments=true\nmetadata.log.segment.bytes=1024\n"
                "metadata.log.max.record.bytes.between.snapshots=%d\n"
@@ -164,6 +192,56 @@ static struct config *member_configure(struct member *member) {
     if (config == NULL) fail_msg("%s", error.text);
     writer_free(&text);
     return config;
+}
+
+static void member_seed(struct task *task, struct member *member, const struct config *config) {
+    const struct cluster *cluster = member->cluster;
+    struct arena arena = {.env = task->env};
+    struct writer list = {.env = task->env};
+    for (size_t id = 1; id <= cluster->voter_count; id++)
+        write_text(&list, "%zu@node%zu:9093:%s,", id, id,
+                   uuid_format((struct uuid){{(uint8_t)id, 1}}).text);
+    struct voters_record_voter_array voters = {0};
+    assert_null(seed_parse(config, writer_bytes(&list), &arena, &voters));
+    if (cluster->is_dynamic && (size_t)member->id <= cluster->voter_count)
+        assert_true(seed_write(task, config, voters));
+    member->disk_count = 1;
+    writer_free(&list);
+    arena_free(&arena);
+}
+
+/* Asks `leader` to remove `subject` if its id is among the voters, and otherwise to add it. */
+static int16_t ask_to_toggle(struct task *task, struct member *leader, struct member *subject) {
+    struct contact listed = {0};
+    for (size_t i = 0; raft_voter_id(leader->raft, i) >= 0; i++)
+        if (raft_voter_id(leader->raft, i) == subject->id)
+            raft_locate(leader->raft, subject->id, NULL, &listed);
+    struct add_raft_voter_request_listener listener = {
+        bytes_of_string("CONTROLLER"), bytes_of_string(host_name(subject->host)), PORT};
+    struct add_raft_voter_request addition = {{0}, 2000, subject->id, member_disk(subject),
+                                              {&listener, 1}, true};
+    struct remove_raft_voter_request removal = {
+        {0}, subject->id, uuid_is_zero(listed.directory_id) ? member_disk(subject) : listed.directory_id};
+    struct rpc rpc = listed.id == 0 ? (struct rpc){&add_raft_voter_api, 1, &addition, 5000}
+                                    : (struct rpc){&remove_raft_voter_api, 0, &removal, 5000};
+    struct rpc_client client = {.env = task->env, .client_id = "test"};
+    rpc_client_aim(&client, host_name(leader->host), PORT);
+    int16_t error = KAFKA_NETWORK_EXCEPTION;
+    if (rpc_call(task, &client, &rpc) == STATUS_OK) {
+        error = listed.id == 0 ? ((struct add_raft_voter_response *)rpc.response)->error_code
+                               : ((struct remove_raft_voter_response *)rpc.response)->error_code;
+    }
+    rpc_release(&rpc);
+    rpc_client_close(&client);
+    return error;
+}
+
+static void member_change_voters(struct task *task, struct member *member) {
+    struct cluster *cluster = member->cluster;
+    struct member *subject = &cluster->members[rng_below(&cluster->rng, cluster->member_count)];
+    bool can_shrink = raft_voter_id(member->raft, cluster->voters_min) >= 0;
+    if (can_shrink || !raft_locate(member->raft, subject->id, NULL, &(struct contact){0}))
+        cluster->changes += ask_to_toggle(task, member, subject) == KAFKA_NONE;
 }
 
 static void member_write(struct member *member) {
@@ -191,12 +269,17 @@ static void member_run(struct task *task, void *argument) {
     uint16_t port = PORT;
     assert_int_equal(server_listen(task, &member->server, "CONTROLLER", NULL, "", &port),
                      STATUS_OK);
-    member->raft = raft_open(task, config, "cluster", (struct uuid){{1}}, &listener);
+    if (member->disk_count == 0) member_seed(task, member, config);
+    member->raft = raft_open(task, config, "cluster", member_disk(member), &listener);
     if (member->raft != NULL) server_accept(&member->server);
 
     while (member->raft != NULL &&
-           task_sleep(task, rng_between(&member->cluster->rng, 1, 120)) == STATUS_OK)
+           task_sleep(task, rng_between(&member->cluster->rng, 1, 120)) == STATUS_OK) {
         if (member->cluster->writing) member_write(member);
+        if (member->cluster->voters_min > 0 && member->leader_id == member->id &&
+            rng_chance(&member->cluster->rng, 20 * PERCENT))
+            member_change_voters(task, member);
+    }
 
     member->tasks.cancelled = false; /* So that resigning can wait. */
     if (member->raft != NULL) raft_resign(task, member->raft);
@@ -229,7 +312,7 @@ static bool member_is_up(const struct member *member) {
 
 static void member_start(struct member *member) {
     if (member_is_up(member)) return;
-    *member = (struct member){member->cluster, member->id, member->host, .leader_id = -1};
+    *member = (struct member){member->cluster, member->id, member->host, member->disk_count, .leader_id = -1};
     member->process =
         host_start_process(member->host, (struct process_hooks){member, member_on_log});
     env_init(&member->env, process_io(member->process));
@@ -248,9 +331,17 @@ static void member_stop(struct member *member) {
     expect(cluster, process_usage_is_zero(process_exit(member->process)), "a stop leaks nothing");
 }
 
+static void member_wipe(struct member *member) {
+    host_lose_power(member->host);
+    disk_remove(member->host, "/data");
+    member->disk_count = 2;
+}
+
 /* The cluster */
 
-static struct cluster *cluster_create(uint64_t seed, size_t voter_count, const char *bug) {
+/* A dynamic one has `MEMBERS_MAX - 1` controllers. */
+static struct cluster *cluster_make(uint64_t seed, size_t voter_count, bool is_dynamic,
+                                    const char *bug) {
     struct cluster *cluster = calloc(1, sizeof *cluster);
     assert_non_null(cluster);
     cluster->seed = seed;
@@ -258,7 +349,8 @@ static struct cluster *cluster_create(uint64_t seed, size_t voter_count, const c
     cluster->rng = world_rng(cluster->world, "test");
     cluster->bug = bug;
     cluster->voter_count = voter_count;
-    cluster->member_count = voter_count + 1;
+    cluster->is_dynamic = is_dynamic;
+    cluster->member_count = is_dynamic ? MEMBERS_MAX - 1 : voter_count + 1;
     cluster->writing = true;
     for (int32_t id = 1; (size_t)id <= cluster->member_count; id++) {
         char name[16];
@@ -268,6 +360,10 @@ static struct cluster *cluster_create(uint64_t seed, size_t voter_count, const c
         member_start(&cluster->members[id - 1]);
     }
     return cluster;
+}
+
+static struct cluster *cluster_create(uint64_t seed, size_t voter_count, const char *bug) {
+    return cluster_make(seed, voter_count, false, bug);
 }
 
 static void cluster_run(struct cluster *cluster, int64_t duration_ms) {
@@ -296,6 +392,7 @@ static void cluster_isolate(struct cluster *cluster, struct member *member, bool
 
 /* Heals everything and demands progress. Gives the first promise that was broken, or NULL. */
 static const char *cluster_finish(struct cluster *cluster) {
+    cluster->voters_min = 0;
     network_heal(cluster->world);
     for (size_t i = 0; i < cluster->member_count; i++) {
         disk_heal(cluster->members[i].host);
@@ -330,6 +427,12 @@ static void cluster_strike(struct cluster *cluster) {
     struct member *victim = cluster_leader(cluster);
     if (victim == NULL || rng_chance(rng, 50 * PERCENT))
         victim = &cluster->members[rng_below(rng, cluster->member_count)];
+    /* Three voters can spare one disk, once the log has them. */
+    if (cluster->voters_min >= 3 && !cluster->has_wiped && cluster->committed > 0 &&
+        rng_chance(rng, 10 * PERCENT)) {
+        cluster->has_wiped = true;
+        member_wipe(victim);
+    }
     switch (rng_below(rng, 14)) {
     case 0: process_crash(victim->process); break;
     case 1: host_lose_power(victim->host); break;
@@ -389,6 +492,42 @@ static void test_promises_hold_under_faults(void **state) {
         cluster_check(cluster);
     }
     assert_true(first == last || (installed > 0 && truncated > 0));
+}
+
+static void test_promises_hold_while_voters_change_under_faults(void **state) {
+    (void)state;
+    uint64_t first = setting("KLAMM_TEST_SEED", 1);
+    uint64_t last = setting("KLAMM_TEST_SEED", setting("KLAMM_TEST_SEEDS", 10));
+    uint64_t changes = 0, wipes = 0;
+    for (uint64_t seed = first; seed <= last; seed++) {
+        size_t voters_min = seed % 2 == 0 ? 3 : 1;
+        struct cluster *cluster = cluster_make(seed, voters_min + seed / 2 % 3, true, NULL);
+        cluster->voters_min = voters_min;
+        cluster_suffer(cluster);
+        changes += cluster->changes;
+        wipes += cluster->has_wiped;
+        cluster_check(cluster);
+    }
+    assert_true(first == last || (changes > 5 * last && wipes > 0));
+}
+
+/* One voter is behind, one has lost its disk, and the one that has everything is down. */
+static void test_wiped_voter_elects_nobody(void **state) {
+    (void)state;
+    for (int has_bug = 0; has_bug <= 1; has_bug++) {
+        struct cluster *cluster = cluster_make(1, 3, true, has_bug ? "wiped-voter-votes" : NULL);
+        cluster_run(cluster, 2000);
+        host_lose_power(cluster->members[0].host);
+        cluster_run(cluster, 6000);
+        host_lose_power(cluster->members[2].host);
+        member_wipe(&cluster->members[1]);
+        member_start(&cluster->members[0]);
+        member_start(&cluster->members[1]);
+        cluster_run(cluster, 10000);
+        const char *broken = cluster_finish(cluster);
+        assert_string_equal(broken != NULL ? broken : "",
+                            has_bug ? "a leader has all that is committed" : "");
+    }
 }
 
 static void test_checks_catch_an_unsynced_acknowledgement(void **state) {
@@ -509,6 +648,8 @@ static void test_stop_at_any_moment_leaks_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_promises_hold_under_faults),
+        cmocka_unit_test(test_promises_hold_while_voters_change_under_faults),
+        cmocka_unit_test(test_wiped_voter_elects_nobody),
         cmocka_unit_test(test_checks_catch_an_unsynced_acknowledgement),
         cmocka_unit_test(test_isolated_voter_does_not_unseat_the_leader),
         cmocka_unit_test(test_cut_off_leader_resigns),

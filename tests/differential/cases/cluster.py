@@ -1,10 +1,11 @@
-"""ApiVersions, Metadata, DescribeCluster and DescribeQuorum."""
+"""ApiVersions, Metadata, DescribeCluster, and the quorum's APIs."""
 
 from .registry import case
 from .requests import ILLEGAL_NAMES, metadata
 
 CREATION_OPTIONAL_VERSION = 4
 TOPIC_IDS_VERSION = 10
+DISK = "b3VyLWZpcnN0LWRpc2stMQ"
 
 
 @case("ApiVersions")
@@ -121,3 +122,34 @@ def describe_quorum(peer):
     ask("two partitions", ("__cluster_metadata", [0, 1]))
     ask("no partitions", ("__cluster_metadata", []))
     ask("no topics")
+
+
+@case("AddRaftVoter")
+def add_voter_to_a_static_quorum(peer):
+    def ask(label, at=1, **fields):
+        listeners = [{"name": "CONTROLLER", "host": "127.0.0.1", "port": 1}]
+        plain = {"voterId": 7, "voterDirectoryId": DISK, "listeners": listeners, "clusterId": None}
+        peer.ask(label, "AddRaftVoter", at=at, timeoutMs=1000, **plain | fields)
+
+    ask("plain")
+    ask("through a broker", at=2)
+    ask("without rights", by="stranger")
+    ask("another cluster", clusterId="other")
+    ask("no node id", voterId=-1)
+    ask("no directory id", voterDirectoryId="A" * 22)
+    ask("no listeners", listeners=[])
+    ask("another listener", listeners=[{"name": "OTHER", "host": "127.0.0.1", "port": 1}])
+
+
+@case("RemoveRaftVoter")
+def remove_voter_from_a_static_quorum(peer):
+    def ask(label, at=1, **fields):
+        plain = {"voterId": 1, "voterDirectoryId": DISK, "clusterId": None}
+        peer.ask(label, "RemoveRaftVoter", at=at, **plain | fields)
+
+    ask("plain")
+    ask("through a broker", at=2)
+    ask("without rights", by="stranger")
+    ask("another cluster", clusterId="other")
+    ask("no node id", voterId=-1)
+    ask("no directory id", voterDirectoryId="A" * 22)

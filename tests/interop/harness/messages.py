@@ -37,6 +37,8 @@ class Error(IntEnum):
     UNSUPPORTED_COMPRESSION_TYPE = 76
     INVALID_RECORD = 87
     UNKNOWN_TOPIC_ID = 100
+    DUPLICATE_VOTER = 126
+    VOTER_NOT_FOUND = 127
 
 
 class Api:
@@ -404,6 +406,44 @@ DESCRIBE_QUORUM = Api(
         name string
         host string
         port uint16
+    """,
+)
+
+ADD_RAFT_VOTER = Api(
+    "AddRaftVoter",
+    key=80,
+    versions=(0, 1),
+    flexible_from=0,
+    layout="""
+    cluster_id string
+    timeout_ms int32
+    voter_id int32
+    directory_id uuid
+    listeners []struct
+      name string
+      host string
+      port uint16
+    ack_when_committed bool 1+
+
+    throttle_time_ms int32
+    error int16
+    message string
+    """,
+)
+
+REMOVE_RAFT_VOTER = Api(
+    "RemoveRaftVoter",
+    key=81,
+    versions=(0, 0),
+    flexible_from=0,
+    layout="""
+    cluster_id string
+    voter_id int32
+    directory_id uuid
+
+    throttle_time_ms int32
+    error int16
+    message string
     """,
 )
 
