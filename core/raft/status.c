@@ -18,13 +18,13 @@ const char *const raft_state_names[] = {
 
 struct raft_status raft_status(const struct raft *raft) {
     size_t state = raft->election.role;
-    if (state == ROLE_FOLLOWER && config_voter(raft->config, raft->config->node_id) == NULL)
+    if (state == ROLE_FOLLOWER && !raft->election.electorate.is_member)
         state = STATE_OBSERVER;
     if (raft->is_mending) state = STATE_REPAIRING;
     return (struct raft_status){.state = raft_state_names[state],
                                 .leader_id = raft_leader(raft),
                                 .epoch = raft_epoch(raft),
-                                .voter_count = raft->config->voters.count,
+                                .voter_count = raft_voters(raft)->voters.count,
                                 .end_offset = raft_end_offset(raft),
                                 .high_watermark = raft->high_watermark,
                                 .has_caught_up = raft_has_caught_up(raft)};
