@@ -35,7 +35,9 @@ def tools():
 def start_dynamic(clusters, roles, settings=None):
     cluster = clusters.new(roles, settings)
     use_bootstrap_servers(cluster)
-    cluster.format("--initial-controllers", initial_controllers(cluster))
+    options = ["--initial-controllers", initial_controllers(cluster)]
+    for node in cluster.nodes:
+        format_node(cluster, node, *(options if node in cluster.controllers else []))
     cluster.start()
     return cluster
 
