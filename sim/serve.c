@@ -1,5 +1,6 @@
 #include "sim/serve.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -44,6 +45,7 @@ struct served {
     int64_t ready_ms;       /* The world's time, from which faults count. */
     int64_t clock_ahead_ms; /* Of the real clock, over the world's. */
     bool is_out_of_memory;
+    bool is_over_budget[TOPICS_MAX * PARTITIONS_MAX]; /* As last said. */
 
     /* The schedule has a lap for each duration. */
     struct scenario unscripted;
@@ -149,6 +151,8 @@ static void served_start(struct served *served, struct run_options options) {
         options.overrides[i + 1] =
             served_overrides(served, served->scenario->nodes.items[i].is_broker ? door++ : NULL);
     struct run *run = served->run = run_create(served->scenario, options, &served->outcome);
+    /* Unlike a sweep it lasts, and segments that come and go would leave the heap full of gaps. */
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
     served->console.run = run;
     network_settings(run->world)->buffer_size = 256 * KIB;
     world_set_wall_ms(run->world, real_ms(CLOCK_REALTIME) - START_TIMEOUT_MS);
@@ -209,6 +213,26 @@ static void served_on_strike(void *context, const struct strike *strike, bool be
     }
     fflush(stdout);
     writer_free(&text);
+}
+
+/* An application that misses records should not have to guess whose fault that is. */
+static void served_tell_of_budgets(struct served *served) {
+    const struct model *model = &served->run->model;
+    int64_t at_ms = world_now_ms(served->run->world) - served->ready_ms;
+    for (size_t i = 0; i < model->partition_count; i++) {
+        if (!model->partitions[i].excused || served->is_over_budget[i] || !output_has_room())
+            continue;
+        served->is_over_budget[i] = true;
+        if (served->options->json) {
+            printf("{\"event\":\"over-budget\",\"ms\":%" PRId64, at_ms);
+            json_print_member(stdout, "partition", model->partitions[i].name);
+            puts("}");
+        } else {
+            printf("%8.3f s  %s is beyond its fault budget, and may lose acknowledged records\n",
+                   (double)at_ms / 1000, model->partitions[i].name);
+        }
+        fflush(stdout);
+    }
 }
 
 static void served_print_verdict(const struct served *served) {
@@ -277,6 +301,7 @@ static void served_catch_up(struct served *served) {
         serve_checks_follow_settings(run);
     }
     served_forget_processes(served);
+    served_tell_of_budgets(served);
 
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);

@@ -110,6 +110,15 @@ def test_a_violation_ends_it_with_the_verdict(sim):
     assert verdict["violation"] in ("missing-committed", "no-progress")
 
 
+def test_it_says_when_a_partition_may_lose_records(sim):
+    served = Served(sim, CLUSTER, "--topic", "orders")
+    served.produce("orders", [b"x"])
+    assert served.do("power-loss all for=100ms")["ok"]
+    lines = (served.next_line() for _ in range(10))
+    assert next(line for line in lines if line["event"] == "over-budget")["partition"] == "orders-0"
+    assert served.stop()[0] == 0
+
+
 def test_the_clients_of_a_scenario_are_left_out(sim):
     topics = "topic __consumer_offsets\ntopic __transaction_state\ntopic a\ntopic b\n"
     served = Served(sim, CLUSTER + topics + "producer a\ngroup a\ntransactor b\npipeline a b")
