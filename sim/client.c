@@ -14,7 +14,8 @@ void clients_start(struct run *run) {
         [CLIENT_DELETER] = deleter_start,    [CLIENT_MOVER] = mover_start,
         [CLIENT_MEMBER] = participant_start, [CLIENT_TRANSACTOR] = transactor_start,
         [CLIENT_PIPELINE] = pipeline_start,  [CLIENT_TENANT] = tenant_start,
-        [CLIENT_SURVEYOR] = surveyor_start,  [CLIENT_STEWARD] = steward_start,  [CLIENT_CROWD] = crowd_start,
+        [CLIENT_SCRAPER] = scraper_start,    [CLIENT_SURVEYOR] = surveyor_start,
+        [CLIENT_STEWARD] = steward_start,    [CLIENT_CROWD] = crowd_start,
     };
     for (size_t i = 0; i < run->scenario->workloads.count; i++) {
         const struct workload *workload = &run->scenario->workloads.items[i];

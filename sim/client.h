@@ -64,6 +64,7 @@ void tenant_start(struct run *run, const struct workload *workload);
 void crowd_start(struct run *run, const struct workload *workload);
 void surveyor_start(struct run *run, const struct workload *workload);
 void steward_start(struct run *run, const struct workload *workload);
+void scraper_start(struct run *run, const struct workload *workload);
 void grower_start(struct run *run, const struct workload *workload);
 
 /* The newest half of the time, and otherwise any. */

@@ -33,6 +33,7 @@ static const char usage[] =
     "       klamm-sim serve SCENARIO [--seed N] [--port P] [--topic NAME:PARTITIONS:REPLICAS]...\n"
     "                     [--retain-mib 16] [--memory-mib 2048] [--bug NAME] [--json]\n"
     "       klamm-sim bugs [--json]\n"
+    "       klamm-sim --help | --version\n"
     "Exits 0 when all held, 1 on a violation, 2 on bad usage or a bad file, and 130 when a\n"
     "sweep is interrupted. A SCENARIO is a path, or one of:";
 

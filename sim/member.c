@@ -202,6 +202,7 @@ void member_start(struct member *member) {
     rot_surface(member);
     postmortem_hold(member);
     if (!member_start_process(member)) return;
+    member->start_count++;
     member->state = MEMBER_STARTING;
     member->node = node_start(&member->env, member->config,
                               &(struct node_hooks){.context = member,

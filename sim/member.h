@@ -23,6 +23,7 @@ struct member {
     struct host *host;
     enum member_state state;
     int64_t downtime_ms, start_at_ms;
+    int64_t start_count;
     bool has_died;           /* It has stopped uncleanly, and has not been ready since. */
     bool has_given_up_a_log; /* It may have broken one on purpose, to copy it afresh. */
     bool was_wiped;

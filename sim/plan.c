@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "sim/faults.h"
 #include "sim/heap.h"
+#include "sim/scrape.h"
 #include "sim/swarm.h"
 #include "sim/tenant.h"
 #include "sim/words.h"
@@ -148,6 +149,8 @@ void plan_write_seated(const struct plan *plan, int32_t id, struct seat seat, st
     if (plan_log_dirs(plan) == NULL) write_text(writer, "log.dirs=" DATA_DIRECTORY "\n");
     write_identity(plan->scenario, id, seat, writer);
     tenants_write_properties(plan->scenario, writer);
+    if (scenario_count_clients(plan->scenario, CLIENT_SCRAPER, 0) > 0)
+        write_text(writer, "klamm.metrics.listener=:%d\n", SCRAPE_PORT);
 }
 
 static bool refuse(struct scenario_error *error, int line, const char *cause) {

@@ -183,6 +183,10 @@ static void parse_surveyor(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_SURVEYOR, .every_ms = 100});
 }
 
+static void parse_scraper(struct words *words, struct scenario *scenario) {
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_SCRAPER, .every_ms = 500});
+}
+
 static void make_member(struct words *words, struct scenario *scenario, struct workload *workload) {
     workload->every_ms = 500;
     workload->protocol = SPEAKS_MIXED;
@@ -241,9 +245,21 @@ static void parse_pipeline(struct words *words, struct scenario *scenario) {
 }
 
 const struct directive client_directives[] = {
-    {"producer", parse_producer}, {"consumer", parse_consumer}, {"watcher", parse_watcher},
-    {"deleter", parse_deleter},   {"mover", parse_mover},       {"churn", parse_churn},
-    {"operator", parse_operator}, {"grower", parse_grower},     {"group", parse_group},
-    {"tenant", parse_tenant},     {"surveyor", parse_surveyor}, {"transactor", parse_transactor},
-    {"pipeline", parse_pipeline}, {"steward", parse_steward}, {"crowd", parse_crowd},       {0},
+    {"producer", parse_producer},
+    {"consumer", parse_consumer},
+    {"watcher", parse_watcher},
+    {"deleter", parse_deleter},
+    {"mover", parse_mover},
+    {"churn", parse_churn},
+    {"operator", parse_operator},
+    {"grower", parse_grower},
+    {"group", parse_group},
+    {"tenant", parse_tenant},
+    {"surveyor", parse_surveyor},
+    {"transactor", parse_transactor},
+    {"scraper", parse_scraper},
+    {"pipeline", parse_pipeline},
+    {"steward", parse_steward},
+    {"crowd", parse_crowd},
+    {0},
 };

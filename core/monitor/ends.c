@@ -1,5 +1,6 @@
 #include "monitor/ends.h"
 
+#include "base/probe.h"
 #include "net/rpc.h"
 #include "protocol/messages/list_offsets.h"
 #include "replica/partition.h"
@@ -88,6 +89,7 @@ static bool ends_ask(struct task *task, const struct leader *leader, struct rpc_
     const struct endpoint *endpoint = image_broker_endpoint(
         image_broker(replicas->image, leader->id), replicas->config->inter_broker_listener_name);
     if (endpoint == NULL) return false;
+    PROBE(task->env, "scrape-asks-a-leader");
     rpc_client_aim(client, endpoint->host, endpoint->port);
     struct arena arena = {.env = task->env};
     struct list_offsets_request request = ends_request(ends, count, &arena);

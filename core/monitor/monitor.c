@@ -1,10 +1,12 @@
 #include "monitor/reports.h"
 
+#include "base/probe.h"
 #include "config/config.h"
 #include "net/server.h"
 
 static void monitor_report(struct monitor *monitor, struct page *page) {
     struct node_state state = monitor->look(monitor->context);
+    if (monitor->env->meters.recovery.is_running) PROBE(monitor->env, "scrape-during-recovery");
     report_node(monitor, &state, page);
     report_cluster(monitor, &state, page);
     report_process(monitor, page);

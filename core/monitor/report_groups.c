@@ -3,6 +3,7 @@
  * meanwhile. */
 #include "monitor/reports.h"
 
+#include "base/probe.h"
 #include "coordinator/group/census.h"
 #include "monitor/ends.h"
 
@@ -108,6 +109,7 @@ size_t report_groups(const struct monitor *monitor, struct page *page) {
         map_remove(&table.lags, bytes_of_string(lag->labels));
     }
     map_free(&table.lags);
+    if (unknown_count > 0) PROBE(env, "scrape-lacks-a-lag");
     page_sole_count(page, "klamm_group_lags_unknown", unknown_count);
     return table.omitted_count;
 }

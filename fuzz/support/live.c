@@ -40,9 +40,15 @@ static const struct config *config;
 static struct bytes batches[CODEC_COUNT];
 
 void live_prepare(struct workshop *workshop) {
+    live_prepare_with(workshop, NULL);
+}
+
+void live_prepare_with(struct workshop *workshop, const char *setting) {
     static struct arena kept;
     struct config_error error;
-    struct config_source source = {.text = bytes_of_string(settings)};
+    struct config_source source = {.text = bytes_of_string(settings),
+                                   .overrides = &setting,
+                                   .override_count = setting != NULL};
     config = config_load(workshop->env, &source, &error);
     require(config != NULL, "%s", error.text);
 

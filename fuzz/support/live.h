@@ -21,6 +21,8 @@ struct live {
 
 /* Once, before the rest. It makes what every run shares. */
 void live_prepare(struct workshop *workshop);
+/* The same, with one more KEY=VALUE for the node. */
+void live_prepare_with(struct workshop *workshop, const char *setting);
 
 /* Formats the disk. Files may be replaced before live_start. */
 void live_format(struct sandbox *sandbox);

@@ -64,6 +64,12 @@ def test_the_manual_page_has_every_command(tree, program):
     assert commands == set(re.findall(r"^\.TP\n\.BR? ([a-z][\w-]*)", page, re.MULTILINE))
 
 
+@pytest.mark.parametrize("program", ["klamm", "klamm-sim"])
+def test_the_version_is_printed(tree, program):
+    printed = run([tree / "usr/bin" / program, "--version"]).stdout
+    assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", printed)
+
+
 def test_the_entry_point_formats_and_serves_from_variables(tree, clusters):
     cluster = clusters.new([COMBINED])
     (node,) = cluster.nodes
