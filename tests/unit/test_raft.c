@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "config/config.h"
+#include "net/rpc.h"
 #include "net/server.h"
 #include "protocol/messages/all.h"
 #include "raft/seed.h"
