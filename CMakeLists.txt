@@ -14,6 +14,7 @@ add_compile_options(-g -Wall -Wextra -Werror -Wshadow -Wconversion -Wvla -Wforma
 # Assertions stay on in every flavour. A sanitizer's reports need only line tables.
 if(KLAMM_FLAVOUR STREQUAL release)
     add_compile_options(-O2)
+    add_link_options(LINKER:-z,relro,-z,now)
 elseif(KLAMM_FLAVOUR STREQUAL coverage)
     add_compile_options(-O0)
     add_link_options(--coverage)

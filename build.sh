@@ -18,7 +18,7 @@ test [STAGE]...    Run these stages, or all: lint unit threads scenarios bugs fu
 conformance [STAGE]...
                    Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
                    oracle differential explainers soak. Only when named: whole-oracle franz-go
-                   old-differential.
+                   old-differential packages.
 bugs               Measure how soon the simulator catches each known bug, for docs/known-bugs.md.
 coverage [SEEDS]   Report what that many seeds of each scenario (20) reach of core/.
 docs               Bring the generated tables in docs/ up to date.
@@ -244,7 +244,7 @@ stage_clients() {
     compile_plain
     need_clients
     need_promtool
-    need dpkg-dev=dpkg-shlibdeps
+    need dpkg-dev=dpkg-shlibdeps adduser=adduser iproute2=ip
     interop -m 'not java'
     KLAMM_SIM=$build/bin/klamm-sim "$python" -m pytest -q "$root/examples/pytest"
     "$python" -m pytest -q "$root/tests/simulator" -m 'not heavy'
@@ -284,6 +284,11 @@ conformance_differential() {
 conformance_old-differential() {
     need_oracle
     "$python" -m pytest -q "$root/tests/differential" --old
+}
+
+conformance_packages() {
+    need debootstrap=debootstrap
+    tests/packages/fresh.sh "$build/bare-debian"
 }
 
 conformance_franz-go() {

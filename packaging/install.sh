@@ -2,6 +2,7 @@
 # install.sh PROGRAMS PREFIX: copies the programs from that directory, with their manual pages, the
 # docs and an example configuration.
 set -eu
+umask 022
 here=$(cd "$(dirname "$0")" && pwd)
 
 install -D --target-directory="$2/bin" "$1/klamm" "$1/klamm-sim"

@@ -4,6 +4,7 @@ set -eu
 umask 022
 here=$(cd "$(dirname "$0")" && pwd)
 version=$("$1/klamm" --version | cut -d ' ' -f 2)
+maintainer="${DEBFULLNAME:-The klamm maintainers} <${DEBEMAIL:-klamm@example.org}>"
 architecture=$(dpkg --print-architecture)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -14,8 +15,18 @@ strip --strip-debug "$tree"/usr/bin/*
 gzip -9n "$tree"/usr/share/man/man1/*
 install -D --mode=644 --target-directory="$tree/etc/klamm" "$here/server.properties"
 install -D --mode=644 --target-directory="$tree/lib/systemd/system" "$here/klamm.service"
-install -D --target-directory="$tree/DEBIAN" "$here/postinst" "$here/prerm"
+install -D --target-directory="$tree/DEBIAN" "$here/postinst" "$here/prerm" "$here/postrm"
 echo /etc/klamm/server.properties >"$tree/DEBIAN/conffiles"
+install --mode=644 "$here/copyright" "$tree/usr/share/doc/klamm"
+install -D --mode=644 "$here/lintian-overrides" "$tree/usr/share/lintian/overrides/klamm"
+gzip -9n >"$tree/usr/share/doc/klamm/changelog.gz" <<END
+klamm ($version) unstable; urgency=medium
+
+  * Built from the sources, whose commits tell what has changed.
+
+ -- $maintainer  $(date --rfc-email ${SOURCE_DATE_EPOCH:+"--date=@$SOURCE_DATE_EPOCH"})
+END
+(cd "$tree" && find lib usr -type f -exec md5sum {} + | sort -k 2 >DEBIAN/md5sums)
 
 # dpkg-shlibdeps insists on a source package.
 echo 'Source: klamm' >"$work/debian/control"
@@ -24,7 +35,7 @@ cat >"$tree/DEBIAN/control" <<END
 Package: klamm
 Version: $version
 Architecture: $architecture
-Maintainer: The klamm maintainers
+Maintainer: $maintainer
 Installed-Size: $(du -sk "$tree" | cut -f 1)
 Depends: adduser, ${libraries#shlibs:Depends=}
 Section: net

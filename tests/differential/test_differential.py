@@ -49,7 +49,9 @@ def versions(codec, clusters):
 @pytest.fixture(scope="session")
 def subjects(versions, is_old):
     """Those under test."""
-    return {api: dropped_versions(api) for api in versions} if is_old else versions
+    if not is_old:
+        return versions
+    return {api: dropped_versions(api) for api in versions.keys() & definitions().keys()}
 
 
 @pytest.fixture

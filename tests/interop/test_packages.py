@@ -36,6 +36,18 @@ def test_package_names_its_libraries(package):
     assert {"libc6", "libzstd1", "libisal2"} <= set(re.findall(r"[\w.+-]+", depends))
 
 
+def test_the_package_installs_serves_upgrades_and_leaves(package, tmp_path):
+    """In a throwaway copy of this system."""
+    scripts = ROOT / "tests/packages"
+    enter = [scripts / "enter.sh", "/", tmp_path]
+    if subprocess.run([*enter, "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("this needs root, namespaces and overlayfs")
+    shutil.copytree(scripts, tmp_path, dirs_exist_ok=True)
+    tmp_path.chmod(0o755)
+    shutil.copy(package, tmp_path / "klamm.deb")
+    run([*enter, "/files/lifecycle.sh", ROOT])
+
+
 def test_the_units_command_serves_with_the_example_settings(tree, clusters):
     cluster = clusters.new([COMBINED])
     (node,) = cluster.nodes

@@ -12,7 +12,7 @@ sources() {
 
 check_layout() { sources '*.[ch]' | xargs -0 "${CLANG_FORMAT:-clang-format}" --dry-run --Werror; }
 
-check_scripts() { sources '*.sh' | xargs -0 shellcheck .ci/run packaging/postinst packaging/prerm; }
+check_scripts() { sources '*.sh' | xargs -0 shellcheck .ci/run packaging/p*rm packaging/postinst; }
 
 check_python() {
     sources '*.py' | xargs -0 build/venv/bin/ruff check --quiet &&
