@@ -20,7 +20,6 @@ enum {
 };
 
 static bool timestamp_is_known(int64_t timestamp, int16_t version) {
-    if (version == 0) return true; /* To it, any other is a time long past. */
     switch (timestamp) {
     case TIMESTAMP_MAX: return version >= 7;
     case TIMESTAMP_EARLIEST_LOCAL: return version >= 8;
@@ -75,7 +74,7 @@ static enum kafka_error offsets_list_old(const struct listing *listing, const st
     const struct list_offsets_request *body = listing->request->body;
     int64_t timestamp = asked->timestamp == TIMESTAMP_LATEST     ? INT64_MAX
                         : asked->timestamp == TIMESTAMP_EARLIEST ? INT64_MIN
-                                                                 : MAX(asked->timestamp, 0);
+                                                                 : asked->timestamp;
     if (end_in_doubt && timestamp >= env_wall_ms(listing->replicas->env))
         return KAFKA_LEADER_NOT_AVAILABLE;
     int64_t end_offset =

@@ -78,8 +78,7 @@ class Codec:
     """Threads may share one. The owner must call `close`."""
 
     def __init__(self, release=KAFKA_REFERENCE):
-        self.definitions = definitions(release)
-        self.is_strict = release == KAFKA_REFERENCE  # Cases name fields that others lack.
+        self.release, self.definitions = release, definitions(release)
         command = java(str(Path(__file__).with_name("Codec.java")), version=release)
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.lock = threading.Lock()
@@ -99,7 +98,8 @@ class Codec:
         return answer.result
 
     def encode(self, api, version, correlation_id, fields):
-        request = fit(self.definitions[api]["fields"], fields, version, self.is_strict)
+        is_strict = self.release == KAFKA_REFERENCE  # Cases name fields that older ones lack.
+        request = fit(self.definitions[api]["fields"], fields, version, is_strict)
         return base64.b64decode(self.run(api, version, correlation_id, request=request))
 
     def decode(self, api, version, correlation_id, reply):

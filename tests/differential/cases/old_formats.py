@@ -6,6 +6,8 @@ from kafka import codec as codecs
 
 from harness import message_sets, records
 from harness.message_sets import OldMessage, wrap
+from harness.records import CODEC_MASK
+from normal import batches_of
 
 from .commits import commit_request, fetch_request
 from .groups import await_coordinator
@@ -32,10 +34,9 @@ def read_back(peer, topic):
     """As batches. Two compressors may make different bytes, so the records come as messages."""
 
     def view(reply):
-        normal = peer.normaliser.value("records", reply.responses[0].partitions[0].records)
         return {
-            place: each | ({"payload": None} if each["attributes"] & records.CODEC_MASK else {})
-            for place, each in normal.items()
+            str(place): each | ({"payload": None} if each["attributes"] & CODEC_MASK else {})
+            for place, each in enumerate(batches_of(reply.responses[0].partitions[0].records))
         }
 
     peer.ask("read back", "Fetch", version=12, view=view, **fetch(read(topic)))
@@ -56,7 +57,7 @@ def unpacked(entry):
 
 def read_all(peer, label, topic, offset=0, version=None, **limit):
     """Notes what a consumer gets from `offset` on, however the replies divide it."""
-    seen = {}
+    seen, origin = {}, offset
     while True:
         reply = peer.call("Fetch", version=version, **fetch(read(topic, 0, offset, **limit)))
         partition = reply.responses[0].partitions[0]
@@ -70,7 +71,7 @@ def read_all(peer, label, topic, offset=0, version=None, **limit):
                         "timestamp": each.timestamp,
                         "wrapper": str(wrapper._replace(timestamp=0)),
                         # Kafka also sends, and counts, a wrapper's records below the offset.
-                        "maxTimestamp": wrapper.timestamp if start == 0 else 0,
+                        "maxTimestamp": wrapper.timestamp if origin == 0 else 0,
                     }
                     offset = each.offset + 1
         if offset == start:

@@ -8,6 +8,7 @@ from .requests import ILLEGAL_NAMES, MIB, batch, fetch, new_producer, produce, r
 
 DAY_MS = 86_400_000
 TRANSACTIONAL = 0x10
+BATCH_VERSION = 3
 
 
 def write(peer, label, topic, data, index=0, at=1, **fields):
@@ -24,7 +25,9 @@ def produce_valid(peer):
     for acks in (0, 1, -1):
         write(peer, f"acks={acks}", topic, batch(peer, 2), acks=acks)
     for framing in records.FRAMINGS:
-        write(peer, framing, topic, batch(peer, 3, framing=framing))
+        is_disputed = framing == "zstd" and peer.version < BATCH_VERSION
+        target = peer.topic("zstd") if is_disputed else topic
+        write(peer, framing, target, batch(peer, 3, framing=framing))
     write(peer, "no timestamp", topic, batch(peer, timestamps=[-1]))
     write(peer, "wrong max timestamp", topic, batch(peer, 2, max_timestamp=5))
     write(peer, "leader epoch set", topic, batch(peer, leader_epoch=7))

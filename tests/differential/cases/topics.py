@@ -1,9 +1,11 @@
 """CreateTopics and DeleteTopics."""
 
+from harness.programs import KAFKA_3
+
 from .registry import case
 from .requests import ILLEGAL_NAMES, batch, fetch, metadata, produce, read
 
-DELETE_BY_ID_VERSION = 6
+VALIDATE_ONLY_VERSION, DELETE_BY_ID_VERSION = 1, 6
 BAD_CONFIGS = [
     ("no.such.setting", "1"),
     ("segment.ms", "soon"),
@@ -51,7 +53,8 @@ def create_topics(peer):
     ask("placed", placed_topic(name("placed"), (1, [3, 1]), (0, [2, 3])))
     settings = [("segment.ms", " 5000 "), ("unclean.leader.election.enable", "TRUE")]
     ask("settings", new_topic(name("settings"), configs=settings))
-    ask("only validated", new_topic(name("validated")), validateOnly=True)
+    if peer.version >= VALIDATE_ONLY_VERSION:
+        ask("only validated", new_topic(name("validated")), validateOnly=True)
     ask("validated, exists", new_topic(name("plain")), validateOnly=True)
     ask("dots", new_topic(name("a.b")))
     ask("collides", new_topic(name("a_b")))
@@ -74,6 +77,8 @@ def create_topics(peer):
     ask("gap", placed_topic(bad, (0, [1]), (2, [1])))
     ask("partition twice", placed_topic(bad, (0, [1]), (0, [2])))
     for key, value in BAD_CONFIGS:
+        if (key, value, peer.codec.release) == ("segment.bytes", "1000", KAFKA_3):
+            continue  # The minimum of 1 MiB came with Kafka 4.
         ask(f"{key}={value}", new_topic(bad, configs=[(key, value)]), validateOnly=True)
     lags = [("min.compaction.lag.ms", "9"), ("max.compaction.lag.ms", "5")]
     ask("contradictory settings", new_topic(bad, configs=lags), validateOnly=True)

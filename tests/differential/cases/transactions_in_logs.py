@@ -1,11 +1,11 @@
 """Transactions as a partition sees them: writes, markers, and what consumers may read."""
 
+from .produce import BATCH_VERSION
 from .registry import case
 from .requests import LATEST, MAX_TIMESTAMP, fetch, fill, list_offsets, position, read
 from .transactions import V2_PRODUCE, Producer, veteran
 
 READ_COMMITTED = 1
-TRANSACTIONAL_ID_VERSION = 3
 
 
 def read_committed(peer, label, topic, offset=0, at=1):
@@ -34,7 +34,7 @@ def mixed_log(peer):
 
 @case("Produce")
 def transactional_produce(peer):
-    if peer.version < TRANSACTIONAL_ID_VERSION:
+    if peer.version < BATCH_VERSION:
         return
     producer = veteran(peer, is_v2=peer.version >= V2_PRODUCE)
     topic = peer.topic("t", [2], [1])
