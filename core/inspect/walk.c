@@ -1,5 +1,7 @@
 #include "inspect/walk.h"
 
+#include "record/message_set.h"
+
 enum { WINDOW_SIZE = MIB, PATIENCE_FILES = 8 };
 
 bool inspect_could_read(struct env *env, const char *path, enum status status) {
@@ -48,6 +50,14 @@ static const char *walk_peek(struct walk *walk, struct batch *batch) {
     return "a bad checksum";
 }
 
+static bool walk_is_at_old_message(struct walk *walk) {
+    size_t size = message_set_peek(walk_view(walk, MESSAGE_SIZE_MIN));
+    if (size > walk->patience) return false;
+    struct bytes bytes = walk_view(walk, size);
+    walk->patience -= bytes.size;
+    return message_set_next(&bytes, &(struct old_message){0}) == STATUS_OK;
+}
+
 bool walk_next(struct walk *walk, struct stretch *stretch) {
     if (walk->status != STATUS_OK || walk->position >= walk->size) return false;
     stretch->position = walk->position;
@@ -55,6 +65,8 @@ bool walk_next(struct walk *walk, struct stretch *stretch) {
     if (stretch->problem == NULL) {
         walk->position += stretch->batch.size;
     } else {
+        if (walk_is_at_old_message(walk))
+            stretch->problem = "messages in format v0 or v1, which klamm does not read,";
         /* A length is outside the CRC, so the next batch may start anywhere. */
         do walk->position++;
         while (walk->status == STATUS_OK && walk->position < walk->size &&

@@ -4,6 +4,7 @@
 #include "base/probe.h"
 #include "record/convert.h"
 #include "replica/partition.h"
+#include "security/quota.h"
 
 enum {
     TIMESTAMPS_VERSION = 2,     /* The first that takes magic 1. */
@@ -140,9 +141,11 @@ bool old_fetch_convert(struct task *task, struct old_fetch *turn, const struct f
     bool loaded = answer_load(task, turn, target, answer, &stored);
     if (loaded) {
         conversion.batches = writer_bytes(&stored);
-        task_await(task, (struct io_op){.kind = IO_JOB,
-                                        .job = {conversion_run, &conversion,
-                                                stored.size * CONVERSION_COST_FACTOR}});
+        struct io_result result =
+            task_await(task, (struct io_op){.kind = IO_JOB,
+                                            .job = {conversion_run, &conversion,
+                                                    stored.size * CONVERSION_COST_FACTOR}});
+        stint_end(stint_begin(turn->request, result.size));
     }
     struct bytes messages = job_bytes_view(&conversion.messages);
     turn->work += MAX(stored.size, conversion.work);

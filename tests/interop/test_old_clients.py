@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from harness import message_sets, records
 from harness.cluster import COMBINED
 from harness.message_sets import OldMessage
 from harness.messages import Api, Error
+from harness.monitoring import Monitors
 from harness.node import kill, stop
 from harness.programs import INTEROP, KAFKA_3, Kafka
 from harness.wire import only_partition
@@ -153,6 +155,25 @@ def test_debians_sarama_at_its_defaults(server, tmp_path):
     assert output.splitlines() == [*expected, "committed 11"]
 
 
+@pytest.mark.klamm_only
+def test_conversions_are_counted(clusters):
+    cluster = clusters.new([COMBINED])
+    monitors = Monitors(cluster)
+    cluster.format()
+    cluster.start()
+    (node,) = cluster.nodes
+    topic = cluster.create_topic()
+    messages = message_sets.build([OldMessage(b"old", magic=0)] * 3)
+    with node.connect() as connection:
+        for data in (messages, records.build([b"new"])):
+            connection.call(PRODUCE_V0, topics=one_partition(topic, records=data))
+        connection.call(FETCH_V0, topics=one_partition(topic))
+        stored = connection.fetch(topic).records
+    page = monitors.scrape(node)
+    assert page.values("klamm_converted_batches_total") == [1, 2]
+    assert page.values("klamm_converted_bytes_total") == [len(messages), len(stored)]
+
+
 def resident_mib(node):
     status = Path(f"/proc/{node.process.pid}/status").read_text()
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) / 1024
@@ -176,7 +197,7 @@ def test_consumers_that_never_read_hold_bounded_memory_and_lose_their_connection
             idler.send(FETCH_V0, topics=one_partition(topic))
         assert records.split(connection.fetch(topic).records)[0].base_offset == 0
         server.wait_for("a slow reader's end", lambda: "converted messages" in node.log(), 120)
-        if "Sanitizer" not in run(["strings", node.implementation.path]).stdout:
+        if b"Sanitizer" not in node.implementation.path.read_bytes():
             assert resident_mib(node) < 220
     with node.connect() as connection:
         reply = connection.call(FETCH_V0, topics=one_partition(topic, offset=39))
@@ -208,6 +229,8 @@ def test_old_messages_on_disk_stop_the_start_and_stay(server, state, magic, fram
     (segment.parent / "leader-epoch-checkpoint").write_text("0\n1\n0 2\n")
     before = {path.name: path.read_bytes() for path in segment.parent.iterdir()}
 
+    check = [node.implementation.path, "check", node.data]
+    assert b"format v0 or v1" in subprocess.run(check, capture_output=True, check=False).stdout
     node.start()
     assert node.wait() == 1
     assert re.search(rf"{segment}: byte 0 .* format v{magic}.* untouched", node.log())
