@@ -191,14 +191,14 @@ def test_consumers_that_never_read_hold_bounded_memory_and_lose_their_connection
         messages = only_partition(connection.call(FETCH_V0, topics=one_partition(topic))).records
         assert 7 * MIB < len(messages) < 9 * MIB
 
-        # Their replies would take 320 MiB.
-        for _ in range(40):
+        # Their replies would take 640 MiB.
+        for _ in range(80):
             idler = idlers.enter_context(node.connect())
             idler.send(FETCH_V0, topics=one_partition(topic))
         assert records.split(connection.fetch(topic).records)[0].base_offset == 0
         server.wait_for("a slow reader's end", lambda: "converted messages" in node.log(), 120)
         if b"Sanitizer" not in node.implementation.path.read_bytes():
-            assert resident_mib(node) < 220
+            assert resident_mib(node) < 400
     with node.connect() as connection:
         reply = connection.call(FETCH_V0, topics=one_partition(topic, offset=39))
         assert [each.offset for each in message_sets.split(only_partition(reply).records)] == [39]

@@ -4,9 +4,9 @@
 # with the command, as do its processes. It has a network of its own unless KEEP_NETWORK is set.
 set -eu
 if [ "$$" != 1 ]; then
-    room=$(mktemp -d)
-    trap 'rmdir "$room"' EXIT
-    set -- --mount --pid --kill-child env ROOM="$room" "$0" "$@"
+    scratch=$(mktemp -d)
+    trap 'rmdir "$scratch"' EXIT
+    set -- --mount --pid --kill-child env ROOM="$scratch" "$0" "$@"
     [ -n "${KEEP_NETWORK-}" ] || set -- --net "$@"
     unshare "$@"
     exit

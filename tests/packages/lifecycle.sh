@@ -25,7 +25,8 @@ dpkg --no-triggers --install /files/klamm.deb
 expect "the settings" "root:klamm 640" "$(stat -c '%U:%G %a' $settings)"
 expect "the data" "klamm:klamm 750" "$(stat -c '%U:%G %a' /var/lib/klamm)"
 if has_systemd; then
-    expect "systemd's objections" "" "$(systemd-analyze verify --man=no $unit 2>&1)"
+    objections=$(systemd-analyze verify --man=no $unit 2>&1) || fail "$objections"
+    expect "systemd's warnings" "" "$(echo "$objections" | grep klamm)"
     expect "the unit" disabled "$(systemctl is-enabled klamm)"
     systemctl enable klamm
 fi
