@@ -86,8 +86,6 @@ const struct bug bugs[] = {
      "A leader changes the voters before the last change, or its own epoch, is committed."},
     {"voters-forgotten-at-restart", "changing-voters", 1000,
      "A node starts with the voters of its snapshot, and overlooks those in its log."},
-    {"voters-outlive-truncation", "changing-voters", 1000,
-     "A change of voters stays in force after its record has been truncated."},
     {"removed-voter-never-stands", "changing-voters", 1000,
      "A voter stops standing for election before its removal is committed."},
     {"coordinator-answers-early", "groups-chaos", 1000,

@@ -135,8 +135,7 @@ static bool truncate_to(struct task *task, struct peer *peer, struct log_end sha
              "quorum: dropping offsets %" PRId64 " to %" PRId64 ", which were never committed",
              end_offset, log->assigned_end - 1);
     history_truncate(task, &raft->history, end_offset);
-    if (!BUG(raft->env, "voters-outlive-truncation") &&
-        roster_truncate(&raft->roster, log->assigned_end)) {
+    if (roster_truncate(&raft->roster, log->assigned_end)) {
         PROBE(raft->env, "raft-voter-change-undone");
         members_adopt(raft);
     }

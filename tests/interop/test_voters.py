@@ -97,16 +97,17 @@ def test_a_wiped_voter_cannot_elect_one_that_is_behind(clusters):
     kill(broker, wiped, whole)
     replace_disk(cluster, wiped)
 
-    # It knows that the request is for its old disk, and says so in every round of asking.
-    behind.amend({"klamm.log.level": "debug"})
+    behind.amend({"klamm.log.level": "debug"})  # It then logs every round of asking.
+    earlier = len(behind.log())
     wiped.start()
     behind.start()
-    earlier = len(behind.log())
     cluster.wait_for("elections", lambda: behind.log()[earlier:].count("quorum: prospective") >= 4)
-    assert not re.search("quorum: (candidate|leader)", behind.log()[earlier:] + wiped.log()[-500:])
+    assert not re.search("quorum: (candidate|leader)", behind.log()[earlier:])
 
     cluster.start(whole, broker)
     assert cluster.leader(topic) is broker
+    # That would leave one voter that runs and one that is gone.
+    assert remove(cluster, whole.id, directory_id(whole)) == Error.INVALID_REQUEST
 
 
 def test_voters_move_to_new_addresses_one_by_one(clusters):
@@ -175,8 +176,9 @@ def test_kafkas_tools_upgrade_a_static_quorum_and_change_its_voters(clusters, to
 @pytest.mark.java
 @pytest.mark.klamm_only
 def test_a_quorum_passes_from_kafka_to_klamm_and_back(clusters):
-    """Each reads the other's seed, Voters records and quorum-state, and adds it as a voter."""
-    cluster = clusters.new(["controller", "controller", "broker"], implementation=Kafka())
+    """Each adds and removes the other as a voter, and starts on files that the other wrote."""
+    snapshots = {"metadata.log.max.record.bytes.between.snapshots": 500}
+    cluster = clusters.new(["controller", "controller", "broker"], snapshots, Kafka())
     java, ours, broker = cluster.nodes
     klamm = Klamm(clusters.implementation.path)
     use_bootstrap_servers(cluster)

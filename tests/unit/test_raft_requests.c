@@ -2,6 +2,7 @@
 #include "net/server.h"
 #include "protocol/frame.h"
 #include "protocol/messages/all.h"
+#include "raft/ballot_file.h"
 #include "raft/history.h"
 #include "tests/unit/support/fixture.h"
 
@@ -450,10 +451,93 @@ static void test_nonsense_from_the_leader_changes_nothing(void **state) {
     }
 }
 
+/* Changing the voters */
+
+enum change_kind { ADD, REMOVE, UPDATE };
+
+struct change {
+    const char *name;
+    enum change_kind kind;
+    int32_t id;
+    uint8_t disk;
+    const char *host;
+    int16_t error_code;
+    int32_t epoch;
+    int16_t level_max;
+};
+
+static int16_t ask_change(struct bench *bench, struct change change) {
+    struct uuid disk = {{change.disk}};
+    struct bytes name = bytes_of_string("CONTROLLER"), host = bytes_of_string(change.host);
+    struct add_raft_voter_request_listener added = {name, host, 9094};
+    struct update_raft_voter_request_listener updated = {name, host, 9094};
+    struct add_raft_voter_request add = {{0}, 5000, change.id, disk, {&added, 1}, true};
+    struct remove_raft_voter_request remove = {{0}, change.id, disk};
+    struct update_raft_voter_request update = {{0},  change.epoch,  change.id,
+                                               disk, {&updated, 1}, {0, change.level_max}};
+    if (change.kind == ADD) {
+        struct add_raft_voter_response response;
+        bench_send(bench, raft_handle_add_voter, &add_raft_voter_api, &add);
+        bench_receive(bench, &response);
+        return response.error_code;
+    }
+    if (change.kind == REMOVE) {
+        struct remove_raft_voter_response response;
+        bench_send(bench, raft_handle_remove_voter, &remove_raft_voter_api, &remove);
+        bench_receive(bench, &response);
+        return response.error_code;
+    }
+    struct update_raft_voter_response response;
+    bench_send(bench, raft_handle_update_voter, &update_raft_voter_api, &update);
+    bench_receive(bench, &response);
+    return response.error_code;
+}
+
+static void test_unsound_changes_of_voters_change_nothing(void **state) {
+    (void)state;
+    static const struct change rows[] = {
+        {"the same id with another disk", ADD, 1, 2, "localhost", KAFKA_DUPLICATE_VOTER},
+        {"nothing listens there", ADD, 2, 2, "localhost", KAFKA_REQUEST_TIMED_OUT},
+        {"no disk", ADD, 2, 0, "localhost", KAFKA_INVALID_REQUEST},
+        {"no host", ADD, 2, 2, "", KAFKA_INVALID_REQUEST},
+        {"a line break in the host", ADD, 2, 2, "a\nb", KAFKA_INVALID_REQUEST},
+        {"another disk", REMOVE, 1, 2, "", KAFKA_VOTER_NOT_FOUND},
+        {"the last voter", REMOVE, 1, 1, "", KAFKA_VOTER_NOT_FOUND},
+        {"another disk", UPDATE, 1, 2, "localhost", KAFKA_VOTER_NOT_FOUND, 1, 1},
+        {"no voter", UPDATE, 2, 2, "localhost", KAFKA_VOTER_NOT_FOUND, 1, 1},
+        {"an old epoch", UPDATE, 1, 1, "localhost", KAFKA_FENCED_LEADER_EPOCH, 0, 1},
+        {"a later epoch", UPDATE, 1, 1, "localhost", KAFKA_UNKNOWN_LEADER_EPOCH, 2, 1},
+        {"too old a version", UPDATE, 1, 1, "localhost", KAFKA_INVALID_REQUEST, 1, 0},
+    };
+    struct bench bench;
+    bench_start(&bench, ALONE);
+    assert_int_equal(ask_change(&bench, rows[1]), KAFKA_UNSUPPORTED_VERSION);
+    assert_null(raft_upgrade_problem(bench.raft));
+    raft_upgrade(bench.raft);
+    fixture_advance(bench.fixture, 90);
+    int64_t end_offset = raft_end_offset(bench.raft);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        int16_t error_code = ask_change(&bench, rows[i]);
+        if (error_code != rows[i].error_code || raft_end_offset(bench.raft) != end_offset)
+            fail_msg("%s: error %d", rows[i].name, error_code);
+    }
+
+    /* The log, and not the settings, says what kind of quorum this is. */
+    fixture_lose_power(bench.fixture);
+    fixture_run(bench.fixture, bench_open, &bench);
+    fixture_advance(bench.fixture, 90);
+    assert_int_equal(raft_version(bench.raft), RAFT_VERSION_DYNAMIC);
+    struct ballot ballot;
+    assert_true(ballot_parse(disk_read(bench.fixture->host, DIRECTORY "quorum-state"), &ballot));
+    assert_true(ballot.epoch == 2 && uuid_equal(ballot.voted_directory_id, (struct uuid){{1}}));
+    bench_finish(&bench);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_votes),
         cmocka_unit_test(test_fetches),
+        cmocka_unit_test(test_unsound_changes_of_voters_change_nothing),
         cmocka_unit_test(test_held_fetch_ends_on_news_and_on_close),
         cmocka_unit_test(test_describe_bounds_observers),
         cmocka_unit_test(test_snapshots_by_time_and_their_damage),
