@@ -50,7 +50,7 @@ static bool apply_batches(struct raft *raft, struct bytes batches) {
     }
 
     if (first) raft->unsnapshotted_since_ms = env_now_ms(raft->env);
-    if (first ||
+    if (first || raft->history.has_seed ||
         raft->unsnapshotted_size >= raft->config->metadata_log_max_record_bytes_between_snapshots)
         signal_raise(&raft->snapshot_wanted);
     roster_forget_before(&raft->roster, raft->applied.offset);
@@ -187,5 +187,8 @@ void apply_keep_snapshots(struct task *task, void *argument) {
             return;
         }
         history_retain(task, &raft->history);
+        const struct voter_set *applied = roster_at(&raft->roster, raft->applied.offset);
+        if (applied != NULL && applied->is_dynamic && applied->from > 0)
+            history_drop_seed(task, &raft->history);
     }
 }

@@ -218,6 +218,16 @@ void history_retain(struct task *task, struct history *history) {
     task_unlock(&history->lock);
 }
 
+void history_drop_seed(struct task *task, struct history *history) {
+    if (!history->has_seed) return;
+    history->has_seed = false;
+    log_flush(task, history->log);
+    if (log_has_failed(history->log)) return;
+    struct path path = snapshot_path(history->directory.text, (struct log_end){0});
+    enum status status = fs_unlink(task, path.text);
+    if (status != STATUS_NOT_FOUND) history_check(history, status, path.text, "remove it");
+}
+
 /* Opening */
 
 static bool history_adopt_file(struct task *task, struct history *history,

@@ -71,6 +71,8 @@ bool history_add_snapshot(struct task *task, struct history *history, struct log
                           struct bytes contents);
 /* Removes the oldest snapshots and segments that metadata.max.retention.* no longer keep. */
 void history_retain(struct task *task, struct history *history);
+/* Removes the seed, if there is one, after syncing the log that has taken its place. */
+void history_drop_seed(struct task *task, struct history *history);
 /* Makes the log agree with the latest snapshot, and drops those that it no longer reaches. */
 bool history_reconcile(struct task *task, struct history *history);
 /* Whether every record that the log holds is on the same branch of history as the snapshot. */

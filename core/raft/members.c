@@ -239,8 +239,14 @@ bool members_load(struct task *task, struct raft *raft) {
     enum status base = load_base(task, raft, id);
     enum status status =
         BUG(raft->env, "voters-forgotten-at-restart") ? STATUS_OK : load_log(task, raft, id.offset);
-    /* The seed stands for no record, so any that the log has replaces it. */
-    if (status == STATUS_OK && (id.offset > 0 || raft->roster.sets.count == 1)) status = base;
+    /* A node can do without its seed if the log has the voters, or if others can send them. */
+    const struct config *config = raft->config;
+    bool can_ask = config->bootstrap_servers.count > 0 && !config->has_implied_voter;
+    if (status == STATUS_OK && (id.offset > 0 || (raft->roster.sets.count == 1 && !can_ask)))
+        status = base;
+    if (status == STATUS_OK && base != STATUS_OK)
+        log_warn(raft->env, "%s: cannot read the first voters: %s. Going by the log instead.",
+                 snapshot_path(history->directory.text, id).text, status_text(base));
     if (status == STATUS_MALFORMED && history_is_whole(history)) {
         log_scrub(task, history->log, &(struct scrub_pace){0});
         history_check_snapshots(task, history, true);
