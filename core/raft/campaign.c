@@ -28,7 +28,9 @@ static bool ask_for_vote(struct task *task, struct peer *peer) {
     const struct vote_response_partition *answer = SOLE_PARTITION(response->topics);
     if (answer == NULL) return false;
     PEER_NOTE_LEADER(peer, answer->leader_epoch, answer->leader_id, response->node_endpoints);
-    return peer_report(task, peer, answer->leader_epoch, answer->leader_id) &&
+    /* What another node says in a voter's place must not pass for that voter's own word. */
+    int32_t from = answer->error_code != KAFKA_INVALID_VOTER_KEY ? peer->contact.id : NO_NODE;
+    return peer_report_as(task, peer, from, answer->leader_epoch, answer->leader_id) &&
            answer->error_code == KAFKA_NONE && answer->leader_epoch == raft_epoch(raft) &&
            answer->vote_granted;
 }

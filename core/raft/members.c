@@ -172,9 +172,12 @@ static void contacts_add_address(const struct raft *raft, struct contact_array *
 struct contact_array members_contacts(const struct raft *raft) {
     const struct config *config = raft->config;
     struct contact_array contacts = {0};
-    FOR_EACH (voter, raft_voters(raft)->voters)
-        if (voter->voter_id != config->node_id)
-            *ARRAY_PUSH(raft->env, contacts) = members_contact_of(raft, voter, NULL);
+    FOR_EACH (voter, raft_voters(raft)->voters) {
+        if (voter->voter_id == config->node_id) continue;
+        struct contact *contact = ARRAY_PUSH(raft->env, contacts);
+        raft_locate(raft, voter->voter_id, NULL, contact);
+        contact->directory_id = voter->voter_directory_id;
+    }
     if (config->has_implied_voter) return contacts;
     FOR_EACH (server, config->bootstrap_servers) contacts_add_address(raft, &contacts, server);
     FOR_EACH (voter, config->voters)

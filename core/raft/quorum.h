@@ -159,7 +159,8 @@ const void *peer_call(struct task *task, struct peer *peer, const struct api_sch
 bool peer_accepts(struct peer *peer, int16_t error_code);
 /* Passes on what the peer says of the epoch and its leader. False if that ended the duty. */
 bool peer_report(struct task *task, struct peer *peer, int32_t epoch, int32_t leader_id);
-/* Before that, with the response's node_endpoints. */
+bool peer_report_as(struct task *task, struct peer *peer, int32_t from, int32_t epoch, int32_t leader_id);
+/* Before either, with the response's node_endpoints. */
 #define PEER_NOTE_LEADER(peer, epoch, leader_id, endpoints)                                        \
     FOR_EACH (endpoint, endpoints)                                                                 \
         if (endpoint->node_id == (leader_id))                                                      \

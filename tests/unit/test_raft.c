@@ -41,7 +41,7 @@ struct cluster {
     bool is_dynamic, has_wiped;
     size_t voters_min; /* Leaders change the voters at random, unless this is 0. */
     struct member members[MEMBERS_MAX];
-    bool writing;
+    bool writing, is_calm;
 
     uint64_t hashes[RECORDS_MAX]; /* Of the first i + 1 records that anyone applied. */
     uint64_t committed;
@@ -278,7 +278,7 @@ static void member_run(struct task *task, void *argument) {
            task_sleep(task, rng_between(&member->cluster->rng, 1, 120)) == STATUS_OK) {
         if (member->cluster->writing) member_write(member);
         if (member->cluster->voters_min > 0 && member->leader_id == member->id &&
-            rng_chance(&member->cluster->rng, 20 * PERCENT))
+            rng_chance(&member->cluster->rng, 50 * PERCENT))
             member_change_voters(task, member);
     }
 
@@ -304,7 +304,7 @@ static void member_on_log(void *context, enum log_level level, const char *line)
 static bool member_buggify(struct io *io, const char *site) {
     (void)site;
     struct member *member = process_context(process_of_io(io));
-    return rng_chance(&member->cluster->rng, 20 * PERCENT);
+    return rng_chance(&member->cluster->rng, 20 * PERCENT) && !member->cluster->is_calm;
 }
 
 static bool member_is_up(const struct member *member) {
@@ -509,6 +509,7 @@ static void test_promises_hold_while_voters_change_under_faults(void **state) {
         wipes += cluster->has_wiped;
         cluster_check(cluster);
     }
+    print_message("%" PRIu64 " changes of voters, and %" PRIu64 " lost disks\n", changes, wipes);
     assert_true(first == last || (changes > 5 * last && wipes > 0));
 }
 

@@ -344,6 +344,9 @@ static void peer_handle(void *context, struct request *request) {
         request_reply(request, &(struct fetch_snapshot_response){.topics = {&part_topic, 1}});
     } else if (request->api == &vote_api) {
         peer_grant_vote(request);
+    } else if (request->api == &api_versions_api) {
+        struct api_versions_response_api fetches = {API_FETCH, 0, fetch_api.version_max};
+        request_reply(request, &(struct api_versions_response){.api_keys = {&fetches, 1}});
     } else {
         request_refuse(request, "node 2 does not care who leads");
     }
