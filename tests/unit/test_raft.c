@@ -125,19 +125,13 @@ static int16_t cluster_fetch_version(const struct cluster *cluster) {
     return cluster->seed % 4 == 2 ? 17 : 18;
 }
 
-static void member_list_features(struct request *request) {
-    struct api_versions_response_supported_feature feature = {bytes_of_string(RAFT_FEATURE), 0, 1};
-    struct api_versions_response_api apis[] = {{API_FETCH, 0, fetch_api.version_max}};
-    request_reply(request, &(struct api_versions_response){.api_keys = {apis, COUNT_OF(apis)},
-                                                           .supported_features = {&feature, 1}});
-}
-
 static void member_handle(void *context, struct request *request) {
     struct raft *raft = ((struct member *)context)->raft;
     struct api_versions_response_api fetch = {
         API_FETCH, 4, cluster_fetch_version(((struct member *)context)->cluster)};
+    struct api_versions_response_supported_feature feature = {bytes_of_string(RAFT_FEATURE), 0, 1};
     if (request->api == &api_versions_api)
-        request_reply(request, &(struct api_versions_response){.api_keys = {&fetch, 1}});
+        request_reply(request, &(struct api_versions_response){.api_keys = {&fetch, 1}, .supported_features = {&feature, 1}});
     else if (request->api == &vote_api)
         raft_handle_vote(raft, request);
     else if (request->api == &fetch_api)
@@ -152,10 +146,8 @@ static void member_handle(void *context, struct request *request) {
         raft_handle_add_voter(raft, request);
     else if (request->api == &remove_raft_voter_api)
         raft_handle_remove_voter(raft, request);
-    else if (request->api == &update_raft_voter_api)
-        raft_handle_update_voter(raft, request);
     else
-        member_list_features(request);
+        raft_handle_update_voter(raft, request);
 }
 
 static struct uuid member_disk(const struct member *member) {
@@ -404,6 +396,7 @@ static const char *cluster_finish(struct cluster *cluster) {
     cluster_run(cluster, 1000);
     expect(cluster, cluster->committed > committed, "there is progress after healing");
     cluster->writing = false;
+    cluster->is_calm = true; /* A few slow applies in a row would outlast the wait. */
     /* Without that, a follower may hear of the last commit only when its fetch has timed out. */
     cluster_run(cluster, cluster_fetch_version(cluster) == 17 ? 900 : 400);
     for (size_t i = 0; i < cluster->member_count; i++)
