@@ -47,14 +47,15 @@ static void seed(struct workshop *workshop) {
 static void require_complete(const struct config *config) {
     require(config->is_broker || config->is_controller, "a node has no role");
     require(config->voters.count + config->bootstrap_servers.count > 0 &&
- config->voters.count <= CONFIG_VOTERS_MAX &&
+                config->voters.count <= CONFIG_VOTERS_MAX &&
                 config->listeners.count <= CONFIG_LISTENERS_MAX &&
                 config->controller_listener_names.count > 0,
             "a list is empty or over its limit");
     require(strlen(config->log_dir) <= CONFIG_DIRECTORY_MAX &&
                 strlen(config->metadata_log_dir) <= CONFIG_DIRECTORY_MAX,
             "a directory's name is too long");
-    require(config->voters.count == 0 || (config_voter(config, config->node_id) != NULL) == config->is_controller,
+    require(config->voters.count == 0 ||
+                (config_voter(config, config->node_id) != NULL) == config->is_controller,
             "the voters disagree with the node's roles");
     require(!config->is_broker ||
                 config_advertised_listener(config, config->inter_broker_listener_name) != NULL,

@@ -11,9 +11,9 @@ static void run(struct sandbox *sandbox, struct bytes input) {
     stream_run(sandbox, LIVE_CONTROLLER_PORT, input);
 }
 
-const struct fuzz_target fuzz_target = {.aims =
-                                            "core/controller core/raft/serve.c core/raft/reconfigure.c core/node/forward.c",
-                                        seed,
-                                        stream_mutate,
-                                        cross_pieces,
-                                        run};
+const struct fuzz_target fuzz_target = {
+    .aims = "core/controller core/raft/serve.c core/raft/reconfigure.c core/node/forward.c",
+    seed,
+    stream_mutate,
+    cross_pieces,
+    run};

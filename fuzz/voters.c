@@ -13,7 +13,8 @@
 #define ALONE "1@node:9093:" LIVE_METADATA_DIRECTORY_ID
 #define OTHERS "2@peer:9093:b3VyLWZpcnN0LWRpc2stMQ,3@[::1]:1:b3VyLW90aGVyLWRpc2stMg"
 
-static const char *parse_list(struct bytes text, struct arena *arena, struct voters_record *record) {
+static const char *parse_list(struct bytes text, struct arena *arena,
+                              struct voters_record *record) {
     const char *names[] = {"CONTROLLER"};
     struct config config = {.controller_listener_names = {names, 1}};
     return seed_parse(&config, text, arena, &record->voters);
@@ -94,7 +95,8 @@ static void run(struct sandbox *sandbox, struct bytes input) {
         if (offset >= 0) write_voters(&segment, offset, piece);
     }
     if (segment.size > 0)
-        disk_write(sandbox->host, LOG_DIRECTORY "/00000000000000000000.log", writer_bytes(&segment));
+        disk_write(sandbox->host, LOG_DIRECTORY "/00000000000000000000.log",
+                   writer_bytes(&segment));
     writer_free(&segment);
 
     struct live live;
@@ -103,8 +105,5 @@ static void run(struct sandbox *sandbox, struct bytes input) {
     live_free(&live);
 }
 
-const struct fuzz_target fuzz_target = {.aims = "core/raft/voters.c core/raft/members.c",
-                                        seed,
-                                        mutate,
-                                        cross_pieces,
-                                        run};
+const struct fuzz_target fuzz_target = {
+    .aims = "core/raft/voters.c core/raft/members.c", seed, mutate, cross_pieces, run};

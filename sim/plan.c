@@ -105,8 +105,9 @@ static void write_identity(const struct scenario *scenario, int32_t id, struct s
     if (node->is_broker && scenario_has_tenant(scenario))
         write_text(writer, "INNER://%s:%d,", node_host_name(id).text, SASL_PORT);
     if (node->is_broker) write_text(writer, "PLAINTEXT://:%d%s", BROKER_PORT, comma);
-    if (node->is_controller) 
- write_text(writer, "CONTROLLER://%s:%d", seat.lists_servers ? node_host_name(id).text : "", seat.port);
+    if (node->is_controller)
+        write_text(writer, "CONTROLLER://%s:%d", seat.lists_servers ? node_host_name(id).text : "",
+                   seat.port);
     if (node->is_broker)
         write_text(writer, "\nadvertised.listeners=PLAINTEXT://%s:%d", node_host_name(id).text,
                    BROKER_PORT);
@@ -136,7 +137,8 @@ static void write_identity(const struct scenario *scenario, int32_t id, struct s
 }
 
 /* Each setting goes on the line that it has in the scenario, which a complaint then names. */
-void plan_write_seated(const struct plan *plan, int32_t id, struct seat seat, struct writer *writer) {
+void plan_write_seated(const struct plan *plan, int32_t id, struct seat seat,
+                       struct writer *writer) {
     int line = 1;
     for (size_t i = 0; i < plan->scenario->settings.count; i++) {
         const struct setting *setting = &plan->scenario->settings.items[i];

@@ -30,7 +30,8 @@ struct seat {
 };
 
 /* Appends the node's server.properties. */
-void plan_write_seated(const struct plan *plan, int32_t id, struct seat seat, struct writer *writer);
+void plan_write_seated(const struct plan *plan, int32_t id, struct seat seat,
+                       struct writer *writer);
 
 static inline void plan_write_properties(const struct plan *plan, int32_t id,
                                          struct writer *writer) {

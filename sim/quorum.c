@@ -61,8 +61,9 @@ bool quorum_format(struct task *task, const struct member *member) {
     if (quorum->seed.nodes & ~quorum->replaced & host_bit(member->id))
         voters = count_of(quorum->seed.nodes) == 1 ? VOTERS_STANDALONE : VOTERS_LISTED;
     if (quorum_seat(member->run, member->id).lists_voters) voters = VOTERS_OF_SETTINGS;
-    bool formatted = storage_format_with(task, member->config, bytes_of_string(SIMULATED_CLUSTER_ID),
-                                         false, voters, writer_bytes(&list));
+    bool formatted =
+        storage_format_with(task, member->config, bytes_of_string(SIMULATED_CLUSTER_ID), false,
+                            voters, writer_bytes(&list));
     writer_free(&list);
     return formatted;
 }

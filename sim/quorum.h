@@ -1,7 +1,8 @@
-/* quorum.h: how a run's metadata quorum is set up, and checks of its safety while its voters change.
+/* quorum.h: how a run's metadata quorum is set up, and checks of its safety while its voters
+ * change.
  *
- * The checks believe no node. They read each disk, and know a voter as a node's id together with the
- * id of the disk that it then had, so a replaced disk is a voter that is gone for good. */
+ * The checks believe no node. They read each disk, and know a voter as a node's id together with
+ * the id of the disk that it then had, so a replaced disk is a voter that is gone for good. */
 #pragma once
 
 #include "node/storage.h"

@@ -156,14 +156,11 @@ static void parse_topic(struct words *words, struct scenario *scenario) {
 }
 
 static const struct directive cluster_directives[] = {
-    {"duration", parse_duration}, {"recovery", parse_recovery},
-    {"nodes", parse_nodes},       {"set", parse_set},
-    {"topic", parse_topic},       {"overspend", parse_overspend},
-    {"buggify", parse_buggify},   {"name", parse_name},
-    {"seed", parse_seed},         {"seeds", parse_seeds},
-    {"build", parse_build},       {"properties", parse_properties},
-    {"bug", parse_bug},           {"quorum", parse_quorum},
-    {0},
+    {"duration", parse_duration}, {"recovery", parse_recovery}, {"nodes", parse_nodes},
+    {"set", parse_set},           {"topic", parse_topic},       {"overspend", parse_overspend},
+    {"buggify", parse_buggify},   {"name", parse_name},         {"seed", parse_seed},
+    {"seeds", parse_seeds},       {"build", parse_build},       {"properties", parse_properties},
+    {"bug", parse_bug},           {"quorum", parse_quorum},     {0},
 };
 
 static const struct directive *word_directive(struct words *words, struct bytes word) {

@@ -1,6 +1,6 @@
-/* A client that looks after the quorum's voters, as an operator would but far more often. It makes a
- * static quorum dynamic, removes voters whose disks are gone, and adds and removes others at random.
- * In the end every controller must be a voter, listed with its present disk and address. */
+/* A client that looks after the quorum's voters, as an operator would but far more often. It makes
+ * a static quorum dynamic, removes voters whose disks are gone, and adds and removes others at
+ * random. In the end every controller must be a voter, listed with its present disk and address. */
 #include "protocol/messages/add_raft_voter.h"
 #include "protocol/messages/describe_quorum.h"
 #include "protocol/messages/remove_raft_voter.h"
@@ -45,7 +45,8 @@ static void steward_add(struct task *task, struct client *client, struct arena *
     CLIENT_TRACE(client, "adds voter %d", id);
     struct add_raft_voter_request request = {
         bytes_of_string(SIMULATED_CLUSTER_ID), (int32_t)(client->timeout_ms / 2), id,
-        observer->replica_directory_id, .ack_when_committed = rng_chance(&client->rng, 50 * PERCENT)};
+        observer->replica_directory_id,
+        .ack_when_committed = rng_chance(&client->rng, 50 * PERCENT)};
     *ARENA_PUSH(arena, request.listeners) = (struct add_raft_voter_request_listener){
         bytes_of_string("CONTROLLER"), bytes_of_string(client->run->members[id].name.text),
         quorum_seat(client->run, id).port};
@@ -96,8 +97,10 @@ steward_describe(struct task *task, struct client *client, struct arena *arena) 
         response->topics.items[0].partitions.items;
     if (quorum->error_code != KAFKA_NONE) return NULL;
     bool is_sound = quorum->current_voters.count > 0;
-    FOR_EACH (voter, quorum->current_voters) is_sound &= is_controller(client->run, voter->replica_id);
-    if (!is_sound) CLIENT_FAIL(client, "bad-answer", "%s", "the voters are not among the controllers");
+    FOR_EACH (voter, quorum->current_voters)
+        is_sound &= is_controller(client->run, voter->replica_id);
+    if (!is_sound)
+        CLIENT_FAIL(client, "bad-answer", "%s", "the voters are not among the controllers");
     return is_sound ? response : NULL;
 }
 

@@ -124,7 +124,8 @@ static bool read_meta(struct task *task, const struct config *config, struct dir
 
 static bool write_meta(struct task *task, const struct config *config, struct directory *directory,
                        bool awaits_space) {
-    directory->id = uuid_is_zero(directory->wanted_id) ? uuid_random(task->env) : directory->wanted_id;
+    directory->id =
+        uuid_is_zero(directory->wanted_id) ? uuid_random(task->env) : directory->wanted_id;
     struct writer text = {.env = task->env};
     write_text(&text, "version=1\ncluster.id=%s\nnode.id=%" PRId32 "\ndirectory.id=%s\n",
                directory->cluster_id, config->node_id, uuid_format(directory->id).text);
@@ -214,11 +215,11 @@ static const char *first_voters_problem(const struct config *config, enum first_
                      "join one."
                    : NULL;
     if (voters == VOTERS_NONE)
-        return config->has_implied_voter
-                   ? "--no-initial-controllers needs another controller in "
-                     "controller.quorum.bootstrap.servers, or this node would start a quorum of its "
-                     "own."
-                   : NULL;
+        return config->has_implied_voter ? "--no-initial-controllers needs another controller in "
+                                           "controller.quorum.bootstrap.servers, or this node "
+                                           "would start a quorum of its "
+                                           "own."
+                                         : NULL;
     if (!config->is_controller)
         return "Only a controller can be formatted with --standalone or --initial-controllers.";
     return config->voters.count > 0 && !config->has_implied_voter

@@ -47,8 +47,8 @@ void campaign_canvass(struct task *task, struct peer *peer) {
 }
 
 /* An address that is in the settings but not among the voters. A voter may have moved there, which
- * cannot be recorded until there is a leader, so it is asked as each of them in turn. Whoever it is,
- * its refusal names the leader, even if all the voters that we know have been replaced. */
+ * cannot be recorded until there is a leader, so it is asked as each of them in turn. Whoever it
+ * is, its refusal names the leader, even if all the voters that we know have been replaced. */
 void campaign_canvass_stranger(struct task *task, struct peer *peer) {
     struct raft *raft = peer->raft;
     for (size_t turn = 0; !task_is_cancelled(task); turn++) {

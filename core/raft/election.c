@@ -135,8 +135,7 @@ static void on_granted(struct election *election, const struct election_event *e
     voter->granted = true;
 
     size_t granted = 0;
-    for (size_t i = 0; i < election->electorate.count; i++)
-        granted += election->voters[i].granted;
+    for (size_t i = 0; i < election->electorate.count; i++) granted += election->voters[i].granted;
     if (granted < election_majority(election)) return;
     if (election->role == ROLE_PROSPECTIVE) {
         become_candidate(election, event);

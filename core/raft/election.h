@@ -95,7 +95,8 @@ struct election_event {
 
 /* `config` is borrowed. A sole voter starts out PROSPECTIVE and never has a deadline. */
 void election_init(struct election *election, const struct config *config,
-                   const struct electorate *electorate, struct ballot saved, int64_t now_ms, uint64_t random);
+                   const struct electorate *electorate, struct ballot saved, int64_t now_ms,
+                   uint64_t random);
 
 /* True if the event asked for a vote or a pre-vote, and it is granted. */
 bool election_step(struct election *election, const struct election_event *event);

@@ -226,8 +226,8 @@ static void serve_fetch_snapshot(struct task *task, struct raft *raft, struct re
     answer->current_leader.leader_epoch = raft_epoch(raft);
     if (leader.id != NO_NODE)
         *fetch_snapshot_response_node_endpoint_add(arena, &response.node_endpoints) =
-            (struct fetch_snapshot_response_node_endpoint){
-                leader.id, bytes_of_string(leader.host), leader.port};
+            (struct fetch_snapshot_response_node_endpoint){leader.id, bytes_of_string(leader.host),
+                                                           leader.port};
     request_reply(request, &response);
     writer_free(&contents);
 }

@@ -13,8 +13,12 @@ struct observer_key {
 };
 
 static struct progress progress_unknown(int32_t id, struct uuid directory_id) {
-    return (struct progress){
-        .id = id, .directory_id = directory_id, .end_offset = -1, .fetched_ms = -1, .caught_up_ms = -1, .leader_end_then = -1};
+    return (struct progress){.id = id,
+                             .directory_id = directory_id,
+                             .end_offset = -1,
+                             .fetched_ms = -1,
+                             .caught_up_ms = -1,
+                             .leader_end_then = -1};
 }
 
 static void forget_observer(struct raft *raft, struct progress *observer) {

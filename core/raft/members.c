@@ -9,8 +9,9 @@ enum { SNAPSHOT_HEAD_SIZE = 512 * KIB };
 
 /* Who votes */
 
-static const struct voters_record_voter *
-find_in(const struct raft *raft, const struct voter_set *set, int32_t id, struct uuid directory_id) {
+static const struct voters_record_voter *find_in(const struct raft *raft,
+                                                 const struct voter_set *set, int32_t id,
+                                                 struct uuid directory_id) {
     const struct voters_record_voter *voter = voter_set_find(set, id);
     if (voter == NULL || uuid_is_zero(voter->voter_directory_id) ||
         BUG(raft->env, "wiped-voter-votes"))
@@ -47,12 +48,14 @@ struct electorate members_electorate(const struct raft *raft) {
         electorate.ids[electorate.count++] = voter->voter_id;
 
     /* Until its removal is committed, a voter may have the only log that can win: the others may
-     * still need its vote, and it gives none to a shorter log. A leader first answers the request. */
+     * still need its vote, and it gives none to a shorter log. A leader first answers the request.
+     */
     electorate.stands = raft_leads(raft) && raft->is_reconfiguring;
     for (size_t i = raft->roster.sets.count; i-- > 0;) {
         const struct voter_set *set = &raft->roster.sets.items[i];
         electorate.stands |= is_listed_in(raft, set);
-        if (set->from <= raft->high_watermark || BUG(raft->env, "removed-voter-never-stands")) break;
+        if (set->from <= raft->high_watermark || BUG(raft->env, "removed-voter-never-stands"))
+            break;
     }
     return electorate;
 }
@@ -61,7 +64,8 @@ void members_review(struct raft *raft) {
     const struct electorate *known = &raft->election.electorate;
     struct electorate electorate = members_electorate(raft);
     if (electorate.is_member == known->is_member && electorate.stands == known->stands &&
-        electorate.count == known->count && memcmp(electorate.ids, known->ids, sizeof known->ids) == 0)
+        electorate.count == known->count &&
+        memcmp(electorate.ids, known->ids, sizeof known->ids) == 0)
         return;
     raft_step(raft, (struct election_event){EVENT_VOTERS_CHANGED, .electorate = &electorate});
 }
@@ -107,9 +111,8 @@ static struct contact contact_make(int32_t id, struct bytes host, uint16_t port)
     return contact;
 }
 
-struct contact members_contact_of(const struct raft *raft,
-                                       const struct voters_record_voter *voter,
-                                       const char *listener) {
+struct contact members_contact_of(const struct raft *raft, const struct voters_record_voter *voter,
+                                  const char *listener) {
     const struct voters_record_endpoint *endpoint = voter_endpoint(voter, listener);
     if (endpoint == NULL)
         endpoint = voter_endpoint(voter, raft->config->controller_listener_names.items[0]);
@@ -262,7 +265,7 @@ bool members_load(struct task *task, struct raft *raft) {
     env_fail(raft->env,
              "%s: cannot read the quorum's voters from %s: %s. The files are untouched. Check the "
              "disk, and that no later version has written them.",
-             history->directory.text,
-             status == base ? snapshot_path(".", id).text + 2 : "the log", status_text(status));
+             history->directory.text, status == base ? snapshot_path(".", id).text + 2 : "the log",
+             status_text(status));
     return false;
 }

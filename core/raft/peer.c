@@ -76,7 +76,8 @@ bool peer_accepts(struct peer *peer, int16_t error_code) {
     return error_code == KAFKA_NONE;
 }
 
-bool peer_report_as(struct task *task, struct peer *peer, int32_t from, int32_t epoch, int32_t leader_id) {
+bool peer_report_as(struct task *task, struct peer *peer, int32_t from, int32_t epoch,
+                    int32_t leader_id) {
     struct election_event news = {
         .kind = EVENT_NEWS, .from = from, .epoch = epoch, .leader_id = leader_id};
     if (!raft_locate(peer->raft, leader_id, NULL, &(struct contact){0})) news.leader_id = NO_NODE;

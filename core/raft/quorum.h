@@ -133,7 +133,7 @@ void members_note_leader(struct raft *raft, int32_t epoch, int32_t id, struct by
 /* The other voters, and then the other addresses in the settings. The caller frees the array. */
 struct contact_array members_contacts(const struct raft *raft);
 struct contact members_contact_of(const struct raft *raft, const struct voters_record_voter *voter,
- const char *listener);
+                                  const char *listener);
 
 /* peer.c */
 
@@ -159,7 +159,8 @@ const void *peer_call(struct task *task, struct peer *peer, const struct api_sch
 bool peer_accepts(struct peer *peer, int16_t error_code);
 /* Passes on what the peer says of the epoch and its leader. False if that ended the duty. */
 bool peer_report(struct task *task, struct peer *peer, int32_t epoch, int32_t leader_id);
-bool peer_report_as(struct task *task, struct peer *peer, int32_t from, int32_t epoch, int32_t leader_id);
+bool peer_report_as(struct task *task, struct peer *peer, int32_t from, int32_t epoch,
+                    int32_t leader_id);
 /* Before either, with the response's node_endpoints. */
 #define PEER_NOTE_LEADER(peer, epoch, leader_id, endpoints)                                        \
     FOR_EACH (endpoint, endpoints)                                                                 \

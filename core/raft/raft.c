@@ -225,7 +225,8 @@ static void raft_init_election(struct raft *raft) {
     uint64_t random = raft->env->io->random(raft->env->io);
     raft->high_watermark = history_sound_snapshot(&raft->history).offset;
     struct electorate electorate = members_electorate(raft);
-    election_init(&raft->election, raft->config, &electorate, ballot, env_now_ms(raft->env), random);
+    election_init(&raft->election, raft->config, &electorate, ballot, env_now_ms(raft->env),
+                  random);
 }
 
 static bool raft_load(struct task *task, struct raft *raft) {

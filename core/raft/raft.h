@@ -1,6 +1,6 @@
 /* raft.h: KRaft, the quorum that replicates the metadata log. A voter votes and may lead; any
- * other node is an observer, which only follows. The voters are those of the latest Voters record in
- * the log, committed or not (KIP-853), or else those of controller.quorum.voters.
+ * other node is an observer, which only follows. The voters are those of the latest Voters record
+ * in the log, committed or not (KIP-853), or else those of controller.quorum.voters.
  *
  * A record is committed once a majority of the voters has synced it, together with a record of the
  * epoch of the leader that counts them. The quorum owns __cluster_metadata-0: the log, its
@@ -23,7 +23,7 @@ enum { RAFT_VERSION_STATIC, RAFT_VERSION_DYNAMIC };
 
 /* A controller, and where it listens. */
 struct contact {
-    int32_t id; /* Below -1 for a bootstrap server, whose id we do not know. */
+    int32_t id;               /* Below -1 for a bootstrap server, whose id we do not know. */
     struct uuid directory_id; /* Zero if any will do. */
     char host[CONFIG_NAME_MAX + 1];
     uint16_t port; /* 0 only for this node as a sole voter: the port that its listener is given. */

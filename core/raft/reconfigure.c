@@ -1,7 +1,8 @@
 /* reconfigure.c: the leader's side of changing the voters (KIP-853).
  *
- * One voter comes or goes at a time, and only once the last change and a record of our own epoch are
- * committed. Without either rule, two sets whose majorities do not overlap could be in force. */
+ * One voter comes or goes at a time, and only once the last change and a record of our own epoch
+ * are committed. Without either rule, two sets whose majorities do not overlap could be in force.
+ */
 #include "base/probe.h"
 #include "protocol/messages/add_raft_voter.h"
 #include "protocol/messages/api_versions.h"
@@ -24,8 +25,8 @@ struct change {
 };
 
 #define REFUSE(change, code, ...)                                                                  \
-    ((change)->error_code = (code), (change)->message = arena_format((change)->arena, __VA_ARGS__), \
-     false)
+    ((change)->error_code = (code),                                                                \
+     (change)->message = arena_format((change)->arena, __VA_ARGS__), false)
 
 static struct change change_make(struct task *task, struct raft *raft, struct request *request,
                                  int64_t timeout_ms) {
@@ -80,7 +81,8 @@ static bool is_settled(const struct raft *raft) {
 
 static bool change_take_turn(struct change *change) {
     struct raft *raft = change->raft;
-    while (!is_settled(raft) && !(BUG(raft->env, "voter-changes-overlap") && !raft->is_reconfiguring)) {
+    while (!is_settled(raft) &&
+           !(BUG(raft->env, "voter-changes-overlap") && !raft->is_reconfiguring)) {
         PROBE(raft->env, "raft-voter-change-waits");
         if (!change_wait(change, FOREVER, "An earlier change or election is not yet committed."))
             return false;
@@ -150,12 +152,14 @@ static bool ask_for_levels(struct change *change, struct voters_record_voter *vo
     struct raft *raft = change->raft;
     struct contact contact = members_contact_of(raft, voter, NULL);
     struct peer peer = peer_make(raft, &contact);
-    struct api_versions_request request = {bytes_of_string("klamm"), bytes_of_string(KLAMM_VERSION)};
+    struct api_versions_request request = {bytes_of_string("klamm"),
+                                           bytes_of_string(KLAMM_VERSION)};
     const struct api_versions_response *response =
         peer_call(change->task, &peer, &api_versions_api, &request, 0);
     bool answers = response != NULL && response->error_code == KAFKA_NONE;
     for (size_t i = 0; answers && i < response->supported_features.count; i++) {
-        struct api_versions_response_supported_feature found = response->supported_features.items[i];
+        struct api_versions_response_supported_feature found =
+            response->supported_features.items[i];
         if (bytes_equal_string(found.name, RAFT_FEATURE))
             voter->kraft_version_feature =
                 (struct voters_record_kraft_version){found.min_version, found.max_version};
@@ -207,7 +211,8 @@ static void serve_add(struct task *task, struct raft *raft, struct request *requ
         change_take_turn(&change) && check_is_new(&change, &voter) &&
         ask_for_levels(&change, &voter) && check_levels(&change, &voter) &&
         await_catching_up(&change, &voter)) {
-        struct voters_record_voter_array voters = voters_with(change.arena, raft_voters(raft), voter);
+        struct voters_record_voter_array voters =
+            voters_with(change.arena, raft_voters(raft), voter);
         if (change_check_majority(&change, voters) &&
             change_commit(&change, voters, body->ack_when_committed))
             PROBE(raft->env, "raft-voter-added");
@@ -306,7 +311,8 @@ static void serve_update(struct task *task, struct raft *raft, struct request *r
         *ARENA_PUSH(change.arena, voter.endpoints) =
             (struct voters_record_endpoint){listener->name, listener->host, listener->port};
 
-    bool is_sound = change_check(&change, body->cluster_id, voter.voter_id, voter.voter_directory_id);
+    bool is_sound =
+        change_check(&change, body->cluster_id, voter.voter_id, voter.voter_directory_id);
     if (body->current_leader_epoch != change.epoch &&
         change.error_code != KAFKA_INCONSISTENT_CLUSTER_ID) {
         change.error_code = body->current_leader_epoch < change.epoch ? KAFKA_FENCED_LEADER_EPOCH
@@ -315,10 +321,11 @@ static void serve_update(struct task *task, struct raft *raft, struct request *r
         update_voter(&change, &voter);
     }
     struct contact leader = serve_leader(raft, request);
-    request_reply(request, &(struct update_raft_voter_response){
-                               0,
-                               change.error_code,
-                               {leader.id, raft_epoch(raft), bytes_of_string(leader.host), leader.port}});
+    request_reply(request,
+                  &(struct update_raft_voter_response){
+                      0,
+                      change.error_code,
+                      {leader.id, raft_epoch(raft), bytes_of_string(leader.host), leader.port}});
     change_end(&change);
 }
 

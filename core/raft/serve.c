@@ -104,7 +104,8 @@ static int16_t check_question(const struct raft *raft, const struct question *qu
 }
 
 /* Returns once the verdict is durable. It describes the moment of the decision. */
-static struct verdict decide(struct task *task, struct raft *raft, const struct request *request, struct question question) {
+static struct verdict decide(struct task *task, struct raft *raft, const struct request *request,
+                             struct question question) {
     struct verdict verdict = {.error_code = check_question(raft, &question)};
     if (verdict.error_code == KAFKA_NONE) {
         members_note_leader(raft, question.event.epoch, question.event.from, question.host,

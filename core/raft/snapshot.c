@@ -102,7 +102,8 @@ void snapshot_build_with(struct writer *contents, const struct raft_listener *li
     sink_end_batch(&sink);
 
     struct snapshot_footer_record footer = snapshot_footer_record_default();
-    control_batch_write(contents, sink.next_offset, epoch, &snapshot_footer_record_schema, &footer, NULL);
+    control_batch_write(contents, sink.next_offset, epoch, &snapshot_footer_record_schema, &footer,
+                        NULL);
 }
 
 /* Reading */

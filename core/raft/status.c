@@ -18,8 +18,7 @@ const char *const raft_state_names[] = {
 
 struct raft_status raft_status(const struct raft *raft) {
     size_t state = raft->election.role;
-    if (state == ROLE_FOLLOWER && !raft->election.electorate.is_member)
-        state = STATE_OBSERVER;
+    if (state == ROLE_FOLLOWER && !raft->election.electorate.is_member) state = STATE_OBSERVER;
     if (raft->is_mending) state = STATE_REPAIRING;
     return (struct raft_status){.state = raft_state_names[state],
                                 .leader_id = raft_leader(raft),

@@ -3,15 +3,16 @@
  *     | snapshot: set 0 | ... Voters record: set 1 ... Voters record: set 2 ... | end
  *
  * A set is in force as soon as its record is in the log, and goes if that record is truncated. Each
- * differs from the one before by at most one voter, so their majorities overlap. A voter is a node's
- * id together with the id of its metadata directory: the same node with a new disk is a stranger. */
+ * differs from the one before by at most one voter, so their majorities overlap. A voter is a
+ * node's id together with the id of its metadata directory: the same node with a new disk is a
+ * stranger. */
 #pragma once
 
 #include "protocol/messages/control_records.h"
 #include "raft/raft.h"
 
 struct voter_set {
-    int64_t from;    /* The end of the shortest log that has it. 0 for the settings' or the seed's. */
+    int64_t from; /* The end of the shortest log that has it. 0 for the settings' or the seed's. */
     bool is_dynamic; /* If not, it is controller.quorum.voters: no directory ids, perhaps empty. */
     struct voters_record_voter_array voters;
     struct arena arena;
@@ -40,8 +41,9 @@ struct voters_record_voter_array voters_without(struct arena *arena, const struc
                                                 int32_t id);
 /* A dynamic set of copies of sound voters. */
 struct voter_set voter_set_copy(struct env *env, struct voters_record_voter_array voters);
-/* Those that a snapshot lists, or else the static ones, which borrow from `config`. Takes any bytes,
- * and needs only as far as the first batch of records. There is nothing to free after an error. */
+/* Those that a snapshot lists, or else the static ones, which borrow from `config`. Takes any
+ * bytes, and needs only as far as the first batch of records. There is nothing to free after an
+ * error. */
 enum status voter_set_of_snapshot(struct env *env, const struct config *config,
                                   struct bytes contents, struct voter_set *set);
 /* Leaves it empty. */

@@ -76,8 +76,10 @@ static const char *wish_read(const char *wish, struct arena *arena, const struct
         return SENTENCE(arena, "--feature %s: it must be a feature and a level, like %s=0.", wish,
                         FEATURE_GROUP_VERSION);
     if (bytes_equal_string(name, RAFT_FEATURE) && number == RAFT_VERSION_DYNAMIC)
-        return SENTENCE(arena, "--feature %s: leave it out. It follows from --standalone, "
-                               "--initial-controllers or --no-initial-controllers.", wish);
+        return SENTENCE(arena,
+                        "--feature %s: leave it out. It follows from --standalone, "
+                        "--initial-controllers or --no-initial-controllers.",
+                        wish);
     if (!feature_is_supported(name, number))
         return SENTENCE(arena, "--feature %s: klamm does not support that level.", wish);
     *feature = feature_find(name);

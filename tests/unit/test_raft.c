@@ -1,5 +1,6 @@
-/* Whole quorums, static and dynamic, with observers and a toy state machine, on the simulated backend.
- * KLAMM_TEST_SEEDS sets how many seeds run; KLAMM_TEST_SEED picks one and prints its log. */
+/* Whole quorums, static and dynamic, with observers and a toy state machine, on the simulated
+ * backend. KLAMM_TEST_SEEDS sets how many seeds run; KLAMM_TEST_SEED picks one and prints its log.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -131,7 +132,8 @@ static void member_handle(void *context, struct request *request) {
         API_FETCH, 4, cluster_fetch_version(((struct member *)context)->cluster)};
     struct api_versions_response_supported_feature feature = {bytes_of_string(RAFT_FEATURE), 0, 1};
     if (request->api == &api_versions_api)
-        request_reply(request, &(struct api_versions_response){.api_keys = {&fetch, 1}, .supported_features = {&feature, 1}});
+        request_reply(request, &(struct api_versions_response){
+                                   .api_keys = {&fetch, 1}, .supported_features = {&feature, 1}});
     else if (request->api == &vote_api)
         raft_handle_vote(raft, request);
     else if (request->api == &fetch_api)
@@ -157,7 +159,8 @@ static struct uuid member_disk(const struct member *member) {
 static void member_write_quorum(const struct member *member, struct writer *text) {
     const struct cluster *cluster = member->cluster;
     if (cluster->is_dynamic || (size_t)member->id <= cluster->voter_count) {
-        write_text(text, "process.roles=controller\nlisteners=CONTROLLER://node%d:9093\n", member->id);
+        write_text(text, "process.roles=controller\nlisteners=CONTROLLER://node%d:9093\n",
+                   member->id);
     } else {
         write_text(text, "process.roles=broker\nlisteners=PLAINTEXT://broker:9092\n");
     }
@@ -211,10 +214,12 @@ static int16_t ask_to_toggle(struct task *task, struct member *leader, struct me
             raft_locate(leader->raft, subject->id, NULL, &listed);
     struct add_raft_voter_request_listener listener = {
         bytes_of_string("CONTROLLER"), bytes_of_string(host_name(subject->host)), PORT};
-    struct add_raft_voter_request addition = {{0}, 2000, subject->id, member_disk(subject),
-                                              {&listener, 1}, true};
+    struct add_raft_voter_request addition = {
+        {0}, 2000, subject->id, member_disk(subject), {&listener, 1}, true};
     struct remove_raft_voter_request removal = {
-        {0}, subject->id, uuid_is_zero(listed.directory_id) ? member_disk(subject) : listed.directory_id};
+        {0},
+        subject->id,
+        uuid_is_zero(listed.directory_id) ? member_disk(subject) : listed.directory_id};
     struct rpc rpc = listed.id == 0 ? (struct rpc){&add_raft_voter_api, 1, &addition, 5000}
                                     : (struct rpc){&remove_raft_voter_api, 0, &removal, 5000};
     struct rpc_client client = {.env = task->env, .client_id = "test"};
@@ -305,7 +310,8 @@ static bool member_is_up(const struct member *member) {
 
 static void member_start(struct member *member) {
     if (member_is_up(member)) return;
-    *member = (struct member){member->cluster, member->id, member->host, member->disk_count, .leader_id = -1};
+    *member = (struct member){member->cluster, member->id, member->host, member->disk_count,
+                              .leader_id = -1};
     member->process =
         host_start_process(member->host, (struct process_hooks){member, member_on_log});
     env_init(&member->env, process_io(member->process));
