@@ -2,6 +2,7 @@
 
 #include "log/guarded.h"
 #include "log/lines.h"
+#include "log/newer.h"
 
 static const char file_names[CHECKPOINT_KINDS][40] = {
     [CHECKPOINT_RECOVERY_POINT] = RECOVERY_POINTS_FILE,
@@ -57,6 +58,9 @@ bool checkpoints_load(struct task *task, struct checkpoints *checkpoints, struct
             !volume_check(checkpoints->volume, status, "read", path.text))
             return false;
         checkpoints->was_damaged[kind] = !checkpoint_read(writer_bytes(text), kind, hints);
+        if (checkpoints->was_damaged[kind] &&
+            newer_refuses_text(task, path.text, writer_bytes(text), ""))
+            return false;
         if (checkpoints->was_damaged[kind])
             log_warn(checkpoints->env, "%s is damaged; rebuilding it from the logs.", path.text);
     }

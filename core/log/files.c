@@ -3,6 +3,7 @@
 #include "log/guarded.h"
 #include "log/lines.h"
 #include "log/store.h"
+#include "log/newer.h"
 
 #define TOPIC_ID_FILE "partition.metadata"
 
@@ -100,7 +101,10 @@ bool store_load_topic_id(struct task *task, struct store *store) {
         guarded_read(task, store->directory, TOPIC_ID_FILE, TOPIC_ID_FILE_SIZE_MAX, &text, NULL);
     if (status == STATUS_OK && !topic_id_decode(writer_bytes(&text), &store->log.topic_id))
         status = STATUS_MALFORMED;
+    bool is_newer = status == STATUS_MALFORMED &&
+                    newer_refuses_text(task, path.text, writer_bytes(&text), "version: ");
     writer_free(&text);
+    if (is_newer) return false;
     if (status != STATUS_MALFORMED && status != STATUS_TOO_LARGE)
         return status == STATUS_NOT_FOUND || store_check(store, status, "read", path.text);
     env_fail(store->env,
@@ -195,7 +199,11 @@ struct producers *store_load_snapshot(struct task *task, struct store *store, in
         struct producers *producers = NULL;
         if (store_read_file(task, store, path.text, PRODUCER_SNAPSHOT_SIZE_MAX, &contents))
             producers = producers_decode(store->env, writer_bytes(&contents), candidate);
+        if (producers == NULL &&
+            newer_refuses_producers(store->env, path.text, writer_bytes(&contents)))
+            store_fail(store);
         writer_free(&contents);
+        if (store->failed && producers == NULL) break;
         if (producers != NULL) {
             *offset = candidate;
             return producers;

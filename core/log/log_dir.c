@@ -357,8 +357,8 @@ static void opening_work(struct task *task, void *argument) {
 static bool opening_run(struct task *task, struct opening *opening) {
     struct directory *dir = opening->dir;
     const char *path = dir->public.volume.path;
-    if (!marker_take(task, &dir->public.volume, &opening->marker) ||
-        !checkpoints_load(task, &dir->checkpoints, &opening->hints) ||
+    if (!checkpoints_load(task, &dir->checkpoints, &opening->hints) ||
+        !marker_take(task, &dir->public.volume, &opening->marker) ||
         !volume_check(&dir->public.volume, fs_list(task, path, &opening->listing), "list", path))
         return false;
     dir->public.previous_broker_epoch = opening->marker.broker_epoch;

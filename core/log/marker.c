@@ -2,20 +2,23 @@
 
 #include "log/lines.h"
 #include "log/store.h"
+#include "log/newer.h"
 
 #define MARKER_FILE ".kafka_cleanshutdown"
 #define PLEDGE_FILE "klamm-synced-epoch"
 
 enum { MARKER_SIZE_MAX = KIB };
 
-/* Kafka writes {"version":0,"brokerEpoch":N} and nothing else. */
-static int64_t marker_decode(struct bytes text) {
+/* Kafka writes {"version":0,"brokerEpoch":N} and nothing else. False if it has a later version. */
+static bool marker_decode(struct bytes text, int64_t *version, int64_t *broker_epoch) {
+    *version = newer_text_version(text, "{\"version\":");
     struct lines lines = {.rest = text};
-    if (!bytes_equal_string(lines_word(&lines, ','), "{\"version\":0") ||
-        !bytes_equal_string(lines_word(&lines, ':'), "\"brokerEpoch\""))
-        return -1;
-    int64_t epoch = lines_number(&lines, '}', INT64_MAX);
-    return lines.failed ? -1 : epoch;
+    lines_word(&lines, ',');
+    int64_t epoch = -1;
+    bool is_familiar = bytes_equal_string(lines_word(&lines, ':'), "\"brokerEpoch\"") &&
+                       bytes_parse_int64(lines_word(&lines, '}'), &epoch);
+    *broker_epoch = *version == 0 && is_familiar && epoch >= 0 ? epoch : -1;
+    return *version <= 0 || (is_familiar && newer_is_one_bit_from(*version, 0));
 }
 
 static bool file_take(struct task *task, struct volume *volume, const char *name,
@@ -24,8 +27,14 @@ static bool file_take(struct task *task, struct volume *volume, const char *name
     struct writer text = {.env = task->env};
     enum status status = fs_read_file(task, path.text, MARKER_SIZE_MAX, &text);
     marker->present = status == STATUS_OK;
-    marker->broker_epoch = marker->present ? marker_decode(writer_bytes(&text)) : -1;
+    int64_t version;
+    bool is_known = marker_decode(marker->present ? writer_bytes(&text) : (struct bytes){0},
+                                  &version, &marker->broker_epoch);
     writer_free(&text);
+    if (!is_known) {
+        newer_refuse(task->env, path.text, "its version", version);
+        return false;
+    }
     if (status == STATUS_OK || status == STATUS_TOO_LARGE) status = fs_unlink(task, path.text);
     return status == STATUS_NOT_FOUND || volume_check(volume, status, "read and remove", path.text);
 }

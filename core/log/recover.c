@@ -6,6 +6,7 @@
 #include "log/holes.h"
 #include "log/lines.h"
 #include "log/old_formats.h"
+#include "log/newer.h"
 
 enum { OFFSET_DIGITS = 20 };
 
@@ -154,7 +155,12 @@ static bool recovery_load_epochs(struct recovery *recovery) {
     bool sound = status == STATUS_OK &&
                  epochs_decode(store->env, &store->epochs, writer_bytes(&text)) &&
                  epochs_at(&store->epochs, MAX(first, recovery->hints.start_offset)) >= 0;
+    if (!sound && status == STATUS_OK &&
+        newer_refuses_text(recovery->task, path_format("%s/" EPOCHS_FILE, store->directory).text,
+                           writer_bytes(&text), ""))
+        store_fail(store);
     writer_free(&text);
+    if (store->failed) return false;
     if (sound && epochs_at(&store->epochs, first) < 0 && verdict == GUARD_FOREIGN)
         recovery_peek_at_first(recovery);
     store->epochs.dirty |= verdict == GUARD_FOREIGN;

@@ -2,6 +2,7 @@
 
 #include "base/probe.h"
 #include "log/holes.h"
+#include "log/newer.h"
 #include "log/old_formats.h"
 #include "log/progress.h"
 
@@ -102,6 +103,24 @@ static bool scan_fits(const struct scan *scan, const struct batch *batch) {
            batch->size <= scan->end_position - scan->position;
 }
 
+/* Away from a known boundary, such bytes could be the value of a record. */
+static enum status scan_refuse_newer_batch(struct scan *scan) {
+    if (scan->offset == OFFSET_UNKNOWN) return STATUS_MALFORMED;
+    struct bytes bytes;
+    enum status status = scan_fill(scan, BATCH_CRC_AT, &bytes);
+    if (status != STATUS_OK) return status;
+    size_t span = newer_batch_span(bytes), left = scan->end_position - scan->position;
+    if (span == 0 || span > left + BATCH_CRC_AT || (int64_t)load_u64(bytes.data) < scan->offset)
+        return STATUS_MALFORMED;
+    status = scan_fill(scan, MIN(span, left), &bytes);
+    if (status != STATUS_OK) return status;
+    int magic = newer_batch_format(bytes);
+    if (magic == 0) return STATUS_MALFORMED;
+    store_fail(scan->store);
+    newer_refuse(scan->store->env, scan->segment->path, "the magic of a batch", magic);
+    return STATUS_IO_ERROR;
+}
+
 static enum status scan_peek_header(struct scan *scan, struct batch *batch) {
     if (!scan->ignores_holes && scan_is_in_hole(scan)) return STATUS_MALFORMED;
     if (scan_ended_early(scan)) scan->offset = scan->segment->end_offset;
@@ -109,6 +128,7 @@ static enum status scan_peek_header(struct scan *scan, struct batch *batch) {
     struct bytes bytes;
     enum status status = scan_fill(scan, BATCH_HEADER_SIZE, &bytes);
     if (status == STATUS_OK) status = batch_parse_header(bytes, batch);
+    if (status == STATUS_MALFORMED) status = scan_refuse_newer_batch(scan);
     if (status == STATUS_MALFORMED) return scan_refuse_old_message(scan);
     if (status != STATUS_OK) return status;
     return scan_fits(scan, batch) ? STATUS_OK : STATUS_MALFORMED;

@@ -6,6 +6,7 @@
  * before. In any other case the segment is replayed. */
 #include "base/probe.h"
 #include "log/scan.h"
+#include "log/newer.h"
 
 enum { CHECKSUM_SIZE = sizeof(uint32_t) };
 
@@ -102,6 +103,10 @@ static bool txn_index_read(struct task *task, struct store *store, const struct 
         checksum.size == CHECKSUM_SIZE && file.size > 0 &&
         load_u32(checksum.data) == crc32c(writer_bytes(&file)) &&
         outcomes_decode(store->env, &store->outcomes, writer_bytes(&file), base, end_offset);
+    if (!sound && !store->failed &&
+        newer_refuses_txn_index(store->env, store_path(store, base, ".txnindex").text,
+                                writer_bytes(&file), writer_bytes(&checksum)))
+        store_fail(store);
     writer_free(&file);
     writer_free(&checksum);
     return sound;

@@ -70,11 +70,22 @@ static struct bytes meta_value(const struct properties *properties, const char *
     return text_trim(bytes_of_string(property != NULL ? property->value : NULL));
 }
 
+static const char is_newer[] = "the directory is in a newer format than this version of klamm has";
+
+static bool is_above_one(struct bytes text) {
+    int64_t number;
+    return bytes_parse_int64(text, &number) && number > 1;
+}
+
 /* What is wrong with the file, or NULL. */
 static const char *parse_meta(struct arena *arena, struct bytes text, struct directory *directory,
                               int64_t *node_id) {
     struct properties properties;
     if (!properties_parse(arena, text, &properties)) return properties.problem;
+    /* A version of klamm that changes one of its own side files will say so in klamm.format. */
+    if (is_above_one(meta_value(&properties, "version")) ||
+        is_above_one(meta_value(&properties, "klamm.format")))
+        return is_newer;
     if (!bytes_equal_string(meta_value(&properties, "version"), "1")) return "version is not 1";
     if (!bytes_parse_int64(meta_value(&properties, "node.id"), node_id))
         return "node.id is missing or not a number";
@@ -104,6 +115,13 @@ static bool read_meta(struct task *task, const struct config *config, struct dir
     arena_free(&arena);
     writer_free(&text);
 
+    if (problem == is_newer) {
+        log_error(task->env,
+                  "%s: %s, and is untouched. Run the program that wrote it, or a later version of "
+                  "klamm.",
+                  path.text, problem);
+        return false;
+    }
     if (problem != NULL) {
         log_error(task->env,
                   "%s: %s. The file is untouched; it needs the lines version=1, cluster.id, "
