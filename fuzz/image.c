@@ -7,6 +7,7 @@
 #include "metadata/acls.h"
 #include "metadata/features.h"
 #include "metadata/quotas.h"
+#include "metadata/subnet.h"
 #include "protocol/messages/all.h"
 
 static void add_hints(struct workshop *workshop) {
@@ -18,7 +19,7 @@ static void add_hints(struct workshop *workshop) {
     }
     for (int64_t id = 1; id <= 3; id++) {
         hint_number(workshop,
-                    "broker_id id leader isr replicas adding_replicas removing_replicas "
+                    "broker_id controller_id id leader isr replicas adding_replicas removing_replicas "
                     "eligible_leader_replicas last_known_elr fenced in_controlled_shutdown",
                     id);
         hint_number(workshop, "partition_id leader_epoch partition_epoch broker_epoch epoch",
@@ -28,7 +29,7 @@ static void add_hints(struct workshop *workshop) {
     hint_number(workshop, "next_producer_id", 1000);
     hint_number(workshop, "resource_type", RESOURCE_TOPIC);
     hint_number(workshop, "resource_type", RESOURCE_BROKER);
-    hint_text(workshop, "topic_id directories log_dirs", "sixteen bytes: 1");
+    hint_text(workshop, "topic_id directories log_dirs cordoned_log_dirs", "sixteen bytes: 1");
     hint_text(workshop, "topic_id directories log_dirs", "sixteen bytes: 2");
     hint_text(workshop, "topic_record.name topic_name resource_name", "a.b");
     hint_text(workshop, "topic_record.name topic_name resource_name", "a_b");
@@ -42,7 +43,12 @@ static void add_hints(struct workshop *workshop) {
     hint_number(workshop, "pattern_type", ACL_PREFIXED);
     hint_number(workshop, "mechanism", 1);
     hint_number(workshop, "mechanism", 2);
+    hint_number(workshop, "mechanism", 3);
+    hint_number(workshop, "feature_level", METADATA_OLDEST);
+    hint_text(workshop, "token_id client_quota_record.key", "unused");
     hint_text(workshop, "principal", "User:a");
+    hint_text(workshop, "host", "10.0.0.0/8");
+    hint_text(workshop, "host", "::/0");
     hint_text(workshop, "entity_type", "user");
     hint_text(workshop, "entity_type", "client-id");
     hint_text(workshop, "client_quota_record.key", "producer_byte_rate");
@@ -50,13 +56,18 @@ static void add_hints(struct workshop *workshop) {
 }
 
 static void write_sample(struct workshop *workshop, struct writer *series,
-                         const struct schema *schema, int16_t version) {
+                         const struct schema *schema, int16_t version, bool has_unknown_tag) {
     struct writer record = {.env = workshop->env};
     write_uvarint(&record, 1);
     write_uvarint(&record, (uint64_t)schema->type_id);
     write_uvarint(&record, (uint64_t)version);
     message_encode(schema, version, message_sample(workshop, schema, version, SAMPLE_PLAIN),
                    &record);
+    /* Unless the record has tags already, its last byte is their count. */
+    if (has_unknown_tag && record.data[record.size - 1] == 0) {
+        record.size--;
+        write_bytes(&record, bytes_of_string("\1\77\2ab"));
+    }
     piece_write(series, workshop_take(workshop, &record));
 }
 
@@ -70,9 +81,14 @@ static void seed(struct workshop *workshop) {
         const struct schema *schema = metadata_record_schemas[i];
         for (int16_t version = schema->version_min; version <= schema->version_max; version++) {
             struct writer series = {.env = workshop->env};
+            bool is_in_transaction = i % 3 == 0;
+            if (is_in_transaction)
+                write_sample(workshop, &series, &begin_transaction_record_schema, 0, false);
             for (size_t j = 0; j < COUNT_OF(cluster); j++)
-                write_sample(workshop, &series, cluster[j], cluster[j]->version_max);
-            write_sample(workshop, &series, schema, version);
+                write_sample(workshop, &series, cluster[j], cluster[j]->version_max, i % 2 == 0);
+            write_sample(workshop, &series, schema, version, version == schema->version_max);
+            if (is_in_transaction)
+                write_sample(workshop, &series, &end_transaction_record_schema, 0, false);
             workshop_add_seed(workshop, workshop_take(workshop, &series));
         }
     }
@@ -131,6 +147,10 @@ static void require_sound(const struct image *image) {
         require(acl_problem(&acl->entry) == NULL &&
                     acls_of_pattern(image->acls, &acl->entry) == acl->link.list,
                 "an ACL is unsound, or cannot be looked up");
+    MAP_FOR_EACH (const struct acl, acl, &image->acls->by_id)
+        require(!subnet_covers(acl->entry.host, "10.1.2.3") ||
+                    !subnet_covers(acl->entry.host, "0:0:0:0:0:0:0:1"),
+                "a range of hosts spans both families");
 }
 
 static void require_restorable(const struct image *image) {

@@ -47,6 +47,8 @@ const struct bug bugs[] = {
      "A restarted broker joins the ISR on its predecessor's progress (KIP-903)."},
     {"last-replica-standing", "replication-swarm", 1000,
      "The last member of an ISR leads again after losing unsynced data (KIP-966)."},
+    {"newest-record-versions", "upgrades-chaos", 20,
+     "The controller writes records in versions that metadata.version does not allow yet."},
     {"retry-failed-sync", "single-node-crash", 1000,
      "A failed fsync is tried again, and the second answer is trusted."},
     {"no-directory-sync", "single-node-crash", 1000,

@@ -11,7 +11,7 @@ void clients_start(struct run *run) {
         [CLIENT_PRODUCER] = producer_start,  [CLIENT_CONSUMER] = consumer_start,
         [CLIENT_WATCHER] = watcher_start,    [CLIENT_CHURN] = churn_start,
         [CLIENT_OPERATOR] = operator_start,  [CLIENT_GROWER] = grower_start,
-        [CLIENT_DELETER] = deleter_start,    [CLIENT_MOVER] = mover_start,
+        [CLIENT_UPGRADER] = upgrader_start, [CLIENT_DELETER] = deleter_start,    [CLIENT_MOVER] = mover_start,
         [CLIENT_MEMBER] = participant_start, [CLIENT_TRANSACTOR] = transactor_start,
         [CLIENT_PIPELINE] = pipeline_start,  [CLIENT_TENANT] = tenant_start,
         [CLIENT_SCRAPER] = scraper_start,    [CLIENT_SURVEYOR] = surveyor_start,

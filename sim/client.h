@@ -65,6 +65,7 @@ void crowd_start(struct run *run, const struct workload *workload);
 void surveyor_start(struct run *run, const struct workload *workload);
 void steward_start(struct run *run, const struct workload *workload);
 void scraper_start(struct run *run, const struct workload *workload);
+void upgrader_start(struct run *run, const struct workload *workload);
 void grower_start(struct run *run, const struct workload *workload);
 
 /* The newest half of the time, and otherwise any. */

@@ -21,6 +21,7 @@ struct invariants {
     struct map leaders;                      /* From a log and an epoch to a node's id. */
     ARRAY(struct metadata_digests) metadata; /* By offset, from `metadata_start` on. */
     int64_t metadata_start;
+    int16_t metadata_level; /* As of the newest record. */
 };
 
 static inline int64_t invariants_metadata_end(const struct invariants *invariants) {

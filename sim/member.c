@@ -9,6 +9,7 @@
 #include "sim/postmortem.h"
 #include "sim/run.h"
 #include "sim/tenant.h"
+#include "sim/upgrader.h"
 
 enum {
     IMAGE_CHECK_INTERVAL = 32, /* In metadata offsets. */
@@ -178,8 +179,10 @@ static void member_on_metadata(void *context, int64_t offset, struct bytes recor
     struct metadata_digests digests = {0};
     add_record_digest(&digests.record, record);
     if (offset % IMAGE_CHECK_INTERVAL == 0) image_write(image, add_record_digest, &digests.image);
-    if (invariants_on_metadata(&run->invariants, offset, digests, member->id))
+    if (invariants_on_metadata(&run->invariants, offset, digests, member->id)) {
         replica_sets_on_newest_image(run, image);
+        upgrader_check_record(run, image, record);
+    }
     quorum_on_commit(member, offset);
     replica_sets_note_catch_up(run, member);
 }
@@ -218,7 +221,7 @@ void member_start(struct member *member) {
 static void member_format(struct task *task, void *argument) {
     struct member *member = argument;
     if (!quorum_format(task, member) ||
-        !tenants_format(task, member->run->scenario, member->config))
+        !tenants_format(task, member->run->scenario, member->config, upgrader_first_levels(member->run)))
         verdict_fail(member->run->verdict, "halt", "node %d could not be formatted: %s", member->id,
                      member->last_error);
 }

@@ -83,6 +83,7 @@ enum client_kind {
     CLIENT_SCRAPER,
     CLIENT_STEWARD,
     CLIENT_CROWD,
+    CLIENT_UPGRADER,
 };
 
 enum group_protocol {

@@ -164,6 +164,10 @@ static void parse_grower(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_GROWER, .every_ms = 1000});
 }
 
+static void parse_upgrader(struct words *words, struct scenario *scenario) {
+    parse_client(words, scenario, (struct workload){.kind = CLIENT_UPGRADER, .every_ms = 2000});
+}
+
 static void parse_tenant(struct words *words, struct scenario *scenario) {
     parse_client(words, scenario, (struct workload){.kind = CLIENT_TENANT, .every_ms = 200});
 }
@@ -260,6 +264,6 @@ const struct directive client_directives[] = {
     {"scraper", parse_scraper},
     {"pipeline", parse_pipeline},
     {"steward", parse_steward},
-    {"crowd", parse_crowd},
+    {"crowd", parse_crowd}, {"upgrader", parse_upgrader},
     {0},
 };

@@ -53,15 +53,17 @@ void tenants_write_properties(const struct scenario *scenario, struct writer *wr
 }
 
 bool tenants_format(struct task *task, const struct scenario *scenario,
-                    const struct config *config) {
-    if (!scenario_has_tenant(scenario) || !config->is_controller) return true;
+                    const struct config *config, struct feature_levels levels) {
+    if (!scenario_has_tenant(scenario) || !config->is_controller)
+        return levels.of[0] == METADATA_DEFAULT ||
+               bootstrap_write(task, config, levels, &(struct credential_array){0});
     /* "n", salted as this says, to spare each run the milliseconds. */
     static const char text[] = "SCRAM-SHA-256=[name=node,salt=c2FsdA==,"
                                "saltedpassword=b+tsifX9QwQEJsleRNhsPdPs8CgNZiRQaEyJuL4m+1Y=]";
     struct arena arena = {.env = task->env};
     struct user_scram_credential_record credential;
     bool is_written = bootstrap_parse(task, bytes_of_string(text), &arena, &credential) == NULL &&
-                      bootstrap_write(task, config, feature_levels_default(METADATA_DEFAULT),
+                      bootstrap_write(task, config, levels,
                                       &(struct credential_array){&credential, 1});
     arena_free(&arena);
     return is_written;

@@ -3,6 +3,7 @@
  * clients stay on PLAINTEXT, where they are super users. */
 #pragma once
 
+#include "metadata/features.h"
 #include "base/task.h"
 #include "base/writer.h"
 #include "config/config.h"
@@ -16,6 +17,6 @@ bool scenario_has_tenant(const struct scenario *scenario);
 
 /* Appends to a node's server.properties, whose listeners have INNER on SASL_PORT. */
 void tenants_write_properties(const struct scenario *scenario, struct writer *writer);
-/* After storage_format. */
+/* After storage_format. Without a tenant it still writes levels that are not the default. */
 bool tenants_format(struct task *task, const struct scenario *scenario,
-                    const struct config *config);
+                    const struct config *config, struct feature_levels levels);

@@ -1,6 +1,8 @@
 /* journal.c: the only way from a decision to the log, and from there to the controller's image. */
 #include "controller/state.h"
 
+#include "base/probe.h"
+#include "metadata/features.h"
 #include "metadata/record.h"
 #include "raft/raft.h"
 
@@ -9,7 +11,9 @@ enum { JOURNAL_FULL_SIZE = 256 * KIB };
 void journal_write(struct controller *controller, const struct schema *schema, const void *record) {
     struct journal *journal = &controller->journal;
     size_t start = journal->bytes.size;
-    metadata_record_encode_at(controller->image->metadata_level, schema, record, &journal->bytes);
+    int16_t level = controller->image->metadata_level;
+    if (BUG(controller->env, "newest-record-versions")) level = METADATA_NEWEST;
+    metadata_record_encode_at(level, schema, record, &journal->bytes);
     ARRAY_PUSH(controller->env, journal->records)->size = journal->bytes.size - start;
 }
 

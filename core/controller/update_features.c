@@ -1,6 +1,7 @@
 /* update_features.c: changes the cluster's feature levels, all that are named or none (KIP-584). */
 #include "controller/state.h"
 
+#include "base/probe.h"
 #include "metadata/features.h"
 #include "protocol/messages/update_features.h"
 #include "raft/raft.h"
@@ -106,6 +107,9 @@ static void write_update(struct controller *controller,
     const struct image_feature *current = map_get(&controller->image->features, update->feature);
     const struct feature_level_record record = {update->feature, update->max_version_level};
     if (record.feature_level == (current != NULL ? current->level : 0)) return;
+    PROBE(controller->env, "feature-level-changed");
+    if (current != NULL && record.feature_level < current->level)
+        PROBE(controller->env, "feature-level-lowered");
     log_info(controller->env, "Setting feature %.*s to level %d.", BYTES_ARG(record.name),
              record.feature_level);
     if (bytes_equal_string(record.name, FEATURE_ELR_VERSION)) {

@@ -1,5 +1,4 @@
 /* controllers.c: the image's controller registrations (KIP-919). */
-#include "metadata/features.h"
 #include "metadata/parts.h"
 
 const struct image_controller *image_controller(const struct image *image, int32_t id) {
@@ -12,15 +11,6 @@ bool image_controller_supports(const struct image_controller *controller, struct
         if (bytes_equal(known->name, feature))
             return level >= known->min_supported_version && level <= known->max_supported_version;
     return level == 0;
-}
-
-bool image_controllers_reach(const struct image *image, int16_t level) {
-    if (image->metadata_level >= level) return true;
-    MAP_FOR_EACH (const struct image_controller, controller, &image->controllers)
-        if (!image_controller_supports(controller, bytes_of_string(FEATURE_METADATA_VERSION),
-                                       level))
-            return false;
-    return map_count(&image->controllers) > 0;
 }
 
 static void controller_drop(struct env *env, struct image_controller *controller) {

@@ -153,8 +153,6 @@ bool image_broker_takes_replicas(const struct image_broker *broker);
 const struct image_controller *image_controller(const struct image *image, int32_t id);
 bool image_controller_supports(const struct image_controller *controller, struct bytes feature,
                                int16_t level);
-/* Whether every controller is of a release that has this metadata.version. */
-bool image_controllers_reach(const struct image *image, int16_t level);
 
 /* How many records of this type the image keeps without using them, as it does delegation tokens.
  */

@@ -19,8 +19,8 @@ const struct api apis[] = {
     {&metadata_api,                {.node = node_handle_metadata}},
     {&find_coordinator_api,        {.node = node_handle_find_coordinator}},
     {&api_versions_api,            {.node = handle_api_versions}, {.node = handle_api_versions}},
-    {&create_topics_api,           FORWARDED(create_topics)},
-    {&delete_topics_api,           FORWARDED(delete_topics)},
+    {&create_topics_api,           FORWARDED(create_topics), .forwarded_from = 2},
+    {&delete_topics_api,           FORWARDED(delete_topics), .forwarded_from = 1},
     {&delete_records_api,          {.replicas = replicas_handle_delete_records}},
     {&init_producer_id_api,        {.node = node_handle_init_producer_id}, .unstable_from = 6},
     {&offset_for_leader_epoch_api, {.replicas = replicas_handle_offset_for_leader_epoch}},
@@ -70,7 +70,7 @@ const struct api apis[] = {
     {&alter_configs_api,                  {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
                                          .fail = controller_fail_alter_configs},
     {&alter_replica_log_dirs_api,         {.node = node_handle_alter_replica_log_dirs}},
-    {&describe_log_dirs_api,              {.node = node_handle_describe_log_dirs}},
+    {&describe_log_dirs_api,              {.node = node_handle_describe_log_dirs}, .newest_since = METADATA_CORDONS},
     {&create_partitions_api,              FORWARDED(create_partitions)},
     {&elect_leaders_api,                  FORWARDED(elect_leaders)},
     {&incremental_alter_configs_api,      {.node = node_handle_alter_configs}, {.node = node_handle_alter_configs_as_controller},
@@ -87,8 +87,8 @@ const struct api apis[] = {
     {&sasl_handshake_api,                  EVERYWHERE(sasl_handshake)},
     {&sasl_authenticate_api,               EVERYWHERE(sasl_authenticate)},
     {&describe_acls_api,                   EVERYWHERE(describe_acls)},
-    {&create_acls_api,                     FORWARDED(create_acls)},
-    {&delete_acls_api,                     FORWARDED(delete_acls)},
+    {&create_acls_api,                     FORWARDED(create_acls), .forwarded_from = 1},
+    {&delete_acls_api,                     FORWARDED(delete_acls), .forwarded_from = 1},
     {&describe_user_scram_credentials_api, EVERYWHERE(describe_users)},
     {&alter_user_scram_credentials_api,    FORWARDED(alter_users)},
     {&describe_client_quotas_api,          {.security = security_handle_describe_quotas}},
@@ -256,7 +256,7 @@ static void handle_api_versions(struct node *node, struct request *request) {
         if (!api_handler_is_set(is_controller ? &api->on_controller : &api->on_broker)) continue;
         if (request->is_too_new && api->schema != &api_versions_api) continue;
         int16_t newest = api_version_max(api);
-        if (!is_controller && !image_controllers_reach(node->image, api->newest_since)) newest--;
+        if (!is_controller && node->image->metadata_level < api->newest_since) newest--;
         if (newest < api->schema->version_min) continue;
         *ARENA_PUSH(&request->arena, response.api_keys) =
             (struct api_versions_response_api){api->schema->key, api->schema->version_min, newest};

@@ -31,9 +31,11 @@ struct api {
     /* Set if brokers forward it: the response for when no controller answers, in the request's
      * arena. */
     const void *(*fail)(struct request *request, enum kafka_error error);
-    /* If set, a broker offers the newest version only if all controllers are of a release that has
-     * this metadata.version, since they would get it as it is. */
+    /* The metadata.version below which a broker does not offer the newest version: it would mean
+     * nothing yet, or might be forwarded to a controller that lacks it. */
     int16_t newest_since;
+    /* The oldest version that a controller of Kafka 4 takes. An older request is sent on as that. */
+    int16_t forwarded_from;
 };
 
 extern const struct api apis[];

@@ -64,23 +64,11 @@ static enum kafka_error forward(struct task *task, struct node *node, struct req
     return error == KAFKA_NOT_CONTROLLER ? KAFKA_REQUEST_TIMED_OUT : error;
 }
 
-static void forward_in_task(struct task *task, struct node *node, struct request *request) {
-    if (request->toll != NULL) { /* The reply may need a throttle time. */
-        request_reply(request, node_forward_instead(task, node, request, request->body));
-        return;
-    }
-    struct bytes reply;
-    enum kafka_error error = forward(task, node, request, request->frame, &reply);
-    if (error == KAFKA_NONE)
-        request_reply_encoded(request, reply);
-    else
-        request_reply(request, api_of(request)->fail(request, error));
-}
-
 const void *node_forward_instead(struct task *task, struct node *node, struct request *request,
                                  const void *body) {
+    int16_t version = MAX(request->version, api_of(request)->forwarded_from);
     struct writer frame = {.env = node->env};
-    frame_write_request(&frame, request->api, request->version, request->correlation_id,
+    frame_write_request(&frame, request->api, version, request->correlation_id,
                         request->client_id, body);
     struct bytes reply;
     enum kafka_error error =
@@ -90,10 +78,27 @@ const void *node_forward_instead(struct task *task, struct node *node, struct re
     void *response = arena_allocate(&request->arena, request->api->response->size);
     int32_t correlation_id;
     if (error == KAFKA_NONE &&
-        frame_read_response(reply, request->api, request->version, &request->arena, &correlation_id,
+        frame_read_response(reply, request->api, version, &request->arena, &correlation_id,
                             response) != STATUS_OK)
         error = KAFKA_UNKNOWN_SERVER_ERROR;
     return error == KAFKA_NONE ? response : api_of(request)->fail(request, error);
+}
+
+static void forward_in_task(struct task *task, struct node *node, struct request *request) {
+    if (request->toll != NULL) { /* The reply may need a throttle time. */
+        request_reply(request, node_forward_instead(task, node, request, request->body));
+        return;
+    }
+    if (request->version < api_of(request)->forwarded_from) {
+        request_reply(request, node_forward_instead(task, node, request, request->body));
+        return;
+    }
+    struct bytes reply;
+    enum kafka_error error = forward(task, node, request, request->frame, &reply);
+    if (error == KAFKA_NONE)
+        request_reply_encoded(request, reply);
+    else
+        request_reply(request, api_of(request)->fail(request, error));
 }
 
 void node_forward(struct node *node, struct request *request) {

@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from harness.programs import KAFKA_3, kafka_class_path
+from harness.programs import KAFKA_3, KAFKA_NEWEST, kafka_class_path
 
 pytestmark = pytest.mark.java
 
@@ -199,12 +199,33 @@ def old_definitions() -> dict[str, Json]:
     return read_definitions(Path(kafka_class_path(KAFKA_3)).parent)
 
 
+@pytest.fixture(scope="module")
+def new_definitions() -> dict[str, Json]:
+    return read_definitions(Path(kafka_class_path(KAFKA_NEWEST)).parent)
+
+
+def test_every_metadata_record_of_the_newest_release_has_a_schema(
+    new_definitions: dict[str, Json],
+) -> None:
+    ours = {plain(each.name): versions(each.options["versions"]) for each in read_messages()}
+    records = {name: each for name, each in new_definitions.items() if each["type"] == "metadata"}
+    assert len(records) > 20
+    for name, kafka in records.items():
+        assert ours.get(name) == versions(kafka["validVersions"]), name
+
+
 @pytest.mark.parametrize("message", read_messages(), ids=lambda message: message.name)
 def test_schema_matches_kafka(
-    message: Message, definitions: dict[str, Json], old_definitions: dict[str, Json]
+    message: Message,
+    definitions: dict[str, Json],
+    old_definitions: dict[str, Json],
+    new_definitions: dict[str, Json],
 ) -> None:
-    kafka = definitions[plain(message.name)]
     options = message.options
+    reference = definitions.get(plain(message.name), {"validVersions": "none"})
+    if versions(options["versions"]).stop > versions(reference["validVersions"]).stop:
+        definitions = new_definitions
+    kafka = definitions[plain(message.name)]
     valid = versions(kafka["validVersions"])
     assert versions(options["versions"]) in (valid, range(valid.stop))
     assert versions(options.get("flexible", "none")) == versions(kafka["flexibleVersions"])

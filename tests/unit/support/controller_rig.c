@@ -136,6 +136,8 @@ static void dispatch(struct controller *controller, struct request *request) {
         {&alter_partition_reassignments_api, controller_handle_alter_reassignments},
         {&list_partition_reassignments_api, controller_handle_list_reassignments},
         {&unregister_broker_api, controller_handle_unregister_broker},
+        {&controller_registration_api, controller_handle_controller_registration},
+        {&unregister_controller_api, controller_handle_unregister_controller},
         {&update_features_api, controller_handle_update_features},
     };
     for (size_t i = 0; i < COUNT_OF(routes); i++)
