@@ -121,7 +121,10 @@ bool shard_load(struct task *task, struct shard *shard) {
                   PARTITION_FORMAT ": the coordinator cannot load the batch at offset %" PRId64
                                    " (%s), and refuses this partition's clients. The files are "
                                    "untouched. Make another replica the leader.",
-                  PARTITION_ARG(shard->partition), shard->replayed_end, status_text(status));
+                  PARTITION_ARG(shard->partition), shard->replayed_end,
+                  status == STATUS_UNSUPPORTED
+                      ? "it is in a newer format than this version of klamm has"
+                      : status_text(status));
         return false;
     }
     LOG_AT(env, load.record_count > 0 ? LOG_INFO : LOG_DEBUG,

@@ -102,3 +102,21 @@ int newer_batch_format(struct bytes bytes) {
         load_u32(batch.data + BATCH_CRC_AT) == crc32c(bytes_skip(batch, BATCH_ATTRIBUTES_AT));
     return has_successor || (is_sound && !newer_is_one_bit_from(magic, BATCH_MAGIC)) ? magic : 0;
 }
+
+bool newer_refuses_snapshot(struct env *env, const char *path, struct bytes start) {
+    int magic = newer_batch_format(start);
+    if (magic != 0) {
+        newer_refuse(env, path, "the magic of a batch", magic);
+        return true;
+    }
+    struct batch batch;
+    if (batch_next(&start, &batch) != STATUS_OK || !batch_crc_matches(&batch) ||
+        !batch_is_control(&batch) || batch_codec(&batch) != CODEC_NONE)
+        return false;
+    struct record_cursor cursor = record_cursor_make(&batch, batch_payload(&batch));
+    struct record header;
+    if (!record_next(&cursor, &header) || header.value.size < sizeof(int16_t)) return false;
+    int16_t version = (int16_t)load_u16(header.value.data);
+    if (version > 0) newer_refuse(env, path, "the version in its header", version);
+    return version > 0;
+}

@@ -14,14 +14,17 @@ void newer_refuse(struct env *env, const char *path, const char *what, int64_t v
 int64_t newer_text_version(struct bytes text, const char *key);
 bool newer_is_one_bit_from(int64_t version, int64_t known);
 
-/* Each is for contents that did not parse, and gives true if it has stopped the node. */
+/* Each gives true if it has stopped the node. */
 
-/* A text file with checksums (guarded.h) that starts with `key` and the version 0. */
+/* For a text file with checksums (guarded.h) that did not parse. Ours start with `key` and 0. */
 bool newer_refuses_text(struct task *task, const char *path, struct bytes text, const char *key);
 bool newer_refuses_producers(struct env *env, const char *path, struct bytes snapshot);
 /* `checksum` is the contents of the .txncrc, which Kafka does not write. */
 bool newer_refuses_txn_index(struct env *env, const char *path, struct bytes index,
                              struct bytes checksum);
+
+/* `start` is at least the first batch of a metadata snapshot, and the start of the second. */
+bool newer_refuses_snapshot(struct env *env, const char *path, struct bytes start);
 
 /* How many bytes newer_batch_format wants, given at least the start of a batch. 0 if they could not
  * be one of a later format. */

@@ -1,5 +1,6 @@
 /* apply.c: gives the listener what is committed, and takes snapshots of what it has been given. */
 #include "base/probe.h"
+#include "log/newer.h"
 #include "raft/quorum.h"
 
 enum {
@@ -40,6 +41,11 @@ static bool apply_batches(struct raft *raft, struct bytes batches) {
         struct batch batch;
         status = batch_next(&batches, &batch) == STATUS_OK ? apply_batch(raft, &batch)
                                                            : STATUS_MALFORMED;
+    }
+    if (status == STATUS_UNSUPPORTED) {
+        newer_refuse(raft->env, raft->history.directory.text,
+                     "the offset of a later record or feature level", raft->applied.offset);
+        return false;
     }
     if (status != STATUS_OK) {
         env_fail(raft->env,
@@ -107,7 +113,10 @@ static bool apply_from_snapshot(struct task *task, struct raft *raft) {
         status = replay_snapshot(raft, snapshot, writer_bytes(&contents));
     }
     writer_free(&contents);
-    if (status != STATUS_OK)
+    if (status == STATUS_UNSUPPORTED)
+        newer_refuse(raft->env, snapshot_path(raft->history.directory.text, snapshot.id).text,
+                     "it has a later record or feature level, and its offset", snapshot.id.offset);
+    else if (status != STATUS_OK)
         env_fail(raft->env,
                  "%s: cannot load the snapshot: %s. Check the disk. Put the latest .checkpoint "
                  "file of another node in its place and start again.",

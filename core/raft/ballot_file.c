@@ -1,6 +1,7 @@
 #include "raft/ballot_file.h"
 
 #include "log/guarded.h"
+#include "log/newer.h"
 
 #define BALLOT_FILE_NAME "quorum-state"
 
@@ -56,7 +57,13 @@ bool ballot_file_read(struct task *task, const char *directory, struct ballot *b
         guarded_read(task, directory, BALLOT_FILE_NAME, BALLOT_FILE_SIZE_MAX, &text, NULL);
     if (status == STATUS_OK && !ballot_parse(writer_bytes(&text), ballot))
         status = STATUS_MALFORMED;
+    int32_t version = 0;
+    bool is_newer = parse_field(writer_bytes(&text), "\"data_version\"", 2, &version);
     writer_free(&text);
+    if (is_newer) {
+        newer_refuse(task->env, path.text, "its data_version", version);
+        return false;
+    }
     if (status == STATUS_OK || status == STATUS_NOT_FOUND) return true;
 
     env_fail(task->env,

@@ -1,6 +1,7 @@
 #include "raft/history.h"
 
 #include "base/probe.h"
+#include "log/newer.h"
 
 enum { SNAPSHOT_HEADER_SIZE_MAX = 4 * KIB };
 
@@ -249,6 +250,9 @@ static bool history_adopt_file(struct task *task, struct history *history,
     size_t size = MIN(entry->size, SNAPSHOT_HEADER_SIZE_MAX);
     bool read = history_read_snapshot(task, history, snapshot.id, 0, size, &start) == STATUS_OK;
     if (read) snapshot_read_timestamp(writer_bytes(&start), &snapshot.timestamp);
+    read = read && !newer_refuses_snapshot(history->env,
+                                           snapshot_path(history->directory.text, snapshot.id).text,
+                                           writer_bytes(&start));
     writer_free(&start);
     *ARRAY_PUSH(history->env, history->snapshots) = snapshot;
     return read;

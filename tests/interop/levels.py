@@ -1,15 +1,22 @@
 """What the tests of feature levels and of mixed releases share."""
 
-from harness.messages import Api, Error
+from harness.messages import CREATE_TOPICS, Api, Error
 from harness.records import build, values_of
-from harness.wire import Connection
+from harness.secure import CREATE_ACLS
+from harness.wire import Connection, only_partition
 
 METADATA_VERSION = "metadata.version"
-UPGRADE, SAFE_DOWNGRADE = 1, 2
+ELR_VERSION = "eligible.leader.replicas.version"
+UPGRADE, SAFE_DOWNGRADE, UNSAFE_DOWNGRADE = 1, 2, 3
+INVALID_UPDATE_VERSION, CONTROLLER_ID_NOT_REGISTERED = 95, 136
 # What Kafka has and klamm lacks. 4.0 has neither.
 LACKING = ("--feature", "share.version=0", "--feature", "streams.version=0")
 # So small that every node soon starts from a snapshot, and is sent one when it is behind.
 MANY_SNAPSHOTS = {"metadata.log.max.record.bytes.between.snapshots": 1500}
+WITH_ACLS = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "allow.everyone.if.no.acl.found": "true",
+}
 
 FEATURES = Api(
     "ApiVersions",
@@ -75,6 +82,66 @@ ALTER_CONFIGS = Api(
       name string
     """,
 )
+
+UNREGISTER_CONTROLLER = Api(
+    "UnregisterController",
+    key=94,
+    versions=(0, 0),
+    flexible_from=0,
+    layout="""
+    id int32
+
+    throttle_time_ms int32
+    error int16
+    message string
+    """,
+)
+
+DESCRIBE_LOG_DIRS = Api(
+    "DescribeLogDirs",
+    key=35,
+    versions=(5, 5),
+    flexible_from=2,
+    layout="""
+    topics []string
+
+    throttle_time_ms int32
+    error int16
+    results []struct
+      error int16
+      path string
+      topics []string
+      total_bytes int64
+      usable_bytes int64
+      is_cordoned bool
+    """,
+)
+
+MOVE_REPLICA = Api(
+    "AlterReplicaLogDirs",
+    key=34,
+    versions=(1, 1),
+    flexible_from=2,
+    layout="""
+    directories []struct
+      path string
+      topics []struct
+        name string
+        partitions []int32
+
+    throttle_time_ms int32
+    topics []struct
+      name string
+      partitions []struct
+        index int32
+        error int16
+    """,
+)
+
+
+def format_node(cluster, node, *options):
+    tool = node.spawn([*node.implementation.format(node.config, cluster.id), *options])
+    assert tool.wait() == 0, node.log()
 
 
 def versions_of(node):
@@ -142,3 +209,86 @@ class Ledger:
             with self.cluster.leader(topic).connect() as connection:
                 records = connection.fetch(topic, version=12).records
             assert values_of(records) == [topic.name.encode()]
+
+
+# These two run against klamm, and in release_matrix.py against Kafka, which is their oracle.
+
+
+def check_rules_of_levels(cluster):
+    """For one combined node WITH_ACLS, at metadata.version 22."""
+    (node,) = cluster.nodes
+    topic = cluster.create_topic()
+
+    def is_refused(name, level, kind=UPGRADE):
+        return update(node, name, level, kind).error == INVALID_UPDATE_VERSION
+
+    def deny_range(hosts):
+        acl = {"type": 2, "name": topic.name, "principal": "User:*", "operation": 2}
+        acls = [acl | {"host": "*"}, acl | {"host": hosts, "permission": 2}]
+        with node.connect() as connection:
+            return connection.call(CREATE_ACLS, acls=acls).results[1].error
+
+    def is_readable():
+        with node.connect() as connection:
+            return connection.describe(topic.name, 12).error == Error.NONE
+
+    def unregister(controller_id):
+        with node.connect() as connection:
+            return connection.call(UNREGISTER_CONTROLLER, id=controller_id).error
+
+    assert is_refused(ELR_VERSION, 1)
+    assert is_refused(METADATA_VERSION, 23, SAFE_DOWNGRADE)
+    assert is_refused(METADATA_VERSION, 34)
+    set_level(cluster, METADATA_VERSION, 29)
+    set_level(cluster, ELR_VERSION, 1)
+    assert cordon(node, "*") == Error.INVALID_CONFIG
+    assert is_refused(METADATA_VERSION, 23)
+    assert is_refused(METADATA_VERSION, 22, UNSAFE_DOWNGRADE)
+    set_level(cluster, METADATA_VERSION, 23, SAFE_DOWNGRADE)
+
+    set_level(cluster, METADATA_VERSION, 31)
+    assert deny_range("127.0.0.0/8") == Error.UNSUPPORTED_VERSION
+    assert is_refused(METADATA_VERSION, 29, SAFE_DOWNGRADE)
+    set_level(cluster, METADATA_VERSION, 30, SAFE_DOWNGRADE)
+
+    set_level(cluster, METADATA_VERSION, 33)
+    assert is_refused(METADATA_VERSION, 32, SAFE_DOWNGRADE)
+    assert deny_range("127.0.0.0/33") == Error.INVALID_REQUEST
+    assert is_readable()
+    assert deny_range("127.0.0.0/8") == Error.NONE
+    cluster.wait_for("the denial", lambda: not is_readable())
+    assert unregister(node.id) == Error.INVALID_REQUEST
+    assert unregister(9) == CONTROLLER_ID_NOT_REGISTERED
+
+
+def check_cordons(cluster, node):
+    """For the only broker, which has a second directory, at metadata.version 30 or later."""
+    second = node.directory / "second"
+
+    def cordoned():
+        with node.connect() as connection:
+            results = connection.call(DESCRIBE_LOG_DIRS).results
+        return {each.path for each in results if each.is_cordoned}
+
+    def creation_error(**topic):
+        with node.connect() as connection:
+            topics = [{"name": "unborn", **topic}]
+            reply = connection.call(CREATE_TOPICS, topics=topics, validate_only=True)
+        return reply.topics[0].error
+
+    assert cordon(node, "/nowhere") == Error.INVALID_REQUEST
+    assert cordon(node, str(second)) == Error.NONE
+    cluster.wait_for("the cordon", lambda: cordoned() == {str(second)})
+    topic = cluster.create_topic(partitions=4)
+    assert len(list(node.data.glob(f"{topic.name}-*"))) == 4
+    with node.connect() as connection:
+        move = {"path": str(second), "topics": [{"name": topic.name, "partitions": [0]}]}
+        reply = only_partition(connection.call(MOVE_REPLICA, directories=[move]))
+    assert reply.error == Error.INVALID_REPLICA_ASSIGNMENT
+
+    assert cordon(node, "*") == Error.NONE
+    cluster.wait_for("no room", lambda: creation_error() == Error.INVALID_REPLICATION_FACTOR)
+    by_hand = [{"index": 0, "replicas": [node.id]}]
+    assert creation_error(assignments=by_hand) == Error.INVALID_REPLICA_ASSIGNMENT
+    assert cordon(node, "") == Error.NONE
+    cluster.wait_for("room", lambda: creation_error() == Error.NONE)
