@@ -18,10 +18,11 @@ static void add_hints(struct workshop *workshop) {
         hint_number(workshop, "feature_level", features_supported[i].level_max);
     }
     for (int64_t id = 1; id <= 3; id++) {
-        hint_number(workshop,
-                    "broker_id controller_id id leader isr replicas adding_replicas removing_replicas "
-                    "eligible_leader_replicas last_known_elr fenced in_controlled_shutdown",
-                    id);
+        hint_number(
+            workshop,
+            "broker_id controller_id id leader isr replicas adding_replicas removing_replicas "
+            "eligible_leader_replicas last_known_elr fenced in_controlled_shutdown",
+            id);
         hint_number(workshop, "partition_id leader_epoch partition_epoch broker_epoch epoch",
                     id - 1);
     }

@@ -8,14 +8,15 @@ enum { METADATA_AGE_MAX_MS = 30 * 1000, METADATA_BACKOFF_MAX_MS = 800, FIND_BATC
 
 void clients_start(struct run *run) {
     static void (*const starts[])(struct run *, const struct workload *) = {
-        [CLIENT_PRODUCER] = producer_start,  [CLIENT_CONSUMER] = consumer_start,
-        [CLIENT_WATCHER] = watcher_start,    [CLIENT_CHURN] = churn_start,
-        [CLIENT_OPERATOR] = operator_start,  [CLIENT_GROWER] = grower_start,
-        [CLIENT_UPGRADER] = upgrader_start, [CLIENT_DELETER] = deleter_start,    [CLIENT_MOVER] = mover_start,
-        [CLIENT_MEMBER] = participant_start, [CLIENT_TRANSACTOR] = transactor_start,
-        [CLIENT_PIPELINE] = pipeline_start,  [CLIENT_TENANT] = tenant_start,
-        [CLIENT_SCRAPER] = scraper_start,    [CLIENT_SURVEYOR] = surveyor_start,
-        [CLIENT_STEWARD] = steward_start,    [CLIENT_CROWD] = crowd_start,
+        [CLIENT_PRODUCER] = producer_start,     [CLIENT_CONSUMER] = consumer_start,
+        [CLIENT_WATCHER] = watcher_start,       [CLIENT_CHURN] = churn_start,
+        [CLIENT_OPERATOR] = operator_start,     [CLIENT_GROWER] = grower_start,
+        [CLIENT_UPGRADER] = upgrader_start,     [CLIENT_DELETER] = deleter_start,
+        [CLIENT_MOVER] = mover_start,           [CLIENT_MEMBER] = participant_start,
+        [CLIENT_TRANSACTOR] = transactor_start, [CLIENT_PIPELINE] = pipeline_start,
+        [CLIENT_TENANT] = tenant_start,         [CLIENT_SCRAPER] = scraper_start,
+        [CLIENT_SURVEYOR] = surveyor_start,     [CLIENT_STEWARD] = steward_start,
+        [CLIENT_CROWD] = crowd_start,
     };
     for (size_t i = 0; i < run->scenario->workloads.count; i++) {
         const struct workload *workload = &run->scenario->workloads.items[i];

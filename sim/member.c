@@ -220,8 +220,8 @@ void member_start(struct member *member) {
 
 static void member_format(struct task *task, void *argument) {
     struct member *member = argument;
-    if (!quorum_format(task, member) ||
-        !tenants_format(task, member->run->scenario, member->config, upgrader_first_levels(member->run)))
+    if (!quorum_format(task, member) || !tenants_format(task, member->run->scenario, member->config,
+                                                        upgrader_first_levels(member->run)))
         verdict_fail(member->run->verdict, "halt", "node %d could not be formatted: %s", member->id,
                      member->last_error);
 }

@@ -249,21 +249,10 @@ static void parse_pipeline(struct words *words, struct scenario *scenario) {
 }
 
 const struct directive client_directives[] = {
-    {"producer", parse_producer},
-    {"consumer", parse_consumer},
-    {"watcher", parse_watcher},
-    {"deleter", parse_deleter},
-    {"mover", parse_mover},
-    {"churn", parse_churn},
-    {"operator", parse_operator},
-    {"grower", parse_grower},
-    {"group", parse_group},
-    {"tenant", parse_tenant},
-    {"surveyor", parse_surveyor},
-    {"transactor", parse_transactor},
-    {"scraper", parse_scraper},
-    {"pipeline", parse_pipeline},
-    {"steward", parse_steward},
-    {"crowd", parse_crowd}, {"upgrader", parse_upgrader},
-    {0},
+    {"producer", parse_producer}, {"consumer", parse_consumer}, {"watcher", parse_watcher},
+    {"deleter", parse_deleter},   {"mover", parse_mover},       {"churn", parse_churn},
+    {"operator", parse_operator}, {"grower", parse_grower},     {"group", parse_group},
+    {"tenant", parse_tenant},     {"surveyor", parse_surveyor}, {"transactor", parse_transactor},
+    {"scraper", parse_scraper},   {"pipeline", parse_pipeline}, {"steward", parse_steward},
+    {"crowd", parse_crowd},       {"upgrader", parse_upgrader}, {0},
 };

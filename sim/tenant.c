@@ -52,8 +52,8 @@ void tenants_write_properties(const struct scenario *scenario, struct writer *wr
                    : "super.users=User:node;User:ANONYMOUS\n");
 }
 
-bool tenants_format(struct task *task, const struct scenario *scenario,
-                    const struct config *config, struct feature_levels levels) {
+bool tenants_format(struct task *task, const struct scenario *scenario, const struct config *config,
+                    struct feature_levels levels) {
     if (!scenario_has_tenant(scenario) || !config->is_controller)
         return levels.of[0] == METADATA_DEFAULT ||
                bootstrap_write(task, config, levels, &(struct credential_array){0});
@@ -62,9 +62,9 @@ bool tenants_format(struct task *task, const struct scenario *scenario,
                                "saltedpassword=b+tsifX9QwQEJsleRNhsPdPs8CgNZiRQaEyJuL4m+1Y=]";
     struct arena arena = {.env = task->env};
     struct user_scram_credential_record credential;
-    bool is_written = bootstrap_parse(task, bytes_of_string(text), &arena, &credential) == NULL &&
-                      bootstrap_write(task, config, levels,
-                                      &(struct credential_array){&credential, 1});
+    bool is_written =
+        bootstrap_parse(task, bytes_of_string(text), &arena, &credential) == NULL &&
+        bootstrap_write(task, config, levels, &(struct credential_array){&credential, 1});
     arena_free(&arena);
     return is_written;
 }

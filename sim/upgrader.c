@@ -61,8 +61,8 @@ static int level_ask(struct task *task, struct client *client, int32_t broker,
 
 static bool level_set(struct task *task, struct client *client, int level, int type,
                       struct arena *arena) {
-    struct update_features_request_update update = {
-        bytes_of_string(FEATURE_METADATA_VERSION), (int16_t)level, .upgrade_type = (int8_t)type};
+    struct update_features_request_update update = {bytes_of_string(FEATURE_METADATA_VERSION),
+                                                    (int16_t)level, .upgrade_type = (int8_t)type};
     const struct update_features_request request = {(int32_t)client->timeout_ms / 2, {&update, 1}};
     const struct update_features_response *response =
         wire_call(task, client, client_pick_broker(client), &update_features_api,

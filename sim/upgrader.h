@@ -1,4 +1,5 @@
-/* upgrader.h: a client that raises and lowers metadata.version, from a level that the seed picks. */
+/* upgrader.h: a client that raises and lowers metadata.version, from a level that the seed picks.
+ */
 #pragma once
 
 #include "metadata/features.h"

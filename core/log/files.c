@@ -2,8 +2,8 @@
 #include "base/probe.h"
 #include "log/guarded.h"
 #include "log/lines.h"
-#include "log/store.h"
 #include "log/newer.h"
+#include "log/store.h"
 
 #define TOPIC_ID_FILE "partition.metadata"
 

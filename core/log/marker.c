@@ -1,8 +1,8 @@
 #include "log/marker.h"
 
 #include "log/lines.h"
-#include "log/store.h"
 #include "log/newer.h"
+#include "log/store.h"
 
 #define MARKER_FILE ".kafka_cleanshutdown"
 #define PLEDGE_FILE "klamm-synced-epoch"

@@ -97,9 +97,8 @@ int newer_batch_format(struct bytes bytes) {
     bool has_successor = bytes.size >= span && next[BATCH_MAGIC_AT] == magic &&
                          (int64_t)load_u64(next) > (int64_t)load_u64(batch.data) &&
                          load_u64(next) - load_u64(batch.data) <= INT32_MAX;
-    bool is_sound =
-        batch.size <= INT32_MAX &&
-        load_u32(batch.data + BATCH_CRC_AT) == crc32c(bytes_skip(batch, BATCH_ATTRIBUTES_AT));
+    bool is_sound = batch.size <= INT32_MAX && load_u32(batch.data + BATCH_CRC_AT) ==
+                                                   crc32c(bytes_skip(batch, BATCH_ATTRIBUTES_AT));
     return has_successor || (is_sound && !newer_is_one_bit_from(magic, BATCH_MAGIC)) ? magic : 0;
 }
 

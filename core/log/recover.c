@@ -5,8 +5,8 @@
 #include "log/guarded.h"
 #include "log/holes.h"
 #include "log/lines.h"
-#include "log/old_formats.h"
 #include "log/newer.h"
+#include "log/old_formats.h"
 
 enum { OFFSET_DIGITS = 20 };
 

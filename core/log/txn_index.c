@@ -5,8 +5,8 @@
  * neither file. That is believed only if it has its .index, which is written after them and removed
  * before. In any other case the segment is replayed. */
 #include "base/probe.h"
-#include "log/scan.h"
 #include "log/newer.h"
+#include "log/scan.h"
 
 enum { CHECKSUM_SIZE = sizeof(uint32_t) };
 

@@ -34,7 +34,8 @@ struct api {
     /* The metadata.version below which a broker does not offer the newest version: it would mean
      * nothing yet, or might be forwarded to a controller that lacks it. */
     int16_t newest_since;
-    /* The oldest version that a controller of Kafka 4 takes. An older request is sent on as that. */
+    /* The oldest version that a controller of Kafka 4 takes. An older request is sent on as that.
+     */
     int16_t forwarded_from;
 };
 

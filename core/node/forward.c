@@ -68,8 +68,8 @@ const void *node_forward_instead(struct task *task, struct node *node, struct re
                                  const void *body) {
     int16_t version = MAX(request->version, api_of(request)->forwarded_from);
     struct writer frame = {.env = node->env};
-    frame_write_request(&frame, request->api, version, request->correlation_id,
-                        request->client_id, body);
+    frame_write_request(&frame, request->api, version, request->correlation_id, request->client_id,
+                        body);
     struct bytes reply;
     enum kafka_error error =
         forward(task, node, request, bytes_skip(writer_bytes(&frame), FRAME_PREFIX_SIZE), &reply);
@@ -77,9 +77,8 @@ const void *node_forward_instead(struct task *task, struct node *node, struct re
 
     void *response = arena_allocate(&request->arena, request->api->response->size);
     int32_t correlation_id;
-    if (error == KAFKA_NONE &&
-        frame_read_response(reply, request->api, version, &request->arena, &correlation_id,
-                            response) != STATUS_OK)
+    if (error == KAFKA_NONE && frame_read_response(reply, request->api, version, &request->arena,
+                                                   &correlation_id, response) != STATUS_OK)
         error = KAFKA_UNKNOWN_SERVER_ERROR;
     return error == KAFKA_NONE ? response : api_of(request)->fail(request, error);
 }
