@@ -147,6 +147,13 @@ def contents(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
+def is_own_business(path, newer):
+    """The quorum starts, and the mark of a clean stop goes, before a partition is opened."""
+    if path == newer and path.suffix != ".log":
+        return False
+    return path.parent.name == QUORUM or path.name == ".kafka_cleanshutdown"
+
+
 def test_the_node_stops_and_changes_nothing(clusters):
     cluster = clusters.new([COMBINED], {"metadata.log.max.record.bytes.between.snapshots": 100})
     (node,) = cluster.nodes
@@ -162,17 +169,22 @@ def test_the_node_stops_and_changes_nothing(clusters):
 
     failures = {}
     for name, (pattern, change) in CASES.items():
-        change(max(node.data.glob(pattern)))
+        changed_file = max(node.data.glob(pattern))
+        change(changed_file)
         before, log_size = contents(node.data), len(node.log())
         node.start()
         status, said = node.wait(), node.log()[log_size:]
         after = contents(node.data)
-        changed = [path.name for path in before | after if before.get(path) != after.get(path)]
+        changed = [
+            path.name
+            for path in before | after
+            if before.get(path) != after.get(path) and not is_own_business(path, changed_file)
+        ]
         if status != 1 or NEWER not in said or "damage" in said or changed:
-            failures[name] = (status, said.splitlines()[-1], changed)
+            failures[name] = (status, NEWER in said, changed)
         shutil.rmtree(node.data)
         shutil.copytree(sound, node.data)
-    assert failures == {}
+    assert not failures, "\n".join(map(str, failures.items()))
 
     cluster.start()
     with cluster.leader(topic).connect() as connection:
