@@ -14,7 +14,7 @@ Usage: ./build.sh [COMMAND]
 serve [ARGS]       Build, then run klamm serve ARGS.
 cluster [ARGS]     Build, then run klamm cluster ARGS: three nodes on this machine.
 sim [ARGS]         Build, then run klamm-sim ARGS; with none, a short run of every scenario.
-test [STAGE]...    Run these stages, or all: lint unit threads scenarios bugs fuzz clients.
+test [STAGE]...    Run these stages, or all: lint unit threads scenarios bugs fuzz clients bench.
 conformance [STAGE]...
                    Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
                    oracle differential explainers soak. Only when named: whole-oracle franz-go
@@ -250,6 +250,13 @@ stage_clients() {
     "$python" -m pytest -q "$root/tests/simulator" -m 'not heavy'
 }
 
+# Whether the loads run and verify, never how fast.
+stage_bench() {
+    compile_plain klamm klamm-load klamm-floor
+    need_clients
+    "$python" -m pytest -q "$root/tests/bench/test_bench.py"
+}
+
 # --- Conformance.
 
 need_oracle() {
@@ -355,7 +362,7 @@ command_test() {
     nice -n 19 "$root/build.sh" test lint &
     local lint=$!
     trap wait EXIT
-    run_stages stage threads clients
+    run_stages stage threads clients bench
     wait "$lint"
 }
 

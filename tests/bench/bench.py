@@ -109,7 +109,7 @@ def run_job(job: Job, stage: Stage) -> Result:
 
 def main() -> None:
     known = [*(job.name for job in JOBS), *DEFAULT_FAMILIES]
-    options = parse_options(__doc__, known)
+    options = parse_options(__doc__, known, sys.argv[1:])
     wanted = set(options.names or DEFAULT_FAMILIES)
     setup = describe_setup(options)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -56,9 +56,6 @@ KAFKA_SETTINGS = {
 # Where the search in tuning.py starts.
 KAFKA_THREADS = {"num.network.threads": 2, "num.io.threads": 4, "num.replica.fetchers": 1}
 
-# A killed broker's session must end before it is replaced, which is not what those loads measure.
-SHORT_SESSIONS = {"broker.session.timeout.ms": 2000, "broker.heartbeat.interval.ms": 100}
-
 TOPIC_RESOURCE, BROKER_RESOURCE = 2, 4
 
 ALTER_CONFIGS = Api(
@@ -84,6 +81,15 @@ ALTER_CONFIGS = Api(
       name string
     """,
 )
+
+
+def sessions(options: Options) -> Settings:
+    """For loads that kill a broker, and are not there to measure the wait for its session's end.
+
+    A smoke run may be on a machine so busy that a short session would end by itself.
+    """
+    session_ms = 60_000 if options.smoke else 2000
+    return {"broker.session.timeout.ms": session_ms, "broker.heartbeat.interval.ms": 100}
 
 
 def heap_file(options: Options, size: int) -> Path:

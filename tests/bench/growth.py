@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 
 import processes
-from brokers import SHORT_SESSIONS, Brokers, poll
+from brokers import Brokers, poll, sessions
 from generator import generate
 from harness import messages
 from harness.cluster import ClusterError
-from harness.node import Node, Settings, kill, stop
+from harness.node import Node, kill, stop
 from options import Options
 from populations import Connections, Groups, Log, Partitions, Population
 from results import Result, Run, at_most, below
@@ -33,10 +33,6 @@ PATIENT_GROUPS = {
     "group.consumer.session.timeout.ms": 3_600_000,
     "group.consumer.max.session.timeout.ms": 3_600_000,
 }
-
-
-def sessions(options: Options) -> Settings:
-    return {} if options.smoke else SHORT_SESSIONS
 
 
 def take_out(options: Options, brokers: Brokers, node: Node) -> None:

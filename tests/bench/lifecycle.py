@@ -4,7 +4,7 @@ import contextlib
 import time
 
 import processes
-from brokers import SHORT_SESSIONS, Brokers, poll
+from brokers import Brokers, poll, sessions
 from generator import generating
 from harness import messages, records
 from harness.cluster import ClusterError
@@ -94,7 +94,7 @@ def compare_recovery(options: Options, result: Result) -> None:
         started = {}
         for name in options.brokers:
             with result.surviving(name):
-                brokers = Brokers(options, name, settings=SHORT_SESSIONS)
+                brokers = Brokers(options, name, settings=sessions(options))
                 started[name] = stack.enter_context(brokers.in_use()).start()
         rounds = min(options.rounds, ROUNDS_MAX)
         runs = result.in_turn(list(started), rounds, lambda name: recover(options, started[name]))

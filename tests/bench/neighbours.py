@@ -5,9 +5,9 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-from brokers import TOPIC_RESOURCE, Brokers, poll
+from brokers import TOPIC_RESOURCE, Brokers, poll, sessions
 from generator import generate, generating
-from growth import sessions, take_out
+from growth import take_out
 from harness.cluster import COMBINED, ClusterError
 from loads import BULK
 from options import MIB, Options

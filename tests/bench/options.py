@@ -100,12 +100,12 @@ def make_parser(description: str, known: Sequence[str]) -> argparse.ArgumentPars
     return parser
 
 
-def parse_options(description: str, known: Sequence[str]) -> Options:
+def parse_options(description: str, known: Sequence[str], words: Sequence[str]) -> Options:
     parser = make_parser(description, known)
-    if parser.parse_intermixed_args().smoke:
+    if parser.parse_intermixed_args(words).smoke:
         parser.set_defaults(rounds=1, seconds=0.05, warm_up=0, max_mib=8, growth_base=3)
         parser.set_defaults(output=RESULTS.with_name("smoke.jsonl"))
-    given = parser.parse_intermixed_args()
+    given = parser.parse_intermixed_args(words)
     if unknown := set(given.names) - set(known):
         parser.error(f"{min(unknown)} is not one of: {', '.join(known)}")
     sizes = (given.rounds, given.seconds, given.max_mib, given.growth_base)

@@ -247,5 +247,4 @@ class Groups(Population):
         poll("the groups", lambda: len(self.offsets(self.samples)) == len(self.samples))
 
     def verify(self) -> None:
-        if self.offsets(list(self.numbers)) != self.numbers:
-            raise ClusterError("a group has lost its offset")
+        poll("every group's offset", lambda: self.offsets(list(self.numbers)) == self.numbers)
