@@ -7,7 +7,6 @@ from dataclasses import asdict
 from brokers import heap_mib
 from generator import Flags
 from loads import Load
-from options import Options
 from results import Result, Run, Spread, at_most
 from runs import run_floor, run_on_brokers
 from stage import Stage

@@ -69,7 +69,11 @@ def recovering_follower(options: Options, brokers: Brokers) -> Iterator[Action]:
     flags["first_offset"] = brokers.await_leaders(topic)[0]
     generate(options, "produce", topic.name, [leader.port], [], flags)
 
-    yield lambda: (follower.start(), brokers.cluster.settle(topic))
+    def rejoin() -> None:
+        follower.start()
+        brokers.cluster.settle(topic)
+
+    yield rejoin
     if len(set(stored := brokers.stored_bytes(topic))) != 1:
         raise ClusterError(f"the replicas have {stored} bytes")
 

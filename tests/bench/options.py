@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -116,6 +117,8 @@ def parse_options(description: str, known: Sequence[str], words: Sequence[str]) 
     for program in (given.klamm, given.generator, given.floor):
         if not program.is_file():
             parser.error(f"{program} does not exist; ./build.sh bench builds it")
+    if "kafka" in given.against and shutil.which("java") is None:
+        parser.error("Kafka needs java, which ./build.sh bench installs; or use --against floor")
     try:
         given.directory.mkdir(parents=True, exist_ok=True)
         given.output.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""One run of a load: a new topic, the generator, a look at the replicas, and the topic's removal."""
+"""One run of a load: a new topic, the generator, a look at the replicas, and the clean-up."""
 
 import os
 import shutil

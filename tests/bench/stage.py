@@ -26,7 +26,8 @@ class Stage:
         if name not in self.started:
             brokers = self.started[name] = Brokers(self.options, name, size)
             try:
-                brokers.add_tls_listener()
+                if size == 1:
+                    brokers.add_tls_listener()
                 brokers.start()
             except Exception as error:
                 self.failures[name] = error

@@ -79,6 +79,8 @@ def tune_threads(options: Options, kafka: Brokers, load: Load) -> None:
     def rate() -> float:
         return run_on_brokers(options, kafka, load, {"duration_ms": options.duration_ms})["rate"]
 
+    current = rate() if load.knobs else 0.0
+
     def adopts(knob: str, count: int) -> bool:
         """It must beat a run after it too, or a JVM that is still warming up would favour it."""
         nonlocal current
@@ -92,7 +94,6 @@ def tune_threads(options: Options, kafka: Brokers, load: Load) -> None:
         current = candidate
         return True
 
-    current = rate() if load.knobs else 0
     for knob in load.knobs:
         start = kafka.threads[knob]
         for factor in (2, 0.5):

@@ -125,11 +125,10 @@ int main(int argc, char **argv) {
         int ready = epoll_wait(epoll, events, EVENTS_MAX, -1);
         for (int i = 0; i < ready; i++) {
             int fd = events[i].data.fd;
-            if (fd == listener)
-                adopt(accept(listener, NULL, NULL), EPOLLIN);
-            else
-                while (receive(&the_floor.connections[fd])) continue;
+            if (fd == listener) adopt(accept(listener, NULL, NULL), EPOLLIN);
+            while (fd != listener && receive(&the_floor.connections[fd])) continue;
+            /* An early reply keeps the generator busy. Only a sync is worth sharing. */
+            if (!the_floor.syncs || i == ready - 1) floor_end_turn(&the_floor);
         }
-        floor_end_turn(&the_floor);
     }
 }
