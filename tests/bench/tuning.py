@@ -16,7 +16,7 @@ from runs import run_on_brokers
 
 THREADS_MAX = 32
 GAIN = 1.05  # Less than this is taken for noise.
-WARM_UP_RUN_S = 5
+WARM_UP_RUN_S = 15
 HEAPS_MIB = (1024, 512, 256, 128)
 HEAP_LOADS = {1: ("bulk-produce", "small-requests"), 3: ("replicated",)}
 
@@ -53,10 +53,12 @@ DESCRIBE_CONFIGS = Api(
 
 
 def warm_up(options: Options, kafka: Brokers, load: Load) -> None:
+    """A cluster gets small values, so that its time goes into requests, not into new topics."""
+    flags = {"value_bytes": 32} if load.brokers > 1 else {}
     deadline = time.monotonic() + load.warm_up_s * options.warm_up
     while (left_s := deadline - time.monotonic()) > 0:
         duration_ms = math.ceil(1000 * min(left_s, WARM_UP_RUN_S))
-        run_on_brokers(options, kafka, load, {"duration_ms": duration_ms})
+        run_on_brokers(options, kafka, load, flags | {"duration_ms": duration_ms})
 
 
 def set_threads(kafka: Brokers, knob: str, count: int) -> None:
