@@ -5,6 +5,7 @@ import http.client
 import re
 import shutil
 import struct
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -185,7 +186,8 @@ class Brokers:
         kill(*self.running())
         for node in self.nodes:
             shutil.rmtree(node.data, ignore_errors=True)
-        if problems:
+        # An interrupt reaches the nodes too, and must not be taken for their failure.
+        if problems and isinstance(sys.exception(), Exception | None):
             raise ClusterError("\n".join([*problems, f"The logs are in {self.directory}."]))
 
     @contextlib.contextmanager
