@@ -3,7 +3,7 @@
 from harness.messages import CREATE_TOPICS, Api, Error
 from harness.records import build, values_of
 from harness.secure import CREATE_ACLS
-from harness.wire import Connection, only_partition
+from harness.wire import only_partition
 
 METADATA_VERSION = "metadata.version"
 ELR_VERSION = "eligible.leader.replicas.version"
@@ -139,11 +139,6 @@ MOVE_REPLICA = Api(
 )
 
 
-def format_node(cluster, node, *options):
-    tool = node.spawn([*node.implementation.format(node.config, cluster.id), *options])
-    assert tool.wait() == 0, node.log()
-
-
 def versions_of(node):
     with node.connect() as connection:
         return connection.call(FEATURES, software_name="klamm-interop", software_version="1")
@@ -180,14 +175,6 @@ def cordon(node, directories):
         resources = [{"type": 4, "name": str(node.id), "configs": configs}]
         (result,) = connection.call(ALTER_CONFIGS, resources=resources).results
     return result.error
-
-
-def quorum_leader(node):
-    """As this controller sees it, or None."""
-    with Connection(node.controller_port) as connection:
-        response = connection.describe_quorum()
-    partitions = [each for topic in response.topics for each in topic.partitions]
-    return next((each.leader_id for each in partitions if not each.error), None)
 
 
 class Ledger:

@@ -1,54 +1,128 @@
-"""klamm and Kafka's oldest and newest release as each other's controllers. Runs on demand."""
+"""klamm and other releases of Kafka as each other's controllers. It runs on demand:
+
+/usr/bin/python3 -m pytest tests/interop/release_matrix.py
+"""
+
+import re
 
 import pytest
 
+from harness.cluster import COMBINED
 from harness.node import kill, stop
-from harness.programs import KAFKA_NEWEST, KAFKA_OLDEST, KAFKA_REFERENCE, Kafka
-from levels import LACKING, MANY_SNAPSHOTS, METADATA_VERSION, Ledger, levels_of
+from harness.programs import KAFKA_NEWEST, KAFKA_OLDEST, Kafka
+from harness.voters import format_node, initial_controllers, use_bootstrap_servers
+from levels import (
+    LACKING,
+    MANY_SNAPSHOTS,
+    METADATA_VERSION,
+    WITH_ACLS,
+    Ledger,
+    check_cordons,
+    check_rules_of_levels,
+    levels_of,
+    set_level,
+)
 
 pytestmark = [pytest.mark.java, pytest.mark.klamm_only]
 
-LEVELS = {KAFKA_OLDEST: 25, KAFKA_REFERENCE: 29, KAFKA_NEWEST: 33}
+LEVELS = {KAFKA_OLDEST: 25, KAFKA_NEWEST: 33}
+# Several cold JVMs on a small machine.
+PATIENT = MANY_SNAPSHOTS | {
+    "broker.session.timeout.ms": 12000,
+    "broker.heartbeat.interval.ms": 1000,
+    "controller.quorum.fetch.timeout.ms": 6000,
+    "controller.quorum.election.timeout.ms": 3000,
+}
 
 
-def format_as(cluster, node, *options):
-    tool = node.spawn([*node.implementation.format(node.config, cluster.id), *options])
-    assert tool.wait() == 0, node.log()
-
-
-def joinable(release):
-    return () if release == KAFKA_OLDEST else LACKING
+def assert_no_faults(*nodes):
+    """Kafka goes on after some metadata that it cannot apply, and only logs it."""
+    for node in nodes:
+        assert not re.search(r"Encountered .*fault|UnsupportedVersionException", node.log()), node
 
 
 @pytest.mark.parametrize("release", [KAFKA_OLDEST, KAFKA_NEWEST])
 def test_a_controller_is_taken_over_and_given_back(clusters, implementation, release):
-    kafka = Kafka(version=release)
-    cluster = clusters.new(["controller", "broker", "broker"], MANY_SNAPSHOTS, kafka)
+    cluster = clusters.new(["controller", "broker", "broker"], PATIENT, implementation)
     controller, ours, theirs = cluster.nodes
-    ours.become(implementation)
-    theirs.become(implementation)
-    format_as(cluster, controller, *joinable(release))
-    format_as(cluster, ours)
-    format_as(cluster, theirs)
+    kafka = Kafka(version=release)
+    controller.become(kafka)
+    format_node(cluster, controller, *(LACKING if release == KAFKA_NEWEST else ()))
+    format_node(cluster, ours)
+    format_node(cluster, theirs)
     theirs.become(kafka)
     cluster.start()
     assert levels_of(ours)[METADATA_VERSION] == LEVELS[release]
     ledger = Ledger(cluster)
-    cluster.create_topic(partitions=40)
-    ledger.extend()
-
-    kill(controller)
-    assert any(controller.data.glob("__cluster_metadata-0/*[1-9]*.checkpoint"))
-    controller.become(implementation)
-    cluster.start(controller)
-    ledger.extend()
-    stop(ours)
-    cluster.start(ours)
-    cluster.create_topic(partitions=40)
-
-    stop(controller)
-    controller.become(kafka)
-    cluster.start(controller)
+    for end, successor in ((kill, implementation), (stop, kafka)):
+        cluster.create_topic(partitions=20)
+        ledger.extend()
+        cluster.wait_for("a snapshot", lambda: any(controller.data.glob("*/*[1-9]*.checkpoint")))
+        end(controller)
+        controller.become(successor)
+        cluster.start(controller)
     ledger.extend()
     assert levels_of(theirs) == levels_of(ours)
-    assert "fault" not in (controller.log() + theirs.log()).replace("default", "").lower().split()
+    assert_no_faults(controller, theirs)
+
+
+def test_java_brokers_follow_an_upgrade_under_a_klamm_controller(clusters, implementation):
+    cluster = clusters.new([COMBINED, "broker"], PATIENT, implementation)
+    theirs = cluster.nodes[1]
+    cluster.format("--release-version", "4.0-IV0")
+    theirs.become(Kafka(version=KAFKA_OLDEST))
+    cluster.start()
+    ledger = Ledger(cluster)
+    ledger.extend()
+    set_level(cluster, METADATA_VERSION, 25)
+    with pytest.raises(AssertionError, match="broker 2 does not support"):
+        set_level(cluster, METADATA_VERSION, 26)
+
+    stop(theirs)
+    theirs.become(Kafka(version=KAFKA_NEWEST))
+    cluster.start(theirs)
+    for level in (29, 33):
+        set_level(cluster, METADATA_VERSION, level)
+        ledger.extend()
+    assert_no_faults(theirs)
+
+
+@pytest.mark.parametrize(
+    ("release", "is_dynamic"), [(KAFKA_OLDEST, False), (KAFKA_NEWEST, True)], ids=str
+)
+def test_mixed_voters_elect_either_kind(clusters, implementation, release, is_dynamic):
+    cluster = clusters.new(["controller"] * 3 + ["broker"], PATIENT, implementation)
+    theirs = cluster.controllers[0]
+    options = ["--release-version", release]
+    if is_dynamic:
+        use_bootstrap_servers(cluster)
+        options += ["--initial-controllers", initial_controllers(cluster)]
+    for node in cluster.nodes:
+        format_node(cluster, node, *options[: None if node in cluster.controllers else 2])
+    theirs.become(Kafka(version=release))
+    cluster.start()
+    # It has registered, since no level can be set before every voter has.
+    set_level(cluster, "transaction.version", 2)
+
+    ledger, has_led = Ledger(cluster), []
+    for _ in range(20):
+        leader = cluster.active_controller()
+        ledger.extend()
+        has_led.append(leader is theirs)
+        if has_led[-2:] == [True, False]:
+            break
+        stop(leader)
+        cluster.wait_for("a successor", lambda old=leader: cluster.active_controller() is not old)
+        cluster.start(leader)
+    assert has_led[-2:] == [True, False]
+    assert_no_faults(theirs)
+
+
+def test_kafka_keeps_the_rules_that_klamm_is_held_to(clusters):
+    cluster = clusters.new([COMBINED], PATIENT | WITH_ACLS, Kafka(version=KAFKA_NEWEST))
+    (node,) = cluster.nodes
+    node.amend({"log.dirs": f"{node.data},{node.directory / 'second'}"})
+    cluster.format("--release-version", "4.0-IV0")
+    cluster.start()
+    check_rules_of_levels(cluster)
+    check_cordons(cluster, node)

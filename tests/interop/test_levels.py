@@ -5,6 +5,7 @@ import pytest
 from harness.cluster import COMBINED
 from harness.node import kill, stop
 from harness.programs import KAFKA_NEWEST, Kafka
+from harness.voters import format_node
 from levels import (
     LACKING,
     MANY_SNAPSHOTS,
@@ -13,7 +14,6 @@ from levels import (
     Ledger,
     check_cordons,
     check_rules_of_levels,
-    format_node,
     levels_of,
     set_level,
 )
