@@ -268,7 +268,8 @@ static void test_error_codes(void **state) {
         {"NOT_LEADER_OR_FOLLOWER", 6, true},
         {"OUT_OF_ORDER_SEQUENCE_NUMBER", 45, false},
         {"SHARE_SESSION_LIMIT_REACHED", 133, true},
-        {"UNRECOGNIZED_ERROR", 134, false},
+        {"CONTROLLER_ID_NOT_REGISTERED", 136, false},
+        {"UNRECOGNIZED_ERROR", 137, false},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         assert_string_equal(kafka_error_name(rows[i].code), rows[i].name);
