@@ -18,7 +18,7 @@ test [STAGE]...    Run these stages, or all: lint unit threads scenarios bugs fu
 conformance [STAGE]...
                    Run the slow tests, most of which need Java, Go, Node.js or Apache Kafka: java
                    oracle differential explainers soak. Only when named: whole-oracle franz-go
-                   old-differential packages.
+                   old-differential packages migrations.
 bugs               Measure how soon the simulator catches each known bug, for docs/known-bugs.md.
 coverage [SEEDS]   Report what that many seeds of each scenario (20) reach of core/.
 docs               Bring the generated tables in docs/ up to date.
@@ -309,6 +309,11 @@ conformance_explainers() {
     need_clients
     need chromium=chromium gdb=gdb
     "$python" -m pytest -q "$root/tests/simulator" -m heavy
+}
+
+conformance_migrations() {
+    need_oracle
+    "$python" -m pytest -q "$root/tests/interop/migration.py"
 }
 
 conformance_soak() { command_soak 1; }

@@ -85,12 +85,29 @@ static void set_on_topic(const struct property *property, const struct config *d
     map_free(&overrides);
 }
 
+static void count_refusal(void *context, const struct config_error *error) {
+    require(error->text[0] != '\0', "a setting was refused without a reason");
+    ++*(int *)context;
+}
+
+/* Going on after refusals, as `klamm check --adopt` does, must not change the verdict. */
+static void survey(struct env *env, struct config_source source, bool was_accepted) {
+    int refusals = 0;
+    source.on_refusal = count_refusal;
+    source.context = &refusals;
+    struct config *config = config_load(env, &source, &(struct config_error){""});
+    require(was_accepted == (config != NULL && refusals == 0), "the two verdicts differ");
+    if (config != NULL) require_complete(config);
+    config_free(config);
+}
+
 static void run(struct sandbox *sandbox, struct bytes input) {
     struct config_error error = {""};
     struct config_source source = {.file_name = "server.properties", .text = input};
     struct config *config = config_load(sandbox->env, &source, &error);
     require(config != NULL || error.text[0] != '\0', "a file was refused without a reason");
     if (config != NULL) require_complete(config);
+    survey(sandbox->env, source, config != NULL);
     config_free(config);
 
     struct arena arena = {.env = sandbox->env};

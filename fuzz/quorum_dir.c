@@ -46,7 +46,8 @@ static void run(struct sandbox *sandbox, struct bytes input) {
 
 const struct fuzz_target fuzz_target = {
     .aims = "core/raft/apply.c core/raft/ballot_file.c core/raft/history.c core/raft/snapshot.c "
-            "core/raft/history_damage.c core/node/storage.c",
+            "core/raft/history_damage.c core/node/storage.c core/inspect/adopt_files.c "
+            "core/inspect/adopt_cluster.c",
     seed,
     mutate,
     cross_pieces,

@@ -8,6 +8,7 @@
 
 #include "base/writer.h"
 #include "config/properties.h"
+#include "io_real/adoption.h"
 #include "io_real/local_cluster.h"
 #include "io_real/offline.h"
 #include "io_real/real.h"
@@ -25,6 +26,7 @@ static const char usage[] =
     "                    [--standalone | --initial-controllers LIST | --no-initial-controllers]\n"
     "       klamm cluster [DIRECTORY] [--port PORT] [--override KEY=VALUE]...\n"
     "       klamm check DIRECTORY... [--json]\n"
+    "       klamm check --adopt FILE [--json] [--override KEY=VALUE]...\n"
     "       klamm dump FILE... [--json] [--batches] [--as-KIND]\n"
     "       klamm random-uuid\n"
     "       klamm --help | --version\n"
@@ -42,6 +44,8 @@ static const char usage[] =
     "cluster      Runs three nodes as processes of their own, on 127.0.0.1 from PORT (9092) up,\n"
     "             with their data in DIRECTORY (./klamm-cluster).\n"
     "check        Verifies a stopped node's log directory, or one partition, and changes nothing.\n"
+    "             With --adopt it says whether klamm can take over the Apache Kafka node that\n"
+    "             has the settings in FILE, and what stands in the way. That node may be running.\n"
     "dump         Prints a segment, an index, a snapshot or a partition's directory. --batches\n"
     "             leaves out the records. KIND says what those are, where the directory's name\n"
     "             does not: data, metadata, offsets or transactions.\n"
@@ -52,6 +56,7 @@ static const char usage[] =
 
 struct arguments {
     const char *file, *cluster_id;
+    bool is_json;
     bool ignore_formatted;
     enum first_voters first_voters;
     const char *voter_list;
@@ -124,34 +129,56 @@ static void adopt_log_format(struct env *env, const struct config_source *source
     config_free(config);
 }
 
+/* Where the settings come from, and what that borrows. */
+struct sources {
+    struct config_source all;
+    struct writer text; /* The owner sets its env, and frees it. */
+    char host_name[CONFIG_NAME_MAX + 1];
+};
+
+/* False after logging why. */
+static bool read_sources(const struct arguments *arguments, struct sources *sources) {
+    if (arguments->file != NULL && !read_settings_file(arguments->file, &sources->text))
+        return false;
+    gethostname(sources->host_name, sizeof sources->host_name - 1);
+    sources->all = (struct config_source){
+        .file_name = arguments->file,
+        .text = writer_bytes(&sources->text),
+        .environment = (const char *const *)environ,
+        .overrides = arguments->overrides,
+        .override_count = arguments->override_count,
+        .host_name = sources->host_name[0] != '\0' ? sources->host_name : NULL,
+    };
+    return true;
+}
+
 /* NULL after logging why. */
 static struct config *load_config(struct env *env, const struct arguments *arguments) {
-    struct writer text = {.env = env};
+    struct sources sources = {.text.env = env};
     struct config *config = NULL;
-    if (arguments->file == NULL || read_settings_file(arguments->file, &text)) {
-        char host_name[CONFIG_NAME_MAX + 1] = "";
-        gethostname(host_name, sizeof host_name - 1);
-        struct config_source source = {
-            .file_name = arguments->file,
-            .text = writer_bytes(&text),
-            .environment = (const char *const *)environ,
-            .overrides = arguments->overrides,
-            .override_count = arguments->override_count,
-            .host_name = host_name[0] != '\0' ? host_name : NULL,
-        };
+    if (read_sources(arguments, &sources)) {
         struct config_error error;
-        adopt_log_format(env, &source);
-        config = config_load(env, &source, &error);
+        adopt_log_format(env, &sources.all);
+        config = config_load(env, &sources.all, &error);
         if (config == NULL) log_error(env, "%s", error.text);
     }
-    writer_free(&text);
+    writer_free(&sources.text);
     return config;
 }
 
 struct server {
     struct runtime runtime;
     struct node *node; /* NULL once it has stopped. */
+    struct adoption_start adoption;
 };
+
+static bool server_may_open(void *context, struct task *task) {
+    return adoption_may_open(task, &((struct server *)context)->adoption);
+}
+
+static bool server_on_claimed(void *context, struct task *task) {
+    return adoption_claimed(task, &((struct server *)context)->adoption);
+}
 
 static void server_on_signal(void *context, int signal_number) {
     struct server *server = context;
@@ -168,7 +195,7 @@ static void server_on_stopped(void *context) {
 
 /* A node that cannot start, or cannot go on, ends the process itself. */
 static void server_run(const struct config *config) {
-    struct server server = {0};
+    struct server server = {.adoption.config = config};
     runtime_open(&server.runtime, (struct real_options){
                                       .io_threads = (size_t)config->num_io_threads,
                                       .log_level = config->klamm_log_level,
@@ -177,7 +204,10 @@ static void server_run(const struct config *config) {
                                   });
     struct env *env = &server.runtime.env;
     env->io->log_format = config->klamm_log_format;
-    struct node_hooks hooks = {.context = &server, .stopped = server_on_stopped};
+    struct node_hooks hooks = {.context = &server,
+                               .may_open = server_may_open,
+                               .claimed = server_on_claimed,
+                               .stopped = server_on_stopped};
     server.node = node_start(env, config, &hooks);
     real_run(server.runtime.real);
     runtime_close(&server.runtime);
@@ -261,6 +291,19 @@ static bool command_read(struct runtime *runtime, const struct arguments *argume
     return errand_run(&(struct errand){runtime, arguments}, reading_run);
 }
 
+static void adopting_run(struct task *task, void *argument) {
+    struct errand *adopting = argument;
+    struct sources sources = {.text.env = task->env};
+    adopting->succeeded = read_sources(adopting->arguments, &sources) &&
+                          adoption_command(task, &sources.all, adopting->arguments->is_json);
+    writer_free(&sources.text);
+    real_stop(adopting->runtime->real);
+}
+
+static bool command_adopt(struct runtime *runtime, const struct arguments *arguments) {
+    return errand_run(&(struct errand){runtime, arguments}, adopting_run);
+}
+
 static bool command_random_uuid(struct runtime *runtime, const struct arguments *arguments) {
     (void)arguments;
     return puts(uuid_format(uuid_random(&runtime->env)).text) >= 0 && fflush(stdout) == 0;
@@ -269,6 +312,7 @@ static bool command_random_uuid(struct runtime *runtime, const struct arguments 
 /* The short forms are those of Kafka's storage tool. */
 static const struct option options[] = {
     {"add-scram", required_argument, NULL, 'S'},
+    {"adopt", no_argument, NULL, 'A'},
     {"cluster-id", required_argument, NULL, 't'},
     {"config", required_argument, NULL, 'c'},
     {"feature", required_argument, NULL, 'f'},
@@ -277,6 +321,7 @@ static const struct option options[] = {
     {"initial-controllers", required_argument, NULL, 'I'},
     {"no-initial-controllers", no_argument, NULL, 'N'},
     {"standalone", no_argument, NULL, 's'},
+    {"json", no_argument, NULL, 'J'},
     {"override", required_argument, NULL, 'o'},
     {"port", required_argument, NULL, 'p'},
     {"help", no_argument, NULL, 'h'},
@@ -294,7 +339,13 @@ static const struct command {
     {"dump", NULL, true, command_read},        {"random-uuid", "h", false, command_random_uuid},
 };
 
-static const struct command *find_command(const char *name) {
+static const struct command adopt_command = {"check --adopt", "AJoh", true, command_adopt};
+
+/* `words` starts with the command's name. */
+static const struct command *find_command(int count, char **words) {
+    const char *name = words[0];
+    for (int i = 1; i < count && strcmp(name, "check") == 0; i++)
+        if (strcmp(words[i], "--adopt") == 0) return &adopt_command;
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
         exit_after_printing(usage);
     if (strcmp(name, "--version") == 0) exit_after_printing("klamm " KLAMM_VERSION "\n");
@@ -348,6 +399,8 @@ static void parse_arguments(const struct command *command, int count, char **wor
             arguments->features[arguments->feature_count++] = optarg;
             break;
         case 'r': arguments->release = optarg; break;
+        case 'A': break;
+        case 'J': arguments->is_json = true; break;
         case 't': arguments->cluster_id = optarg; break;
         case 'c': arguments->file = optarg; break;
         case 'g': arguments->ignore_formatted = true; break;
@@ -359,6 +412,8 @@ static void parse_arguments(const struct command *command, int count, char **wor
         default: exit_after_printing(usage);
         }
     }
+    if (command == &adopt_command && arguments->file == NULL && getenv("KAFKA_NODE_ID") == NULL)
+        exit_with_usage("check --adopt needs a server.properties");
     if (command->run != command_format) return;
     if (arguments->cluster_id == NULL) exit_with_usage("format needs --cluster-id");
     if (arguments->file == NULL && arguments->override_count == 0 &&
@@ -376,7 +431,7 @@ static void parse_offline(int count, char **words, struct offline_command *comma
 
 int main(int count, char **words) {
     if (count < 2) exit_with_usage("a command is needed");
-    const struct command *command = find_command(words[1]);
+    const struct command *command = find_command(count - 1, words + 1);
     struct arguments arguments = {0};
     if (command->run == command_read)
         parse_offline(count - 1, words + 1, &arguments.offline);

@@ -38,6 +38,10 @@ static bool emit(void *context, struct bytes line) {
     return fwrite(line.data, 1, line.size, context) == line.size;
 }
 
+struct printer offline_printer(struct env *env, bool is_json) {
+    return (struct printer){.line.env = env, .is_json = is_json, .emit = emit, .context = stdout};
+}
+
 static bool run_on(struct task *task, const struct offline_command *command, const char *given,
                    struct printer *printer) {
     char *path = realpath(given, NULL);
@@ -53,8 +57,7 @@ static bool run_on(struct task *task, const struct offline_command *command, con
 }
 
 bool offline_run(struct task *task, const struct offline_command *command) {
-    struct printer printer = {
-        .line.env = task->env, .is_json = command->is_json, .emit = emit, .context = stdout};
+    struct printer printer = offline_printer(task->env, command->is_json);
     bool is_sound = true;
     for (int i = 0; i < command->path_count && !printer.has_failed; i++)
         is_sound &= run_on(task, command, command->paths[i], &printer);

@@ -13,5 +13,7 @@ struct offline_command {
 
 /* `words` starts with the command's name. NULL, or the word that it does not take. */
 const char *offline_parse(int count, char **words, struct offline_command *command);
+/* One that prints to the standard output. The caller frees its line. */
+struct printer offline_printer(struct env *env, bool is_json);
 /* Prints to the standard output. False if anything was damaged or could not be read. */
 bool offline_run(struct task *task, const struct offline_command *command);

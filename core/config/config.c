@@ -75,6 +75,12 @@ void loader_warn(struct loader *loader, const char *key, const char *format, ...
     log_warn(loader->arena.env, "%s", warning.text);
 }
 
+bool loader_goes_on(struct loader *loader) {
+    const struct config_source *source = loader->source;
+    if (source->on_refusal != NULL) source->on_refusal(source->context, loader->error);
+    return source->on_refusal != NULL;
+}
+
 static bool read_source(struct loader *loader) {
     const struct config_source *source = loader->source;
     struct properties *given = &loader->given;
@@ -135,7 +141,7 @@ static bool review_keys(struct loader *loader) {
                 log_warn(env, "%s%s is set again on line %" PRId32 ", which wins.",
                          place_of(loader, given->line).text, given->key, last->line);
         } else if (setting == NULL) {
-            if (!review_foreign_key(loader, given)) return false;
+            if (!review_foreign_key(loader, given) && !loader_goes_on(loader)) return false;
         } else if (!is_read) {
             log_info(env, "%s%s is ignored: %s.", place_of(loader, given->line).text, given->key,
                      setting->idle);
@@ -158,7 +164,7 @@ static bool read_setting(struct loader *loader, const struct setting *setting, v
 
     struct config_error why;
     return setting_apply(setting, number, fields, &why) ||
-           loader_fail(loader, setting->key, "%s", why.text);
+           loader_fail(loader, setting->key, "%s", why.text) || loader_goes_on(loader);
 }
 
 /* The node's settings go first, because one of them bounds a topic's. */
@@ -232,7 +238,8 @@ static bool read_selector(struct loader *loader) {
     loader->config->selects_replica_by_rack = name.size > 0;
     return name.size == 0 || bytes_equal_string(name, by_rack) ||
            loader_fail(loader, "replica.selector.class",
-                       "klamm cannot load Java classes, so it must be empty or %s", by_rack);
+                       "klamm cannot load Java classes, so it must be empty or %s", by_rack) ||
+           loader_goes_on(loader);
 }
 
 /* Blames whichever of the two keys the operator wrote. */

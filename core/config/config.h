@@ -158,6 +158,10 @@ struct config_source {
     const char *const *overrides;   /* Each "KEY=VALUE", without escapes. They beat both. */
     size_t override_count;
     const char *host_name; /* Advertised for a listener without a host. NULL means localhost. */
+
+    /* If set, it is told of each refusal of a single setting, and loading goes on without that. */
+    void (*on_refusal)(void *context, const struct config_error *error);
+    void *context;
 };
 
 /* Borrows nothing from `source`. Logs what it ignores and what it doubts. NULL, with the reason in

@@ -21,6 +21,11 @@ bool config_check_override(const struct config *config, struct bytes key, struct
                            struct config_error *error);
 /* NULL, or a clause that says why an override which passed that check changes nothing. */
 const char *config_override_futility(struct bytes key);
+/* Whether a broker setting only tunes how Kafka does its work, so that no client can tell whether
+ * it is applied. */
+bool config_key_only_tunes(struct bytes key);
+/* The same for a topic setting that klamm does not have. */
+bool topic_key_is_harmless(struct bytes key);
 
 /* Applies those of a broker's or the cluster's overrides that are not defaults for topics. */
 void config_apply_overrides(struct config *config, const struct map *overrides);

@@ -1,10 +1,11 @@
 #include "config/keys.h"
 
+#include "config/dynamic.h"
 #include "config/setting.h"
 #include "config/text.h"
 
-/* The rest of Kafka 4.2's broker settings, and a few older ones that must not pass unnoticed. Each
- * list is one string, with a space after every key. */
+/* The rest of the broker settings of Kafka 4.0 to 4.4, and a few older ones that must not pass
+ * unnoticed. Each list is one string, with a space after every key. */
 static const struct key_group {
     enum key_verdict verdict;
     const char *reason, *keys;
@@ -32,10 +33,14 @@ static const struct key_group {
      "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.url "
      "sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class "
      "sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name "
-     "sasl.oauthbearer.token.endpoint.url "},
+     "sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.allow.unverified.audience "
+     "sasl.oauthbearer.allow.unverified.issuer "},
     {KEY_REFUSED, "klamm's TLS is OpenSSL's",
-     "security.providers ssl.engine.factory.class ssl.keymanager.algorithm ssl.provider "
-     "ssl.secure.random.implementation ssl.trustmanager.algorithm "},
+     "security.providers ssl.engine.factory.class ssl.provider "},
+    {KEY_IGNORED, "klamm's TLS is OpenSSL's",
+     "ssl.keymanager.algorithm ssl.secure.random.implementation ssl.trustmanager.algorithm "},
+    {KEY_REFUSED, "klamm limits only the decompressed size of a whole batch",
+     "max.decompressed.message.bytes "},
     {KEY_REFUSED, "klamm loads a new certificate whatever names it has",
      "ssl.allow.dn.changes ssl.allow.san.changes "},
     {KEY_REFUSED, "klamm cannot load Java classes",
@@ -66,10 +71,27 @@ static const struct key_group {
      "share.coordinator.state.topic.prune.interval.ms "
      "share.coordinator.state.topic.replication.factor "
      "share.coordinator.state.topic.segment.bytes share.coordinator.threads "
-     "share.coordinator.write.timeout.ms share.fetch.purgatory.purge.interval.requests "},
+     "share.coordinator.write.timeout.ms share.fetch.purgatory.purge.interval.requests "
+     "errors.deadletterqueue.auto.create.topics.enable errors.deadletterqueue.topic.name.prefix "
+     "group.share.assignment.interval.ms group.share.assignor.offload.enable "
+     "group.share.dlq.manager.class.name group.share.max.assignment.interval.ms "
+     "group.share.max.delivery.count.limit group.share.max.groups "
+     "group.share.max.partition.max.record.locks group.share.min.assignment.interval.ms "
+     "group.share.min.delivery.count.limit group.share.min.partition.max.record.locks "
+     "group.streams.acceptable.recovery.lag group.streams.assignment.interval.ms "
+     "group.streams.assignor.offload.enable group.streams.assignors "
+     "group.streams.max.assignment.interval.ms group.streams.max.warmup.replicas "
+     "group.streams.min.assignment.interval.ms group.streams.min.task.offset.interval.ms "
+     "group.streams.num.warmup.replicas group.streams.rack.aware.assignment.tags "
+     "group.streams.task.offset.interval.ms group.streams.topology.description.plugin.class "
+     "share.coordinator.cached.buffer.max.bytes share.fetch.max.fetch.records "},
     {KEY_IGNORED, "klamm's group coordinator has no use for it",
      "group.consumer.regex.refresh.interval.ms group.coordinator.append.linger.ms "
-     "group.coordinator.threads offsets.topic.compression.codec "},
+     "group.coordinator.threads offsets.topic.compression.codec "
+     "group.consumer.assignment.interval.ms group.consumer.assignor.offload.enable "
+     "group.consumer.max.assignment.interval.ms group.consumer.min.assignment.interval.ms "
+     "group.coordinator.background.threads group.coordinator.cached.buffer.max.bytes "
+     "group.coordinator.new.enable "},
     {KEY_IGNORED, "klamm's coordinator holds a request until the previous transaction has ended",
      "add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms "},
     {KEY_IGNORED, "klamm aborts a transaction as soon as it times out",
@@ -96,7 +118,9 @@ static const struct key_group {
      "remote.log.metadata.manager.class.path remote.log.metadata.manager.impl.prefix "
      "remote.log.metadata.manager.listener.name remote.log.reader.max.pending.tasks "
      "remote.log.reader.threads remote.log.storage.manager.class.name "
-     "remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix "},
+     "remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix "
+     "follower.fetch.last.tiered.offset.enable log.remote.copy.lag.bytes log.remote.copy.lag.ms "
+     "remote.log.index.file.cache.ttl.ms "},
     {KEY_IGNORED, "klamm does not measure in this way",
      "alter.log.dirs.replication.quota.window.num "
      "alter.log.dirs.replication.quota.window.size.seconds "
@@ -120,7 +144,8 @@ static const struct key_group {
      "socket.connection.setup.timeout.max.ms socket.connection.setup.timeout.ms "
      "socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes "
      "unclean.leader.election.interval.ms unstable.api.versions.enable "
-     "unstable.feature.versions.enable "},
+     "unstable.feature.versions.enable controller.quorum.fetch.max.bytes "
+     "controller.quorum.fetch.snapshot.max.bytes metadata.log.segment.min.bytes "},
 };
 
 /* Those of the ignored keys that Kafka lets change while it runs. */
@@ -164,6 +189,20 @@ enum key_verdict key_judge(struct bytes key, const char **reason) {
     text_split(&rest, '.', &listener);
     *reason = "klamm has no such setting for a single listener";
     return bytes_equal_string(rest, "num.network.threads") ? KEY_IGNORED : KEY_REFUSED;
+}
+
+bool config_key_only_tunes(struct bytes key) {
+    const char *reason;
+    return keys_contain("num.io.threads num.network.threads ", key) ||
+           (setting_find(key) == NULL && key_judge(key, &reason) == KEY_IGNORED);
+}
+
+/* Kafka 4 has no use for the first three, and the rest wait for a feature that klamm refuses. */
+bool topic_key_is_harmless(struct bytes key) {
+    return keys_contain("message.downconversion.enable message.format.version "
+                        "message.timestamp.difference.max.ms errors.deadletterqueue.group.enable "
+                        "remote.copy.lag.bytes remote.copy.lag.ms ",
+                        key);
 }
 
 static bool same_letter(uint8_t a, uint8_t b) {

@@ -231,7 +231,8 @@ bool loader_read_security(struct loader *loader) {
     complete_map(loader, config->controller_listener_names.items[0]);
 
     FOR_EACH (given, loader->given)
-        if (given == properties_find(&loader->given, given->key) && !read_setting(loader, given))
+        if (given == properties_find(&loader->given, given->key) && !read_setting(loader, given) &&
+            !loader_goes_on(loader))
             return false;
-    return read_authorizer(loader);
+    return read_authorizer(loader) || loader_goes_on(loader);
 }

@@ -23,6 +23,8 @@ char *loader_keep(struct loader *loader, struct bytes text);
  * loader_fail always gives false. */
 bool loader_fail(struct loader *loader, const char *key, const char *format, ...) PRINTF_LIKE(3, 4);
 void loader_warn(struct loader *loader, const char *key, const char *format, ...) PRINTF_LIKE(3, 4);
+/* After a failure that the other settings do not depend on: whether to go on all the same. */
+bool loader_goes_on(struct loader *loader);
 
 /* cluster.c: roles, listeners and voters, and whether they agree. */
 bool loader_read_cluster(struct loader *loader);

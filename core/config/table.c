@@ -69,7 +69,7 @@ const struct setting settings[] = {
      TOPIC(min_compaction_lag_ms)},
     {"min.insync.replicas", "min.insync.replicas", "1", INT_FROM(1), TOPIC(min_insync_replicas)},
     {"log.preallocate", "preallocate", "false", BOOLEAN,
-     .lack = "klamm does not preallocate segments"},
+     .idle = "klamm does not preallocate segments"},
     {NULL, "remote.log.copy.disable", "false", BOOLEAN, .idle = no_tiers},
     {NULL, "remote.log.delete.on.disable", "false", BOOLEAN, .idle = no_tiers},
     {NULL, "remote.storage.enable", "false", BOOLEAN, .lack = no_tiers},

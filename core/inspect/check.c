@@ -66,7 +66,8 @@ static void check_own_files(struct audit *audit, const char *directory, struct m
     struct path path = path_format("%s/meta.properties", directory);
     if (audit_read(audit, path.text, PROPERTIES_SIZE_MAX, &text)) {
         struct arena arena = {.env = text.env};
-        const char *problem = storage_meta_problem(&arena, writer_bytes(&text));
+        const char *problem =
+            storage_parse_identity(&arena, writer_bytes(&text), &(struct storage_identity){0});
         if (problem != NULL) audit_report(audit, FINDING_DAMAGED, path.text, "%s", problem);
         arena_free(&arena);
     }

@@ -139,6 +139,8 @@ static void check_side_file(struct log_audit *log, const struct io_entry *entry)
     int64_t offset;
     if (file_kind_of(entry, &offset) == FILE_SNAPSHOT) {
         check_producers(log, path.text, offset);
+    } else if (file_kind_of(entry, &offset) == FILE_GAPS) {
+        log->hints.clean_end = MAX(log->hints.clean_end, offset);
     } else if (strcmp(entry->name, EPOCHS_FILE) == 0) {
         if (audit_read(audit, path.text, CHECKPOINT_SIZE_MAX, &log->text) && log->text.size > 0 &&
             !epochs_decode(log->text.env, &log->epochs, writer_bytes(&log->text)))

@@ -27,7 +27,8 @@ enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset) {
         char suffix[12];
         enum file_kind kind;
     } kinds[] = {{".log", FILE_SEGMENT},    {".index", FILE_INDEX},  {".timeindex", FILE_INDEX},
-                 {".txnindex", FILE_INDEX}, {".txncrc", FILE_INDEX}, {".snapshot", FILE_SNAPSHOT}};
+                 {".txnindex", FILE_INDEX}, {".txncrc", FILE_INDEX}, {".snapshot", FILE_SNAPSHOT},
+                 {GAPS_SUFFIX, FILE_GAPS}};
 
     if (entry->is_directory || strspn(entry->name, "0123456789") != OFFSET_DIGITS ||
         !bytes_parse_int64(bytes_make(entry->name, OFFSET_DIGITS), offset))
@@ -107,6 +108,7 @@ static bool recovery_list(struct recovery *recovery) {
             return false;
         }
         if (kind == FILE_SNAPSHOT) *ARRAY_PUSH(store->env, store->snapshots) = offset;
+        if (kind == FILE_GAPS) store->gaps_end = offset;
     }
     /* A snapshot also proves that all below it is synced. */
     if (recovery->hints.trusts_snapshots && store->snapshots.count > 0)

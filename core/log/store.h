@@ -89,6 +89,7 @@ struct store {
 
     /* cleaner.c */
     int64_t clean_end; /* No key has two records below this. */
+    int64_t gaps_end;  /* Apache Kafka made the segments below this: see FILE_GAPS. */
     bool is_being_cleaned, is_uncleanable;
 
     /* holes.c. A recovery lowers the first two, until it has ended well. */
@@ -114,8 +115,8 @@ static inline struct segment *store_active(const struct store *store) {
 
 /* Apache Kafka's cleaner, unlike ours, may drop the last batches of a segment. */
 static inline bool store_may_end_early(const struct store *store, const struct segment *segment) {
-    return segment != store_active(store) && segment->end_offset <= store->clean_end &&
-           !segment->is_lost;
+    return segment != store_active(store) &&
+           segment->end_offset <= MAX(store->clean_end, store->gaps_end) && !segment->is_lost;
 }
 
 /* Whether a batch's leader epoch, which is outside its CRC, is what the log has for its offsets. */
@@ -265,7 +266,12 @@ enum file_kind {
     FILE_CLEANED,
     FILE_SWAP,
     FILE_LEFTOVER,
+    /* Empty. Segments may end early up to its offset, although the cleaner's checkpoint is lower:
+     * Kafka saves that only after a whole cleaning, and its followers roll at gaps. */
+    FILE_GAPS,
 };
+
+#define GAPS_SUFFIX ".gaps"
 
 /* Gives the offset in the name too, unless the file is foreign. */
 enum file_kind file_kind_of(const struct io_entry *entry, int64_t *offset);

@@ -126,11 +126,16 @@ static void node_open(struct task *task, void *argument) {
     struct node *node = argument;
     const struct config *config = node->config;
     struct config_error error;
+    if (node->hooks.may_open != NULL && !node->hooks.may_open(node->hooks.context, task)) {
+        node->env->io->halt(node->env->io, 1);
+        return;
+    }
     if (!security_open(task, &node->security, &error)) {
         env_fail(node->env, "%s", error.text);
         return;
     }
     if (!storage_open(task, config, &node->storage) ||
+        (node->hooks.claimed != NULL && !node->hooks.claimed(node->hooks.context, task)) ||
         (config->is_controller && !bootstrap_read(task, config, &node->first_image))) {
         node->env->io->halt(node->env->io, 1);
         return;

@@ -7,6 +7,7 @@
 struct config;
 struct image;
 struct node;
+struct task;
 
 /* One replica of a partition, as its broker sees it. */
 struct replica_view {
@@ -22,6 +23,10 @@ struct replica_view {
  * the functions below that only look. */
 struct node_hooks {
     void *context;
+    /* Two steps of the start, which may wait. False halts the node. Before the first it has touched
+     * no directory, and before the second it has locked them all but opened no log. */
+    bool (*may_open)(void *context, struct task *task);
+    bool (*claimed)(void *context, struct task *task);
     /* It has started to serve: for a broker, it is registered and unfenced. */
     void (*ready)(void *context);
     /* After node_shutdown: everything is closed and freed, the node too, and the env can go. */

@@ -98,8 +98,12 @@ static const char *parse_meta(struct arena *arena, struct bytes text, struct dir
     return NULL;
 }
 
-const char *storage_meta_problem(struct arena *arena, struct bytes text) {
-    return parse_meta(arena, text, &(struct directory){0}, &(int64_t){0});
+const char *storage_parse_identity(struct arena *arena, struct bytes text,
+                                   struct storage_identity *identity) {
+    struct directory directory = {0};
+    const char *problem = parse_meta(arena, text, &directory, &identity->node_id);
+    memcpy(identity->cluster_id, directory.cluster_id, sizeof identity->cluster_id);
+    return problem;
 }
 
 static bool read_meta(struct task *task, const struct config *config, struct directory *directory) {

@@ -42,7 +42,14 @@ bool storage_open(struct task *task, const struct config *config, struct storage
 /* Harmless on zeroed memory and after a failure. */
 void storage_close(struct env *env, struct storage *storage);
 
-/* What is wrong with the text of a meta.properties, or NULL. */
-const char *storage_meta_problem(struct arena *arena, struct bytes text);
+/* Whose a directory is. */
+struct storage_identity {
+    char cluster_id[CLUSTER_ID_MAX + 1];
+    int64_t node_id;
+};
+
+/* Reads the text of a meta.properties. Gives what is wrong with it, or NULL. */
+const char *storage_parse_identity(struct arena *arena, struct bytes text,
+                                   struct storage_identity *identity);
 /* As in "orders-12" or "__cluster_metadata-0"; not a deleted or stray one. */
 bool storage_names_partition(const char *name);

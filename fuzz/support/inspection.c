@@ -1,6 +1,8 @@
 #include "fuzz/support/inspection.h"
 
 #include "base/fs.h"
+#include "config/config.h"
+#include "inspect/adopt.h"
 #include "inspect/inspect.h"
 
 static bool require_one_line(void *context, struct bytes line) {
@@ -28,8 +30,19 @@ static void inspect_tree(struct task *task, const char *path, int depth, struct 
     memory_free(task->env, listing);
 }
 
+static void check_adoption(struct task *task, const char *root, struct printer *printer) {
+    struct path settings = path_format("log.dirs=%s", root);
+    struct adoption adoption = {printer};
+    struct config *config = adoption_load_config(
+        task, &adoption, (struct config_source){.text = bytes_of_string(settings.text)});
+    adoption_check(task, &adoption, config);
+    image_free(adoption.image);
+    config_free(config);
+}
+
 void inspect_everything(struct task *task, void *root) {
     struct printer printer = {.line.env = task->env, .emit = require_one_line};
     inspect_tree(task, root, 2, &printer);
+    check_adoption(task, root, &printer);
     writer_free(&printer.line);
 }

@@ -1,4 +1,5 @@
-/* inspection.h: what `klamm check` and `klamm dump` do, on the files that a target has restored. */
+/* inspection.h: what `klamm check`, with and without --adopt, and `klamm dump` do, on the files
+ * that a target has restored. */
 #pragma once
 
 #include "fuzz/support/sandbox.h"

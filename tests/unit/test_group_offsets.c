@@ -176,6 +176,29 @@ static void what_is_deleted_stays_deleted(struct group_rig *rig) {
     assert_int_equal(offset_committed(rig), -1);
 }
 
+static void a_streams_group_keeps_its_id_until_it_is_deleted(struct group_rig *rig) {
+    static const uint8_t keys[][8] = {{0, 17, 0, 1, 'g'}, {0, 19, 0, 1, 'g', 0, 1, 'm'}};
+    static const uint8_t value[] = {0, 0};
+    group_rig_append(rig, bytes_make(keys[0], 5), BYTES_OF(value));
+    group_rig_append(rig, BYTES_OF(keys[1]), BYTES_OF(value));
+    group_fail_over(rig);
+    assert_int_equal(offset_commit_as(rig, "", -1, 7), KAFKA_NONE);
+    task_sleep(rig->task, 3 * MINUTE_MS);
+    assert_int_equal(offset_committed(rig), 7);
+
+    struct consumer_client consumer = {.rig = rig, .id = "m"};
+    struct classic_client classic = {.rig = rig, .id = ""};
+    assert_int_equal(consumer_client_heartbeat(&consumer), KAFKA_GROUP_ID_NOT_FOUND);
+    classic_client_join(&classic);
+    assert_int_equal(classic_client_joined(&classic)->error_code,
+                     KAFKA_INCONSISTENT_GROUP_PROTOCOL);
+
+    assert_int_equal(delete_group(rig), KAFKA_NONE);
+    group_fail_over(rig);
+    assert_int_equal(offset_committed(rig), -1);
+    assert_int_equal(consumer_client_heartbeat(&consumer), KAFKA_NONE);
+}
+
 #define QUICK_EXPIRY "offsets.retention.minutes=1\noffsets.retention.check.interval.ms=1000"
 
 int main(void) {
@@ -186,6 +209,7 @@ int main(void) {
         GROUP_CASE(an_old_epoch_cannot_unload_a_new_one, ""),
         GROUP_CASE(loading_takes_many_reads, "offsets.load.buffer.size=1000"),
         GROUP_CASE(only_unknown_types_are_skipped, ""),
+        GROUP_CASE(a_streams_group_keeps_its_id_until_it_is_deleted, QUICK_EXPIRY),
         GROUP_CASE(large_commits_change_nothing,
                    "offset.metadata.max.bytes=1000\nmessage.max.bytes=1000"),
         GROUP_CASE(offsets_outlive_their_group_by_the_retention, QUICK_EXPIRY),

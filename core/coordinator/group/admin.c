@@ -215,12 +215,13 @@ void group_handle_consumer_describe(struct coordinator *coordinator, struct requ
 static enum kafka_error delete_decide(void *state, struct call *call) {
     struct groups *groups = state;
     struct group *group = groups_find(groups, call->key);
-    if (group == NULL) return KAFKA_GROUP_ID_NOT_FOUND;
-    if (!group_is_empty(group)) return KAFKA_NON_EMPTY_GROUP;
+    if (group == NULL && !foreign_exists(groups, call->key)) return KAFKA_GROUP_ID_NOT_FOUND;
+    if (group != NULL && !group_is_empty(group)) return KAFKA_NON_EMPTY_GROUP;
     if (!shard_can_commit(groups->shard)) return KAFKA_COORDINATOR_NOT_AVAILABLE;
-    log_info(groups->env, "Group %.*s is deleted by %s", ID_ARG(group->id),
+    log_info(groups->env, "Group %.*s is deleted by %s", ID_ARG(call->key),
              call->request->peer->text);
-    return group_delete(group);
+    enum kafka_error error = foreign_delete(groups, call->key);
+    return error == KAFKA_NONE && group != NULL ? group_delete(group) : error;
 }
 
 static void delete_fail(struct call *call, enum kafka_error error) {

@@ -46,7 +46,8 @@ static enum kafka_error heartbeat_leave(struct group *group, struct call *call) 
 static enum kafka_error group_make_consumer(struct groups *groups, struct call *call) {
     struct group *group = groups_find(groups, call->key);
     if (group != NULL && !group_is_empty(group)) return migration_upgrade(group, call);
-    enum kafka_error error = group == NULL ? groups_check_room(groups, call) : KAFKA_NONE;
+    enum kafka_error error = foreign_check_id(groups, call, KAFKA_GROUP_ID_NOT_FOUND);
+    if (error == KAFKA_NONE && group == NULL) error = groups_check_room(groups, call);
     if (error != KAFKA_NONE) return error;
     if (group != NULL) group_add_tombstones(group);
     groups_add_record(groups, (struct group_key){RECORD_GROUP_EPOCH, call->key},

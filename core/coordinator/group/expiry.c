@@ -67,7 +67,7 @@ static void sweep_once(struct task *task, struct groups *groups, bool expire) {
         struct group *group = groups_find(groups, *id);
         if (group == NULL) continue;
         work += 1 + map_count(&group->offsets);
-        group_sweep(group, expire);
+        group_sweep(group, expire && !foreign_exists(groups, *id));
         if (work < OFFSETS_PER_SLICE) continue;
         work = 0;
         task_yield(task);

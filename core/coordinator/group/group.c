@@ -147,7 +147,10 @@ static enum status groups_replay(void *state, const struct record *record) {
     struct groups *groups = state;
     struct group_key key;
     enum status status = group_key_decode(record->key, &key);
-    if (status == STATUS_UNSUPPORTED) return STATUS_OK; /* Kafka skips what it does not know too. */
+    if (status == STATUS_UNSUPPORTED) {
+        foreign_replay(groups, record);
+        return STATUS_OK; /* Kafka skips what it does not know too. */
+    }
     if (status != STATUS_OK || key.type == RECORD_LEGACY_TOPICS) return status;
 
     struct group *group = groups_find(groups, key.group_id);
@@ -190,6 +193,7 @@ static void *groups_create(struct shard *shard) {
     struct groups *groups = MEMORY_NEW(env, struct groups);
     groups->env = groups->by_id.env = groups->pending_by_producer.env = groups->offset_key.env =
         env;
+    groups->foreign.env = env;
     groups->config = shard->coordinator->replicas->config;
     groups->shard = shard;
     groups->topics_version = 1;
@@ -209,6 +213,7 @@ static void groups_destroy(void *state) {
     struct groups *groups = state;
     MAP_FOR_EACH (struct group, group, &groups->by_id) group_free(group);
     map_free(&groups->by_id);
+    foreign_free(groups);
     map_free(&groups->pending_by_producer);
     timer_stop(&groups->expiry_timer);
     writer_free(&groups->offset_key);

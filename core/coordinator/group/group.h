@@ -7,6 +7,7 @@
 #include "coordinator/call.h"
 #include "coordinator/group/classic.h"
 #include "coordinator/group/consumer.h"
+#include "coordinator/group/foreign.h"
 #include "coordinator/group/records.h"
 #include "coordinator/group/tally.h"
 
@@ -25,6 +26,7 @@ struct groups {
     const struct config *config;
     struct shard *shard;
     struct map by_id;
+    struct map foreign;             /* See foreign.h. */
     struct map pending_by_producer; /* See pending.c. */
     uint64_t topics_version;        /* From 1. Rises when a topic or a partition comes or goes. */
     struct writer offset_key;       /* Scratch. */

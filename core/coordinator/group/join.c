@@ -240,6 +240,8 @@ static enum kafka_error classic_join(struct group *group, struct call *call) {
 static enum kafka_error join_decide(void *state, struct call *call) {
     struct groups *groups = state;
     const struct join_group_request *body = call->question;
+    enum kafka_error error = foreign_check_id(groups, call, KAFKA_INCONSISTENT_GROUP_PROTOCOL);
+    if (error != KAFKA_NONE) return error;
     struct group *group = groups_find(groups, body->group_id);
     if (group != NULL && group->type == GROUP_CLASSIC) return classic_join(group, call);
     if (group != NULL && !group_is_empty(group)) return guest_join(group, call);
@@ -248,7 +250,7 @@ static enum kafka_error join_decide(void *state, struct call *call) {
         return KAFKA_UNKNOWN_MEMBER_ID;
     }
 
-    enum kafka_error error = group == NULL ? groups_check_room(groups, call) : KAFKA_NONE;
+    error = group == NULL ? groups_check_room(groups, call) : KAFKA_NONE;
     if (error != KAFKA_NONE) return error;
     if (group != NULL) group_add_tombstones(group);
     struct group_metadata_value empty = {.current_state_timestamp = env_wall_ms(groups->env)};

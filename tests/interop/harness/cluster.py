@@ -18,7 +18,6 @@ from .wire import HOST, Connection, Topic, only_partition
 T = TypeVar("T")
 
 COMBINED = "broker,controller"
-POLL_INTERVAL_S = 0.03
 PROBE_TIMEOUT_S = 5
 # Versions that every release of Kafka in programs.py serves.
 METADATA_VERSION, LIST_OFFSETS_VERSION = 12, 8
@@ -125,7 +124,7 @@ class Cluster:
                 outcome = result
             except OSError as error:
                 outcome = error
-            time.sleep(POLL_INTERVAL_S)
+            time.sleep(max(node.implementation.poll_interval_s for node in self.nodes))
         raise ClusterError(f"gave up waiting for {what}; the last attempt gave {outcome!r}")
 
     def ask_each(self, question: Callable[[Connection], T]) -> list[T]:

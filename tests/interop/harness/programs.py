@@ -48,6 +48,7 @@ class Klamm:
 
     name: ClassVar[str] = "klamm"
     start_timeout_s: ClassVar[float] = 30
+    poll_interval_s: ClassVar[float] = 0.03
     stopped_status: ClassVar[int] = 0
 
     def format(self, config: Path, cluster_id: str) -> list[str]:
@@ -71,6 +72,7 @@ class Kafka:
 
     name: ClassVar[str] = "kafka"
     start_timeout_s: ClassVar[float] = 180
+    poll_interval_s: ClassVar[float] = 0.25  # Each probe costs a cold JVM milliseconds.
     stopped_status: ClassVar[int] = 143  # A JVM reports the SIGTERM that it handled.
 
     def format(self, config: Path, cluster_id: str) -> list[str]:

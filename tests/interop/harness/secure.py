@@ -127,6 +127,10 @@ class Authority:
         curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", key]
         openssl("req", "-x509", "-days", 2, "-subj", subject, *curve, "-out", certificate, *more)
 
+    def context(self) -> ssl.SSLContext:
+        """For a client that trusts it."""
+        return ssl.create_default_context(cafile=self.certificate)
+
     def issue(self, name: str, subject: str, host: str = f"IP:{HOST}") -> Path:
         key, certificate = self.directory / f"{name}.key", self.directory / f"{name}.crt"
         signer = ["-CA", self.certificate, "-CAkey", self.key]
@@ -192,6 +196,23 @@ def log_in(
     if (answer := exchange(f"{last},p={proof}")) != f"v={signature}":
         raise ValueError(f"the server signed with {answer}")
     return lifetime_ms
+
+
+def grant(cluster: Cluster, user: str, operation: int, kind: int, name: str, **more: object) -> None:
+    """Adds an ACL, and waits until every broker has it."""
+    acl = {"type": kind, "name": name, "principal": f"User:{user}", "host": "*"}
+    acl |= {"operation": operation, **more}
+    with cluster.live_brokers()[0].connect() as connection:
+        (result,) = connection.call(CREATE_ACLS, acls=[acl]).results
+    if result.error:
+        raise ValueError(f"could not create {acl}: {result}")
+
+    def find(connection: Connection) -> Message:
+        return connection.call(DESCRIBE_ACLS, None, **acl)
+
+    cluster.wait_for(
+        f"the ACL {acl}", lambda: all(each.resources for each in cluster.ask_each(find))
+    )
 
 
 class SecureCluster:
@@ -261,7 +282,7 @@ class SecureCluster:
         return ",".join(f"{HOST}:{self.ports[each.id, protocol]}" for each in self.cluster.brokers)
 
     def tls(self, identity: Path | None = None) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self.authority.certificate)
+        context = self.authority.context()
         if identity is not None:
             context.load_cert_chain(identity)
         return context
@@ -283,17 +304,4 @@ class SecureCluster:
         return connection
 
     def grant(self, user: str, operation: int, kind: int, name: str, **more: object) -> None:
-        """Adds an ACL, and waits until every broker has it."""
-        acl = {"type": kind, "name": name, "principal": f"User:{user}", "host": "*"}
-        acl |= {"operation": operation, **more}
-        with self.cluster.live_brokers()[0].connect() as connection:
-            (result,) = connection.call(CREATE_ACLS, acls=[acl]).results
-        if result.error:
-            raise ValueError(f"could not create {acl}: {result}")
-
-        def find(connection: Connection) -> Message:
-            return connection.call(DESCRIBE_ACLS, None, **acl)
-
-        self.cluster.wait_for(
-            f"the ACL {acl}", lambda: all(each.resources for each in self.cluster.ask_each(find))
-        )
+        grant(self.cluster, user, operation, kind, name, **more)
