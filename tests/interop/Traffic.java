@@ -28,17 +28,13 @@ import org.apache.kafka.common.utils.Utils;
  * <p>The arguments are a file of client settings and the topics: events, table, copies and held.
  */
 public final class Traffic {
-    private static final int PARTITIONS = 3, KEYS = 11, DELETE_EVERY = 7, ABORT_EVERY = 4;
+    private static final int PARTITIONS = 3, BURST = 6, KEYS = 11, DELETE_EVERY = 7, ABORT_EVERY = 4;
     private static final int PATIENCE_MS = 600_000;
-    private static final long WRITE_INTERVAL_MS = 200, READ_INTERVAL_MS = 700;
+    private static final long WRITE_INTERVAL_MS = 300, READ_INTERVAL_MS = 700, REST_MAX_MS = 3000;
 
     private static Map<String, String> shared;
     private static String events, table, copies, held;
     private static volatile boolean isWriting = true;
-
-    private interface Job {
-        void run() throws Exception;
-    }
 
     public static void main(String[] args) throws Exception {
         Thread.setDefaultUncaughtExceptionHandler((thread, failure) -> fail(failure));
@@ -61,14 +57,8 @@ public final class Traffic {
         Runtime.getRuntime().halt(1);
     }
 
-    private static void start(Job job) {
-        var thread = new Thread(() -> {
-            try {
-                job.run();
-            } catch (Exception failure) {
-                fail(failure);
-            }
-        });
+    private static void start(Runnable job) {
+        var thread = new Thread(job);
         thread.setDaemon(true);
         thread.start();
     }
@@ -100,6 +90,8 @@ public final class Traffic {
         settings.put("isolation.level", "read_committed");
         settings.put("default.api.timeout.ms", PATIENCE_MS);
         settings.put("max.poll.interval.ms", PATIENCE_MS);
+        settings.put("fetch.max.wait.ms", 2000);
+        settings.put("max.poll.records", 10_000);
         if (protocol.equals("classic")) settings.put("session.timeout.ms", PATIENCE_MS);
         return new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
     }
@@ -113,15 +105,24 @@ public final class Traffic {
         });
     }
 
-    private static void write() throws InterruptedException {
+    /** Longer after a slow round, so that on a busy machine the brokers have time to start. */
+    private static void rest(long intervalMs, long beganMs) {
+        long tookMs = System.currentTimeMillis() - beganMs;
+        Utils.sleep(Math.min(Math.max(intervalMs, 3 * tookMs), REST_MAX_MS));
+    }
+
+    private static void write() {
         var producer = producer(null);
         for (int number = 0; isWriting; number++) {
+            long beganMs = System.currentTimeMillis();
             String value = String.valueOf(number);
             int key = number % KEYS;
             send(producer, new ProducerRecord<>(events, number % PARTITIONS, "event", value));
             send(producer, new ProducerRecord<>(
                     table, key % PARTITIONS, "key" + key, number % DELETE_EVERY == 0 ? null : value));
-            Thread.sleep(WRITE_INTERVAL_MS);
+            if (number % BURST != 0) continue;
+            producer.flush();
+            rest(WRITE_INTERVAL_MS, beganMs);
         }
         producer.flush();
         System.out.println("done hush");
@@ -140,7 +141,7 @@ public final class Traffic {
     }
 
     /** A member that commits before it gives a partition up, and must never just lose one. */
-    private static void read(String protocol) throws InterruptedException {
+    private static void read(String protocol) {
         var consumer = consumer("app-" + protocol, protocol);
         var read = new HashMap<TopicPartition, OffsetAndMetadata>();
         consumer.subscribe(List.of(events), new ConsumerRebalanceListener() {
@@ -163,18 +164,20 @@ public final class Traffic {
                 var partition = new TopicPartition(events, record.partition());
                 read.put(partition, new OffsetAndMetadata(record.offset() + 1));
             }
+            long beganMs = System.currentTimeMillis();
             commit(consumer, read);
-            Thread.sleep(READ_INTERVAL_MS);
+            rest(READ_INTERVAL_MS, beganMs);
         }
     }
 
     /** After an abort it goes on from what the group's coordinator says has been committed. */
-    private static void copy() throws InterruptedException {
+    private static void copy() {
         var producer = producer("app-pipeline");
         var consumer = consumer("app-pipeline", "classic");
         consumer.subscribe(List.of(events));
-        for (int number = 1; ; Thread.sleep(READ_INTERVAL_MS)) {
+        for (long number = 1, beganMs; ; rest(READ_INTERVAL_MS, beganMs)) {
             var records = consumer.poll(Duration.ofSeconds(1));
+            beganMs = System.currentTimeMillis();
             if (records.isEmpty()) continue;
             producer.beginTransaction();
             for (var record : records) {

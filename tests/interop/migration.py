@@ -54,11 +54,12 @@ SETTINGS = TUNING | {
     "transaction.state.log.num.partitions": PARTITIONS,
     "transaction.state.log.replication.factor": 3,
     "group.initial.rebalance.delay.ms": 0,
-    "log.cleaner.backoff.ms": 1000,
-    "log.roll.ms": 10000,  # So that the coordinators' logs are compacted too.
+    "replica.fetch.wait.max.ms": 2000,
+    "log.cleaner.backoff.ms": 5000,
+    "log.roll.ms": 30000,  # So that the coordinators' logs are compacted too.
     "metadata.log.max.record.bytes.between.snapshots": 8192,
     "metadata.max.idle.interval.ms": 3000,
-    "leader.imbalance.check.interval.seconds": 1,  # A node that returns takes its leaders back.
+    "leader.imbalance.check.interval.seconds": 2,  # A node that returns takes its leaders back.
     # Short for a quick run. A cold JVM on a busy machine may miss them, which only costs time.
     "broker.session.timeout.ms": 6000,
     "broker.heartbeat.interval.ms": 1000,

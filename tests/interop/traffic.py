@@ -21,7 +21,7 @@ PARTITIONS = 3
 PROTOCOLS = ("classic", "consumer")
 COMPACTED = {
     "cleanup.policy": "compact",
-    "segment.ms": 2000,
+    "segment.ms": 8000,
     "min.cleanable.dirty.ratio": 0.01,
 }
 
@@ -104,8 +104,8 @@ class Traffic:
 
     def await_progress(self):
         """Waits until every client has dealt with a record that is yet to be written."""
-        for index in range(PARTITIONS):
-            written = len(self.seen["acked", self.events.name, index])
+        counts = [len(self.seen["acked", self.events.name, index]) for index in range(PARTITIONS)]
+        for index, written in enumerate(counts):
             for name, records in self.followers(index).items():
                 self.wait_for(
                     f"{name} to pass {written} records of partition {index}",
