@@ -4,8 +4,6 @@ test_migration.py runs one case. The others take minutes, so pytest collects thi
 is named.
 """
 
-import base64
-import os
 import re
 import subprocess
 import time
@@ -13,8 +11,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import records, secure
-from harness.cluster import COMBINED, METADATA_VERSION, PROBE_TIMEOUT_S
+from harness import records, secure, voters
+from harness.cluster import COMBINED, METADATA_VERSION
 from harness.node import free_port, kill, stop
 from harness.programs import KAFKA_NEWEST, KAFKA_OLDEST, KAFKA_REFERENCE, SMALL_JVM, Kafka
 from harness.wire import HOST, Connection, Topic
@@ -88,10 +86,6 @@ class Case:
 
 class PatientKafka(Kafka):
     start_timeout_s = 400  # Up to seven JVMs share the machine.
-
-
-def new_id():
-    return base64.urlsafe_b64encode(b"\x90" + os.urandom(15)).decode().rstrip("=")
 
 
 class Security:
@@ -184,16 +178,11 @@ class Migration:
         if not self.case.is_dynamic:
             self.cluster.format(*options)
             return
-        addresses = {node.id: f"{HOST}:{node.controller_port}" for node in self.cluster.controllers}
-        voters = ",".join(f"{i}@{address}:{new_id()}" for i, address in addresses.items())
+        voters.use_bootstrap_servers(self.cluster)
+        first = ["--initial-controllers", voters.initial_controllers(self.cluster)]
         for node in self.cluster.nodes:
-            servers = ",".join(addresses.values())
-            node.amend(
-                {"controller.quorum.voters": "", "controller.quorum.bootstrap.servers": servers}
-            )
-            quorum = ["--initial-controllers", voters] if node.id in addresses else []
-            command = [*self.kafka.format(node.config, self.cluster.id), *options, *quorum]
-            assert node.spawn(command).wait() == 0, node.log()
+            quorum = first if node in self.cluster.controllers else []
+            voters.format_node(self.cluster, node, *options, *quorum)
 
     def run_klamm(self, *words):
         command = [self.klamm.path, *words]
@@ -216,12 +205,10 @@ class Migration:
         since_ms = records.now_ms()
 
         def has_caught_up():
-            with self.cluster.live_brokers()[0].connect(PROBE_TIMEOUT_S) as connection:
-                topics = connection.describe_quorum().topics
-            return any(
+            quorum = voters.quorum_of(self.cluster)
+            return quorum is not None and any(
                 voter.replica_id == node.id and voter.last_caught_up_timestamp > since_ms
-                for topic in topics
-                for voter in topic.partitions[0].voters
+                for voter in quorum.voters
             )
 
         self.cluster.wait_for(f"{node} to catch up with the quorum", has_caught_up)
