@@ -13,6 +13,13 @@ INVALID_UPDATE_VERSION, CONTROLLER_ID_NOT_REGISTERED = 95, 136
 LACKING = ("--feature", "share.version=0", "--feature", "streams.version=0")
 # So small that every node soon starts from a snapshot, and is sent one when it is behind.
 MANY_SNAPSHOTS = {"metadata.log.max.record.bytes.between.snapshots": 1500}
+# For cold JVMs on a busy machine.
+PATIENT = MANY_SNAPSHOTS | {
+    "broker.session.timeout.ms": 12000,
+    "broker.heartbeat.interval.ms": 1000,
+    "controller.quorum.fetch.timeout.ms": 6000,
+    "controller.quorum.election.timeout.ms": 3000,
+}
 WITH_ACLS = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "allow.everyone.if.no.acl.found": "true",

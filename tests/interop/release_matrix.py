@@ -13,8 +13,8 @@ from harness.programs import KAFKA_NEWEST, KAFKA_OLDEST, Kafka
 from harness.voters import format_node, initial_controllers, use_bootstrap_servers
 from levels import (
     LACKING,
-    MANY_SNAPSHOTS,
     METADATA_VERSION,
+    PATIENT,
     WITH_ACLS,
     Ledger,
     check_cordons,
@@ -26,13 +26,6 @@ from levels import (
 pytestmark = [pytest.mark.java, pytest.mark.klamm_only]
 
 LEVELS = {KAFKA_OLDEST: 25, KAFKA_NEWEST: 33}
-# Several cold JVMs on a small machine.
-PATIENT = MANY_SNAPSHOTS | {
-    "broker.session.timeout.ms": 12000,
-    "broker.heartbeat.interval.ms": 1000,
-    "controller.quorum.fetch.timeout.ms": 6000,
-    "controller.quorum.election.timeout.ms": 3000,
-}
 
 
 def assert_no_faults(*nodes):
@@ -61,6 +54,7 @@ def test_a_controller_is_taken_over_and_given_back(clusters, implementation, rel
         end(controller)
         controller.become(successor)
         cluster.start(controller)
+        cluster.active_controller()
     ledger.extend()
     assert levels_of(theirs) == levels_of(ours)
     assert_no_faults(controller, theirs)

@@ -10,6 +10,7 @@ from levels import (
     LACKING,
     MANY_SNAPSHOTS,
     METADATA_VERSION,
+    PATIENT,
     WITH_ACLS,
     Ledger,
     check_cordons,
@@ -74,7 +75,7 @@ def test_a_cluster_is_upgraded_from_the_oldest_level_to_the_newest(clusters):
 @pytest.mark.java
 def test_the_newest_java_controller_is_taken_over_and_given_back(clusters, implementation):
     kafka = Kafka(version=KAFKA_NEWEST)
-    cluster = clusters.new(["controller", "broker"], MANY_SNAPSHOTS, kafka)
+    cluster = clusters.new(["controller", "broker"], PATIENT, kafka)
     controller, broker = cluster.nodes
     broker.become(implementation)
     format_node(cluster, controller, *LACKING)
@@ -89,4 +90,5 @@ def test_the_newest_java_controller_is_taken_over_and_given_back(clusters, imple
         kill(controller)
         controller.become(successor)
         cluster.start(controller)
+        cluster.active_controller()
     ledger.extend()
