@@ -1,4 +1,5 @@
 /* Membership in both protocols, and moving between them. */
+#include "base/fs.h"
 #include "tests/unit/support/group_client.h"
 
 /* Sends a heartbeat. A macro, so that a failure names the caller's line. */
@@ -193,6 +194,26 @@ static void patterns_follow_the_topics(struct group_rig *rig) {
     assert_owns(&member, 4, "0");
 }
 
+static void a_large_group_does_not_wait_for_its_target(struct group_rig *rig) {
+    enum { TOPICS = 500, MEMBERS = 20 };
+    for (int i = 0; i < TOPICS; i++) {
+        struct path name = path_format("many-%011d", i);
+        group_rig_add_topic(rig, name.text, name.text, 1);
+    }
+    struct consumer_client members[MEMBERS];
+    for (int i = 0; i < MEMBERS; i++) {
+        const char *id = (const char *)arena_format(&rig->arena, "%d", i).data;
+        members[i] = (struct consumer_client){rig, id, NULL, "many-.*"};
+        assert_int_equal(consumer_client_heartbeat(&members[i]), KAFKA_NONE);
+        task_sleep(rig->task, 50);
+    }
+    struct consumer_client *last = &members[MEMBERS - 1];
+    int32_t epoch_on_joining = last->epoch;
+    assert_true(epoch_on_joining > 0);
+    assert_int_equal(consumer_client_heartbeat(last), KAFKA_NONE);
+    assert_int_equal(last->epoch, epoch_on_joining + 1);
+}
+
 static void the_first_assignor_is_the_default(struct group_rig *rig) {
     struct consumer_client first = {rig, "2"}, second = {rig, "1"};
     assert_owns(&first, 1, "0123");
@@ -294,6 +315,7 @@ int main(void) {
         GROUP_CASE(a_static_members_partitions_wait_for_one_session,
                    "group.consumer.session.timeout.ms=50000"),
         GROUP_CASE(patterns_follow_the_topics, ""),
+        GROUP_CASE(a_large_group_does_not_wait_for_its_target, ""),
         GROUP_CASE(the_first_assignor_is_the_default, "group.consumer.assignors=range,uniform"),
         GROUP_CASE(the_consumer_protocol_can_be_switched_off,
                    "group.coordinator.rebalance.protocols=classic"),
