@@ -149,7 +149,7 @@ static void test_a_failure_is_logged_and_ends_the_process(void **state) {
     assert_true(read(ends[0], text, sizeof text - 1) > 0);
     close(ends[0]);
     regex_t line;
-    regcomp(&line, "^[0-9-]{10}T[0-9:]{8}\\.[0-9]{3}Z ERROR two\\?lines\n$", REG_EXTENDED);
+    regcomp(&line, "^[0-9-]{10}T[0-9:]{8}\\.[0-9]{3}Z ERROR two\\\\nlines\n$", REG_EXTENDED);
     assert_int_equal(regexec(&line, text, 0, NULL, 0), 0);
     regfree(&line);
 }
