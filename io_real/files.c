@@ -1,5 +1,6 @@
 /* Decides where each disk operation and job runs. A hand-over costs two thread switches, more than
  * a write into the page cache does, so whatever is unlikely to wait stays on the core thread. */
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -13,6 +14,7 @@ enum {
     SLOW_WRITE_NS = 20 * 1000 * 1000,
     SLOW_WRITE_NS_PER_BYTE = 5,
     WRITES_AWAY_NS = 1000 * 1000 * 1000,
+    FRESH_NS = 1000 * 1000 * 1000,
 };
 
 struct errand {
@@ -38,12 +40,20 @@ static void errand_run(struct chore *chore, struct io_scratch *scratch) {
     errand->ended_ns = clock_now_ns();
 }
 
+static void files_note_write(const struct real *real, const struct io_op *op) {
+    struct descriptor *file = real_descriptor(real, op->handle);
+    if (real->now_ns < file->fresh_until_ns) return;
+    file->fresh_position = op->write.position;
+    file->fresh_until_ns = real->now_ns + FRESH_NS;
+}
+
 static void errand_conclude(const struct errand *errand) {
     struct real *real = errand->real;
     struct io_op *op = errand->op;
     int64_t allowed_ns = SLOW_WRITE_NS + (int64_t)errand->result.size * SLOW_WRITE_NS_PER_BYTE;
     if (op->kind == IO_WRITE && errand->ended_ns - errand->started_ns > allowed_ns)
         real->writes_away_until_ns[op->lane] = errand->ended_ns + WRITES_AWAY_NS;
+    if (op->kind == IO_WRITE) files_note_write(real, op);
     if (errand->result.handle != IO_NO_HANDLE)
         real_add_descriptor(real, handle_number(errand->result.handle))->is_file =
             op->kind == IO_OPEN;
@@ -64,6 +74,30 @@ static bool files_read_cached(const struct io_op *op) {
                (ssize_t)op->read.size;
 }
 
+/* A file system that cannot tell counts as cached. */
+static bool byte_is_cached(io_handle file, uint64_t position) {
+    uint8_t byte;
+    struct iovec vector = {&byte, 1};
+    return preadv2(handle_number(file), &vector, 1, (off_t)position, RWF_NOWAIT) >= 0 ||
+           errno != EAGAIN;
+}
+
+/* The kernel drops the oldest pages first, and reads ahead only so far, so the ends tell. */
+bool files_range_is_cached(const struct real *real, const struct io_part *range) {
+    const struct descriptor *file = real_descriptor(real, range->file);
+    if (range->cold) return false;
+    if (real->now_ns < file->fresh_until_ns && range->position >= file->fresh_position) return true;
+    return byte_is_cached(range->file, range->position) &&
+           byte_is_cached(range->file, range->position + range->size - 1);
+}
+
+/* Syncs have threads of their own, so that they and cold reads never wait for each other. */
+static enum pool_name files_pool_for(const struct io_op *op) {
+    if (op->kind == IO_JOB) return POOL_JOBS;
+    if (op->lane == IO_LANE_METADATA) return POOL_METADATA;
+    return op->kind == IO_SYNC || op->kind == IO_SYNC_DIRECTORY ? POOL_SYNCS : POOL_DATA;
+}
+
 static bool files_runs_inline(const struct real *real, const struct io_op *op) {
     if (op->kind == IO_JOB) return op->job.cost <= real->inline_job_cost_max;
     return op->kind == IO_WRITE && real->now_ns >= real->writes_away_until_ns[op->lane];
@@ -78,8 +112,7 @@ void files_submit(struct real *real, struct io_op *op) {
         errand_conclude(&errand);
     } else {
         struct errand *away = memcpy(checked_resize(NULL, sizeof errand), &errand, sizeof errand);
-        pool_add(op->kind == IO_JOB ? &real->pools[POOL_JOBS] : &real->pools[op->lane],
-                 &away->chore);
+        pool_add(&real->pools[files_pool_for(op)], &away->chore);
     }
 }
 

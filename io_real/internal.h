@@ -7,6 +7,7 @@
 
 #include "base/io_tls.h"
 #include "io_fiber/fiber.h"
+#include "io_real/memory.h"
 #include "io_real/real.h"
 #include "io_real/usage.h"
 #include "io_real/workers.h"
@@ -14,12 +15,23 @@
 enum { STAGE_SIZE = 256 * KIB, RANDOM_WORDS = 32 };
 
 /* The first two are the lanes of io.h. */
-enum pool_name { POOL_DATA, POOL_METADATA, POOL_JOBS, POOL_NAMES, POOL_COUNT };
+enum pool_name {
+    POOL_DATA,
+    POOL_METADATA,
+    POOL_SYNCS,
+    POOL_JOBS,
+    POOL_NETWORK,
+    POOL_NAMES,
+    POOL_COUNT
+};
 
 /* An open file or socket. */
 struct descriptor {
     int number;
     bool is_file;
+    /* What has just been written from this position on is taken to be in the page cache. */
+    uint64_t fresh_position;
+    int64_t fresh_until_ns;
 
     /* epoll reports only edges, so these remember whether a call is worth making. */
     bool readable, writable;
@@ -27,7 +39,8 @@ struct descriptor {
     struct list readers;      /* Of pending accepts, or the pending receive. */
     struct io_op *sender;
     bool sender_is_away, sender_is_cancelled; /* On a worker. */
-    struct dial *dial;                        /* While it connects. */
+    bool reader_is_away, reader_is_cancelled;
+    struct dial *dial; /* While it connects. */
     struct sockaddr_storage peer;
     struct tls_stream *tls; /* Or NULL. It then does the receiving and sending. */
 };
@@ -57,6 +70,7 @@ struct real {
     size_t inline_job_cost_max;
     int64_t writes_away_until_ns[IO_LANE_METADATA + 1];
 
+    struct memory_tide tide;
     struct fiber_pool fiber_pool;
     struct list fibers;
     uint64_t random_words[RANDOM_WORDS];
@@ -78,6 +92,11 @@ static inline struct descriptor *real_descriptor(const struct real *real, io_han
     struct descriptor *descriptor = real->descriptors[handle_number(handle)];
     assert(descriptor != NULL);
     return descriptor;
+}
+
+/* NULL if sockets stay on the core thread. */
+static inline struct pool *real_network_pool(struct real *real) {
+    return real->pools[POOL_NETWORK].threads_max > 0 ? &real->pools[POOL_NETWORK] : NULL;
 }
 
 /* Queues the op's `done`. */
@@ -116,13 +135,14 @@ void stream_submit(struct real *real, struct io_op *op);
 void stream_cancel(struct real *real, struct io_op *op);
 void stream_on_events(struct real *real, struct descriptor *socket, uint32_t events);
 void stream_describe_peer(const struct descriptor *socket, struct io_peer *peer);
+size_t send_size(const struct io_op *op);
+bool send_needs_disk(const struct real *real, const struct io_op *op);
 
 /* tls_stream.c */
 
 extern const struct io_tls tls_functions;
-/* Tries an operation that is pending on the socket, or with NULL both. */
-void tls_serve(struct descriptor *socket, const struct io_op *op);
-void tls_cancel_send(struct descriptor *socket);
+/* Tries the operations that are pending on the socket, and ends those that are cancelled. */
+void tls_serve(struct descriptor *socket);
 void tls_close(struct descriptor *socket);
 
 /* dial.c: listens and connects. */
@@ -135,6 +155,8 @@ void dial_abandon_all(struct real *real);
 /* files.c: where disk operations and jobs run. */
 
 void files_submit(struct real *real, struct io_op *op);
+/* A good guess at whether the range can be read without waiting for the disk. */
+bool files_range_is_cached(const struct real *real, const struct io_part *range);
 void files_close(struct real *real, struct descriptor *file);
 
 /* blocking.c; any thread may call it. */

@@ -198,6 +198,7 @@ static void server_run(const struct config *config) {
     struct server server = {.adoption.config = config};
     runtime_open(&server.runtime, (struct real_options){
                                       .io_threads = (size_t)config->num_io_threads,
+                                      .network_threads = (size_t)config->num_network_threads,
                                       .log_level = config->klamm_log_level,
                                       .on_signal = server_on_signal,
                                       .context = &server,

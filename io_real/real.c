@@ -24,6 +24,9 @@ enum {
     INLINE_COST = 128 * KIB,
 
     DISK_THREADS_MIN = 8, /* They mostly sleep. */
+    SYNC_THREADS = 32,    /* Syncs that wait together share the disk's flushes. */
+    CORES_PER_NETWORK_THREAD = 2,
+    NETWORK_THREADS_DEFAULT_MAX = 8,
     METADATA_THREADS = 2,
     NAME_THREADS = 4,
 
@@ -114,7 +117,7 @@ static uint64_t real_random(struct io *io) {
 }
 
 static void *real_reallocate(struct io *io, void *memory, size_t size) {
-    (void)io;
+    real_of(io)->tide.asked += size;
     return checked_resize(memory, size);
 }
 
@@ -273,6 +276,7 @@ static void real_poll(struct real *real) {
 
 static void real_turn(struct real *real) {
     real_poll(real);
+    memory_tide_watch(&real->tide, real->now_ns);
     if (real->alarm_ms <= real_now_ms(&real->io) && !real->stopping) {
         real->alarm_ms = FOREVER;
         real->ring(real->ring_argument);
@@ -327,7 +331,13 @@ static bool real_open_descriptors(struct real *real) {
 
 static void real_plan_threads(struct real *real) {
     size_t cores = system_cores();
-    size_t threads = real->options.io_threads;
+    size_t threads = real->options.io_threads, network_threads = real->options.network_threads;
+    if (network_threads == 0 && cores > SMALL_MACHINE_CORES)
+        network_threads = MIN(cores / CORES_PER_NETWORK_THREAD, NETWORK_THREADS_DEFAULT_MAX);
+    if (network_threads == NETWORK_THREADS_NONE) network_threads = 0;
+    pool_init(&real->pools[POOL_NETWORK], "klamm-network", network_threads, &real->outbox);
+    pool_init(&real->pools[POOL_SYNCS], "klamm-sync", threads != 0 ? threads : SYNC_THREADS,
+              &real->outbox);
     if (threads == 0) threads = MAX(cores, DISK_THREADS_MIN);
     pool_init(&real->pools[POOL_DATA], "klamm-disk", threads, &real->outbox);
     pool_init(&real->pools[POOL_METADATA], "klamm-metadata", METADATA_THREADS, &real->outbox);
@@ -369,8 +379,10 @@ static void real_release_signals(struct real *real) {
 
 void real_free(struct real *real) {
     dial_abandon_all(real);
-    for (size_t i = 0; i < real->descriptor_capacity; i++)
-        if (real->descriptors[i] != NULL) real->descriptors[i]->sender_is_cancelled = true;
+    for (size_t i = 0; i < real->descriptor_capacity; i++) {
+        struct descriptor *socket = real->descriptors[i];
+        if (socket != NULL) socket->sender_is_cancelled = socket->reader_is_cancelled = true;
+    }
     for (size_t i = 0; i < POOL_COUNT; i++) pool_free(&real->pools[i]);
     real_finish_chores(real);
     LIST_FOR_EACH (struct io_op, op, &real->ready, backend.link) free(op->backend.result.listing);

@@ -9,11 +9,17 @@
 
 struct real;
 
+#define NETWORK_THREADS_NONE SIZE_MAX
+
 /* Zeroed memory is a valid one. */
 struct real_options {
     /* The most threads for disk operations, and for jobs; 0 follows the number of cores. They start
      * when needed, and IO_LANE_METADATA and name resolution have a few of their own. */
     size_t io_threads;
+    /* The most threads for TLS and for large transfers on sockets. With 0, a small machine has
+     * none.
+     */
+    size_t network_threads;
     enum log_level log_level; /* io->log_level, which may be changed later. */
     int log_descriptor;       /* 0 means standard error. */
 

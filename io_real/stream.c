@@ -9,6 +9,9 @@
 #include "io_real/internal.h"
 #include "io_real/transmit.h"
 
+/* From here on, the copy costs more than a hand-over to a network thread. */
+enum { LARGE_SIZE = 128 * KIB };
+
 /* These belong to the connection that was being accepted, not to the listener. */
 static bool accept_may_retry(int error) {
     return error == EINTR || error == ECONNABORTED || error == EPROTO || error == ENETDOWN ||
@@ -39,31 +42,72 @@ static bool stream_accept(struct real *real, struct descriptor *listener,
     return true;
 }
 
-static bool stream_receive(struct descriptor *socket, const struct io_op *op,
-                           struct io_result *result) {
-    ssize_t size = recv(socket->number, op->read.data, op->read.size, 0);
+/* Any thread may call it. */
+static bool stream_receive(const struct io_op *op, struct io_result *result) {
+    ssize_t size = recv(handle_number(op->handle), op->read.data, op->read.size, 0);
     if (size < 0 && errno == EAGAIN) return false;
-    if (size <= 0) {
+    if (size > 0) {
+        result->size = (size_t)size;
+    } else {
         result->status = size == 0 ? STATUS_CLOSED : status_of_errno(errno);
-        return true;
     }
-    /* A short read has emptied the socket, and whatever comes next brings an edge. */
-    result->size = (size_t)size;
-    socket->readable = result->size == op->read.size || socket->short_reads_mislead;
     return true;
 }
 
+/* `readable` was cleared before the attempt, so that an edge during it is not lost. */
+static void stream_conclude_read(struct real *real, struct descriptor *socket, struct io_op *op,
+                                 struct io_result result) {
+    /* A short read has emptied the socket, and whatever comes next brings an edge. */
+    socket->readable |= op->kind == IO_ACCEPT || result.status != STATUS_OK ||
+                        result.size == op->read.size || socket->short_reads_mislead;
+    list_remove(&op->backend.link);
+    real_complete(real, op, result);
+}
+
+struct large_receive {
+    struct chore chore;
+    struct real *real;
+    struct descriptor *socket;
+    struct io_op *op;
+    bool is_over;
+    struct io_result result;
+};
+
+static void stream_serve_readers(struct real *real, struct descriptor *socket);
+
+static void large_receive_run(struct chore *chore, struct io_scratch *scratch) {
+    (void)scratch;
+    struct large_receive *receive = CONTAINER_OF(chore, struct large_receive, chore);
+    receive->is_over = stream_receive(receive->op, &receive->result);
+}
+
+static void large_receive_finish(struct chore *chore) {
+    struct large_receive *receive = CONTAINER_OF(chore, struct large_receive, chore);
+    struct descriptor *socket = receive->socket;
+    socket->reader_is_away = false;
+    if (socket->reader_is_cancelled && receive->result.size == 0)
+        receive->result.status = STATUS_CANCELLED;
+    if (receive->is_over || socket->reader_is_cancelled)
+        stream_conclude_read(receive->real, socket, receive->op, receive->result);
+    stream_serve_readers(receive->real, socket);
+    free(receive);
+}
+
 static void stream_serve_readers(struct real *real, struct descriptor *socket) {
-    while (socket->readable && socket->readers.count > 0) {
+    while (socket->readable && socket->readers.count > 0 && !socket->reader_is_away) {
         struct io_op *op = LIST_FIRST(&socket->readers, struct io_op, backend.link);
         struct io_result result = {0};
-        bool finished = op->kind == IO_ACCEPT ? stream_accept(real, socket, &result)
-                                              : stream_receive(socket, op, &result);
-        if (finished) {
-            list_remove(&op->backend.link);
-            real_complete(real, op, result);
-        } else {
-            socket->readable = false;
+        socket->readable = false;
+        if (op->kind == IO_RECEIVE && op->read.size >= LARGE_SIZE &&
+            real_network_pool(real) != NULL) {
+            struct large_receive *receive = checked_resize(NULL, sizeof *receive);
+            *receive = (struct large_receive){
+                {.run = large_receive_run, .finish = large_receive_finish}, real, socket, op};
+            socket->reader_is_away = true;
+            pool_add(real_network_pool(real), &receive->chore);
+        } else if (op->kind == IO_ACCEPT ? stream_accept(real, socket, &result)
+                                         : stream_receive(op, &result)) {
+            stream_conclude_read(real, socket, op, result);
         }
     }
 }
@@ -86,8 +130,8 @@ static void stream_conclude_send(struct real *real, struct descriptor *socket,
     socket->sender = NULL;
 }
 
-/* A send that would wait for the disk. */
-struct cold_send {
+/* A send that is large, or would wait for the disk. */
+struct away_send {
     struct chore chore;
     struct real *real;
     struct descriptor *socket;
@@ -97,25 +141,32 @@ struct cold_send {
 
 static void stream_serve_sender(struct real *real, struct descriptor *socket);
 
-static void cold_send_run(struct chore *chore, struct io_scratch *scratch) {
+static void away_send_run(struct chore *chore, struct io_scratch *scratch) {
     (void)scratch;
-    struct cold_send *send = CONTAINER_OF(chore, struct cold_send, chore);
+    struct away_send *send = CONTAINER_OF(chore, struct away_send, chore);
     const struct io_op *op = send->op;
     send->transmission =
         transmit(handle_number(op->handle), op->send.parts, op->send.count, NULL, 0);
 }
 
-static void cold_send_finish(struct chore *chore) {
-    struct cold_send *send = CONTAINER_OF(chore, struct cold_send, chore);
+static void away_send_finish(struct chore *chore) {
+    struct away_send *send = CONTAINER_OF(chore, struct away_send, chore);
     send->socket->sender_is_away = false;
     stream_conclude_send(send->real, send->socket, send->transmission);
     stream_serve_sender(send->real, send->socket);
     free(send);
 }
 
-static bool send_is_cold(const struct io_op *op) {
-    for (size_t i = 0; i < op->send.count; i++)
-        if (op->send.parts[i].data == NULL && op->send.parts[i].cold) return true;
+size_t send_size(const struct io_op *op) {
+    size_t size = 0;
+    for (size_t i = 0; i < op->send.count; i++) size += op->send.parts[i].size;
+    return size;
+}
+
+bool send_needs_disk(const struct real *real, const struct io_op *op) {
+    for (const struct io_part *part = op->send.parts; part < op->send.parts + op->send.count;
+         part++)
+        if (part->data == NULL && part->size > 0 && !files_range_is_cached(real, part)) return true;
     return false;
 }
 
@@ -123,17 +174,19 @@ static void stream_serve_sender(struct real *real, struct descriptor *socket) {
     const struct io_op *op = socket->sender;
     if (op == NULL || !socket->writable || socket->sender_is_away) return;
     socket->writable = false;
-    if (!send_is_cold(op)) {
+    struct pool *pool = send_size(op) >= LARGE_SIZE ? real_network_pool(real) : NULL;
+    if (send_needs_disk(real, op)) pool = &real->pools[op->lane];
+    if (pool == NULL) {
         stream_conclude_send(
             real, socket,
             transmit(socket->number, op->send.parts, op->send.count, real->stage, STAGE_SIZE));
         return;
     }
-    struct cold_send *send = checked_resize(NULL, sizeof *send);
+    struct away_send *send = checked_resize(NULL, sizeof *send);
     *send =
-        (struct cold_send){{.run = cold_send_run, .finish = cold_send_finish}, real, socket, op};
+        (struct away_send){{.run = away_send_run, .finish = away_send_finish}, real, socket, op};
     socket->sender_is_away = true;
-    pool_add(&real->pools[op->lane], &send->chore);
+    pool_add(pool, &send->chore);
 }
 
 void stream_submit(struct real *real, struct io_op *op) {
@@ -144,9 +197,10 @@ void stream_submit(struct real *real, struct io_op *op) {
         socket->sender_is_cancelled = false;
     } else {
         list_push(&socket->readers, &op->backend.link);
+        socket->reader_is_cancelled = false;
     }
     if (socket->tls != NULL)
-        tls_serve(socket, op);
+        tls_serve(socket);
     else
         (op->kind == IO_SEND ? stream_serve_sender : stream_serve_readers)(real, socket);
 }
@@ -157,10 +211,13 @@ void stream_cancel(struct real *real, struct io_op *op) {
         socket->sender_is_cancelled = true;
         if (socket->sender_is_away) return;
         if (socket->tls != NULL) {
-            tls_cancel_send(socket);
+            tls_serve(socket);
             return;
         }
         socket->sender = NULL;
+    } else if (socket->reader_is_away) {
+        socket->reader_is_cancelled = true;
+        return;
     }
     list_remove(&op->backend.link);
     real_fail(real, op, STATUS_CANCELLED);
@@ -174,7 +231,7 @@ void stream_on_events(struct real *real, struct descriptor *socket, uint32_t eve
     if (socket->dial != NULL) {
         dial_on_events(socket->dial, events);
     } else if (socket->tls != NULL) {
-        tls_serve(socket, NULL);
+        tls_serve(socket);
     } else {
         stream_serve_readers(real, socket);
         stream_serve_sender(real, socket);

@@ -1,4 +1,4 @@
-/* tls.h: base/io_tls.h on OpenSSL. Encryption runs on the core thread. */
+/* tls.h: base/io_tls.h on OpenSSL. */
 #pragma once
 
 #include <openssl/ssl.h>
@@ -13,7 +13,43 @@ struct tls_context {
     bool checks_host_name;
     int outbound_version_max;
     int64_t quiet_until_ns; /* Of the log, about handshakes that fail. */
+    BIO_METHOD *wire_method;
 };
+
+/* What OpenSSL waits for. It may have to write in order to read, and the other way round. */
+enum tls_need { TLS_NEEDS_NOTHING, TLS_NEEDS_INPUT, TLS_NEEDS_ROOM };
+
+struct tls_transfer {
+    const struct io_op *op; /* NULL if this run leaves it alone. */
+    enum tls_need need;
+    size_t size; /* So far. */
+    bool is_over;
+    enum status status;
+};
+
+/* All that one socket's encryption touches. One thread has it at a time. */
+struct tls_pump {
+    SSL *openssl;
+    int number;
+    bool readable, writable, short_reads_mislead; /* As in struct descriptor. */
+    bool has_ended, more_follows;
+
+    bool is_established;
+    enum status failure;   /* Of every operation from now on. */
+    const char *complaint; /* For the log, or NULL. */
+    struct tls_transfer receive, send;
+    uint8_t *plain; /* Of the pending send, or NULL. */
+    size_t plain_start, plain_end;
+};
+
+/* tls_pump.c */
+
+/* NULL if OpenSSL refuses. */
+BIO_METHOD *tls_wire_method(void);
+bool tls_pump_attach(struct tls_pump *pump, const BIO_METHOD *method);
+/* Takes the handshake and then the transfers as far as the socket lets them go. */
+void tls_pump_run(struct tls_pump *pump);
+void tls_pump_end_send(struct tls_pump *pump, enum status status);
 
 /* tls_context.c: keys, certificates and settings. */
 

@@ -211,6 +211,7 @@ struct tls_context *tls_load(struct io *io, const struct tls_settings *settings,
     struct tls_context *context = checked_zeroed(sizeof *context);
     *context = (struct tls_context){openssl, 1, settings->client_auth, settings->checks_host_name,
                                     version_max(versions & settings->outbound_versions)};
+    context->wire_method = tls_wire_method();
     return context;
 }
 
@@ -218,5 +219,6 @@ void tls_release(struct io *io, struct tls_context *context) {
     (void)io;
     if (--context->references > 0) return;
     SSL_CTX_free(context->openssl);
+    BIO_meth_free(context->wire_method);
     free(context);
 }

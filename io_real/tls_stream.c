@@ -1,171 +1,139 @@
-/* Receives and sends under TLS. OpenSSL may have to write in order to read, and the other way
- * round, so every edge on the socket tries both.
- *
- * A send copies its first bytes, from memory or from files, into a buffer that lives until they
- * have been encrypted and written. So a slow reader holds that buffer and no more. */
-#include <errno.h>
+/* Receives and sends under TLS: decides when the pump has work, and on which thread. While it is
+ * away, the core thread only notes what else comes up. */
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "io_real/tls.h"
 
-enum { PLAIN_SIZE_MAX = 64 * KIB, COMPLAINT_INTERVAL_NS = 1000 * 1000 * 1000 };
+enum {
+    /* A hand-over costs about as much as encrypting this. */
+    INLINE_SIZE_MAX = 16 * KIB,
+    COMPLAINT_INTERVAL_NS = 1000 * 1000 * 1000,
+};
 
 struct tls_stream {
     struct real *real;
     struct descriptor *socket;
     struct tls_context *context;
-    SSL *openssl;
-    bool is_established;
-    enum status failure; /* Of every operation from now on. */
-
-    struct chore filling;
-    uint8_t *plain; /* Of the pending send, or NULL. */
-    size_t plain_size;
+    struct tls_pump pump;
+    struct chore chore;
+    bool is_away;
+    X509 *certificate; /* The peer's, which the core thread may read while the pump is away. */
 };
 
-/* After a call that did not succeed: STATUS_OK if it has only to wait for the socket. */
-static enum status tls_diagnose(struct tls_stream *stream, int result) {
-    int error = errno;
-    switch (SSL_get_error(stream->openssl, result)) {
-    case SSL_ERROR_WANT_READ:
-    case SSL_ERROR_WANT_WRITE: return STATUS_OK;
-    case SSL_ERROR_ZERO_RETURN: return STATUS_CLOSED;
-    case SSL_ERROR_SYSCALL:
-        ERR_clear_error();
-        return stream->failure = error != 0 ? status_of_errno(error) : STATUS_CLOSED;
-    default: break;
-    }
-    long verdict = SSL_get_verify_result(stream->openssl);
-    const char *reason = tls_take_reason();
+static void tls_complain(struct tls_stream *stream) {
     struct real *real = stream->real;
-    if (real->now_ns >= stream->context->quiet_until_ns && real->io.log_level <= LOG_WARN) {
-        stream->context->quiet_until_ns = real->now_ns + COMPLAINT_INTERVAL_NS;
-        struct io_peer peer;
-        char line[TLS_PROBLEM_MAX];
-        stream_describe_peer(stream->socket, &peer);
-        snprintf(line, sizeof line, "TLS %s %s failed: %s.",
-                 SSL_is_server(stream->openssl) ? "from" : "to", peer.text,
-                 verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : reason);
-        real->io.log(&real->io, LOG_WARN, line);
-    }
-    return stream->failure = STATUS_DENIED;
+    const char *reason = stream->pump.complaint;
+    stream->pump.complaint = NULL;
+    if (real->now_ns < stream->context->quiet_until_ns || real->io.log_level > LOG_WARN) return;
+    stream->context->quiet_until_ns = real->now_ns + COMPLAINT_INTERVAL_NS;
+    struct io_peer peer;
+    char line[TLS_PROBLEM_MAX];
+    stream_describe_peer(stream->socket, &peer);
+    snprintf(line, sizeof line, "TLS %s %s failed: %s.",
+             SSL_is_server(stream->pump.openssl) ? "from" : "to", peer.text, reason);
+    real->io.log(&real->io, LOG_WARN, line);
 }
 
-/* False while operations must wait for the handshake. */
-static bool tls_shake_hands(struct tls_stream *stream) {
-    if (stream->is_established || stream->failure != STATUS_OK) return true;
-    int result = SSL_do_handshake(stream->openssl);
-    stream->is_established = result == 1;
-    if (!stream->is_established) stream->failure = tls_diagnose(stream, result);
-    return stream->is_established || stream->failure != STATUS_OK;
+static struct io_op *tls_reader(const struct tls_stream *stream) {
+    return LIST_FIRST(&stream->socket->readers, struct io_op, backend.link);
 }
 
-static void tls_serve_reader(struct tls_stream *stream) {
-    struct io_op *op = LIST_FIRST(&stream->socket->readers, struct io_op, backend.link);
-    if (op == NULL) return;
-    enum status status = stream->failure;
-    size_t size = 0, more;
-    while (status == STATUS_OK && size < op->read.size) {
-        if (SSL_read_ex(stream->openssl, op->read.data + size, op->read.size - size, &more) != 1) {
-            status = tls_diagnose(stream, 0);
-            break;
-        }
-        size += more;
-    }
-    if (size == 0 && status == STATUS_OK) return;
-    /* An end behind some bytes comes up again in the next receive. */
+static void tls_complete(struct tls_stream *stream, struct tls_transfer *transfer,
+                         struct io_op *op) {
+    enum status status = transfer->status;
     list_remove(&op->backend.link);
     real_complete(stream->real, op,
-                  (struct io_result){.status = size > 0 ? STATUS_OK : status, .size = size});
+                  (struct io_result){status, .size = status == STATUS_OK ? transfer->size : 0});
+    *transfer = (struct tls_transfer){.need = transfer->need};
 }
 
-/* Sending */
-
-static void tls_end_send(struct tls_stream *stream, enum status status) {
-    struct io_op *op = stream->socket->sender;
-    if (status != STATUS_OK) stream->failure = status;
-    stream->socket->sender = NULL;
-    free(stream->plain);
-    stream->plain = NULL;
-    real_complete(stream->real, op,
-                  (struct io_result){status, .size = status == STATUS_OK ? stream->plain_size : 0});
+/* Completes the operations that are over or cancelled. */
+static void tls_settle(struct tls_stream *stream) {
+    struct descriptor *socket = stream->socket;
+    struct tls_pump *pump = &stream->pump;
+    if (socket->sender != NULL && socket->sender_is_cancelled && !pump->send.is_over)
+        tls_pump_end_send(pump, STATUS_CANCELLED);
+    if (pump->send.is_over) {
+        tls_complete(stream, &pump->send, socket->sender);
+        socket->sender = NULL;
+    }
+    if (tls_reader(stream) != NULL && socket->reader_is_cancelled && !pump->receive.is_over) {
+        pump->receive.is_over = true;
+        pump->receive.status = STATUS_CANCELLED;
+    }
+    if (pump->receive.is_over) tls_complete(stream, &pump->receive, tls_reader(stream));
 }
 
-/* Any thread may call it. It stops at a file that is too short. */
-static void tls_fill(struct chore *chore, struct io_scratch *scratch) {
+static void tls_take_pump_back(struct tls_stream *stream) {
+    struct descriptor *socket = stream->socket;
+    struct tls_pump *pump = &stream->pump;
+    stream->is_away = socket->reader_is_away = false;
+    socket->readable |= pump->readable;
+    socket->writable |= pump->writable;
+    if (pump->is_established && stream->certificate == NULL)
+        stream->certificate = SSL_get1_peer_certificate(pump->openssl);
+    if (pump->complaint != NULL) tls_complain(stream);
+    tls_settle(stream);
+}
+
+static void tls_run_away(struct chore *chore, struct io_scratch *scratch) {
     (void)scratch;
-    struct tls_stream *stream = CONTAINER_OF(chore, struct tls_stream, filling);
-    const struct io_op *op = stream->socket->sender;
-    size_t filled = 0;
-    for (size_t i = 0; i < op->send.count && filled < stream->plain_size; i++) {
-        const struct io_part *part = &op->send.parts[i];
-        size_t size = MIN(part->size, stream->plain_size - filled);
-        if (part->data != NULL)
-            memcpy(stream->plain + filled, part->data, size);
-        else if (size > 0 && pread(handle_number(part->file), stream->plain + filled, size,
-                                   (off_t)part->position) != (ssize_t)size)
-            break;
-        filled += size;
-    }
-    stream->plain_size = filled;
+    tls_pump_run(&CONTAINER_OF(chore, struct tls_stream, chore)->pump);
 }
 
-static void tls_on_filled(struct chore *chore) {
-    struct tls_stream *stream = CONTAINER_OF(chore, struct tls_stream, filling);
-    stream->socket->sender_is_away = false;
-    tls_serve(stream->socket, stream->socket->sender);
+static void tls_on_return(struct chore *chore) {
+    struct tls_stream *stream = CONTAINER_OF(chore, struct tls_stream, chore);
+    tls_take_pump_back(stream);
+    tls_serve(stream->socket);
 }
 
-static void tls_begin_send(struct tls_stream *stream, const struct io_op *op) {
-    bool is_cold = false;
-    size_t size = 0;
-    for (size_t i = 0; i < op->send.count && size < PLAIN_SIZE_MAX; i++) {
-        size += op->send.parts[i].size;
-        is_cold |= op->send.parts[i].data == NULL && op->send.parts[i].cold;
-    }
-    stream->plain_size = MIN(size, PLAIN_SIZE_MAX);
-    stream->plain = checked_resize(NULL, stream->plain_size + 1);
-    stream->filling = (struct chore){.run = tls_fill, .finish = tls_on_filled};
-    stream->socket->sender_is_away = is_cold;
-    if (is_cold)
-        pool_add(&stream->real->pools[op->lane], &stream->filling);
-    else
-        tls_fill(&stream->filling, NULL);
+static bool tls_may_go_on(const struct tls_stream *stream, enum tls_need need) {
+    if (need == TLS_NEEDS_NOTHING || stream->pump.failure != STATUS_OK) return true;
+    return need == TLS_NEEDS_INPUT ? stream->socket->readable : stream->socket->writable;
 }
 
-static void tls_serve_sender(struct tls_stream *stream) {
-    const struct descriptor *socket = stream->socket;
-    if (socket->sender == NULL || socket->sender_is_away) return;
-    enum status status = socket->sender_is_cancelled ? STATUS_CANCELLED : stream->failure;
-    if (status == STATUS_OK && stream->plain == NULL) tls_begin_send(stream, socket->sender);
-    if (socket->sender_is_away) return;
-    if (status == STATUS_OK && stream->plain_size == 0) status = STATUS_IO_ERROR;
-
-    size_t size;
-    if (status == STATUS_OK &&
-        SSL_write_ex(stream->openssl, stream->plain, stream->plain_size, &size) != 1) {
-        status = tls_diagnose(stream, 0);
-        if (status == STATUS_OK) return;
-    }
-    tls_end_send(stream, status);
+/* NULL for the core thread. */
+static struct pool *tls_choose_pool(const struct tls_stream *stream) {
+    struct real *real = stream->real;
+    const struct io_op *send = stream->pump.send.op, *receive = stream->pump.receive.op;
+    if (stream->pump.failure != STATUS_OK) return NULL;
+    if (send != NULL && send_needs_disk(real, send)) return &real->pools[send->lane];
+    bool is_heavy = !stream->pump.is_established ||
+                    (send != NULL && send_size(send) > INLINE_SIZE_MAX) ||
+                    (receive != NULL && receive->read.size > INLINE_SIZE_MAX);
+    return is_heavy ? real_network_pool(real) : NULL;
 }
 
-void tls_serve(struct descriptor *socket, const struct io_op *op) {
+void tls_serve(struct descriptor *socket) {
     struct tls_stream *stream = socket->tls;
-    if (socket->readers.count == 0 && socket->sender == NULL) return;
-    if (!stream->is_established) op = NULL;
-    errno = 0;
-    if (!tls_shake_hands(stream)) return;
-    if (op == NULL || op->kind == IO_SEND) tls_serve_sender(stream);
-    if (op == NULL || op->kind == IO_RECEIVE) tls_serve_reader(stream);
-}
+    struct tls_pump *pump = &stream->pump;
+    if (stream->is_away) return;
+    tls_settle(stream);
+    pump->send.op = tls_may_go_on(stream, pump->send.need) ? socket->sender : NULL;
+    pump->receive.op = tls_may_go_on(stream, pump->receive.need) ? tls_reader(stream) : NULL;
+    if (pump->send.op == NULL && pump->receive.op == NULL) return;
 
-void tls_cancel_send(struct descriptor *socket) {
-    tls_end_send(socket->tls, STATUS_CANCELLED);
+    /* The socket's flags are cleared, so that an edge meanwhile is not lost. */
+    pump->readable = socket->readable;
+    pump->writable = socket->writable;
+    pump->short_reads_mislead = socket->short_reads_mislead;
+    socket->readable = socket->writable = false;
+    struct pool *pool = tls_choose_pool(stream);
+    if (pool != NULL) {
+        stream->is_away = true;
+        socket->reader_is_away = pump->receive.op != NULL;
+        stream->chore = (struct chore){.run = tls_run_away, .finish = tls_on_return};
+        pool_add(pool, &stream->chore);
+        return;
+    }
+    bool was_open = pump->is_established && pump->failure == STATUS_OK;
+    tls_pump_run(pump);
+    tls_take_pump_back(stream);
+    /* The end of the handshake, or a failure, concerns the other operation too. */
+    if (was_open != (pump->is_established && pump->failure == STATUS_OK)) tls_serve(socket);
 }
 
 /* Lifetime */
@@ -183,15 +151,15 @@ static bool tls_expect_host(SSL *openssl, const char *host, bool checks) {
                        : X509_VERIFY_PARAM_set1_host(parameters, host, 0)) == 1;
 }
 
-static bool tls_configure(const struct tls_stream *stream, const char *host) {
+static bool tls_configure(struct tls_stream *stream, const char *host) {
     static const int modes[] = {
         [TLS_CLIENT_NONE] = SSL_VERIFY_NONE,
         [TLS_CLIENT_REQUESTED] = SSL_VERIFY_PEER,
         [TLS_CLIENT_REQUIRED] = SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
     };
     const struct tls_context *context = stream->context;
-    SSL *openssl = stream->openssl;
-    if (openssl == NULL || SSL_set_fd(openssl, stream->socket->number) != 1) return false;
+    SSL *openssl = stream->pump.openssl;
+    if (!tls_pump_attach(&stream->pump, context->wire_method)) return false;
     SSL_set_verify(openssl, host != NULL ? SSL_VERIFY_PEER : modes[context->client_auth], NULL);
     if (host == NULL) {
         SSL_set_accept_state(openssl);
@@ -207,15 +175,16 @@ static void tls_begin(struct io *io, io_handle handle, struct tls_context *conte
     struct real *real = CONTAINER_OF(io, struct real, io);
     struct descriptor *socket = real_descriptor(real, handle);
     socket->tls = checked_zeroed(sizeof *socket->tls);
-    *socket->tls = (struct tls_stream){real, socket, context, SSL_new(context->openssl)};
+    *socket->tls =
+        (struct tls_stream){real, socket, context, {SSL_new(context->openssl), socket->number}};
     context->references++;
-    if (!tls_configure(socket->tls, host)) socket->tls->failure = STATUS_DENIED;
+    if (!tls_configure(socket->tls, host)) socket->tls->pump.failure = STATUS_DENIED;
     ERR_clear_error();
 }
 
 static enum status tls_subject(struct io *io, io_handle handle, char subject[TLS_SUBJECT_MAX]) {
     const struct descriptor *socket = real_descriptor(CONTAINER_OF(io, struct real, io), handle);
-    const X509 *certificate = SSL_get0_peer_certificate(socket->tls->openssl);
+    const X509 *certificate = socket->tls->certificate;
     enum status status =
         certificate != NULL ? tls_print_subject(certificate, subject) : STATUS_NOT_FOUND;
     ERR_clear_error();
@@ -224,12 +193,15 @@ static enum status tls_subject(struct io *io, io_handle handle, char subject[TLS
 
 void tls_close(struct descriptor *socket) {
     struct tls_stream *stream = socket->tls;
-    if (stream->is_established && stream->failure == STATUS_OK && stream->plain == NULL)
-        SSL_shutdown(stream->openssl); /* A courtesy, so it is not waited for. */
+    struct tls_pump *pump = &stream->pump;
+    pump->writable = true;
+    if (pump->is_established && pump->failure == STATUS_OK && pump->plain == NULL)
+        SSL_shutdown(pump->openssl); /* A courtesy, so it is not waited for. */
     ERR_clear_error();
-    SSL_free(stream->openssl);
+    SSL_free(pump->openssl);
+    X509_free(stream->certificate);
     tls_release(&stream->real->io, stream->context);
-    free(stream->plain);
+    free(pump->plain);
     free(stream);
 }
 

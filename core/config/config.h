@@ -101,7 +101,8 @@ struct config {
     int64_t max_connections, max_connections_per_ip, max_connection_creation_rate;
     int64_t fetch_max_bytes, max_incremental_fetch_session_cache_slots;
     int64_t max_request_partition_size_limit;
-    int64_t num_io_threads; /* 0 when not set: the backend chooses. */
+    int64_t num_io_threads;      /* 0 when not set: the backend chooses. */
+    int64_t num_network_threads; /* The same. */
 
     int64_t log_flush_offset_checkpoint_interval_ms;
     int64_t log_retention_check_interval_ms;

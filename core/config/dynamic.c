@@ -32,7 +32,7 @@ static bool check_foreign_override(struct bytes key, struct bytes value,
 bool config_check_override(const struct config *config, struct bytes key, struct bytes value,
                            struct config_error *error) {
     const struct setting *setting = setting_find(key);
-    if (setting == NULL) return check_foreign_override(key, value, error);
+    if (setting == NULL || key_is_dynamic(key)) return check_foreign_override(key, value, error);
     if (!setting_is_dynamic(setting))
         return config_error_set(error,
                                 "%s cannot change while a node runs. Set it in server.properties "
@@ -47,6 +47,7 @@ bool config_check_override(const struct config *config, struct bytes key, struct
 const char *config_override_futility(struct bytes key) {
     struct bytes owner;
     const struct setting *setting = setting_find(key);
+    if (setting != NULL && key_is_dynamic(key)) return "klamm reads it only from its own settings";
     if (setting == NULL) setting = listener_setting_find(key, &owner);
     if (setting != NULL) return setting->idle;
     const char *reason;

@@ -137,7 +137,7 @@ static const struct key_group {
      "internal.metadata.log.segment.bytes internal.metadata.max.batch.size.in.bytes "
      "internal.metadata.max.fetch.size.in.bytes "
      "log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms "
-     "log.initial.task.delay.ms num.network.threads "
+     "log.initial.task.delay.ms "
      "num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers "
      "producer.purgatory.purge.interval.requests queued.max.requests "
      "replica.socket.receive.buffer.bytes server.max.startup.time.ms "
@@ -148,7 +148,7 @@ static const struct key_group {
      "controller.quorum.fetch.snapshot.max.bytes metadata.log.segment.min.bytes "},
 };
 
-/* Those of the ignored keys that Kafka lets change while it runs. */
+/* Keys that Kafka lets change while it runs, and whose changes klamm takes but ignores. */
 static const char dynamic_keys[] =
     "background.threads log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size "
     "log.cleaner.io.max.bytes.per.second log.cleaner.threads metric.reporters num.network.threads "

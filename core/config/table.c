@@ -188,6 +188,7 @@ const struct setting settings[] = {
     {"max.request.partition.size.limit", NULL, "2000", INT_FROM(1),
      NODE(max_request_partition_size_limit)},
     {"num.io.threads", NULL, NULL, RANGE(1, 1024), NODE(num_io_threads)},
+    {"num.network.threads", NULL, NULL, RANGE(1, 1024), NODE(num_network_threads)},
 
     /* Connections. */
     {"max.connections", NULL, INT_LARGEST, INT_FROM(0), PER_LISTENER, .is_dynamic = true,

@@ -89,7 +89,7 @@ def test_disk_threads_are_limited(lone, limit):
         with node.connect() as connection:
             connection.call(PRODUCE, topics=[topic.entry(*partitions)])
         names = Path(f"/proc/{node.process.pid}/task").glob("*/comm")
-        return [name.read_text() for name in names].count("klamm-disk\n")
+        return [name.read_text() for name in names].count("klamm-sync\n")
 
     lone.wait_for("the threads to start", lambda: threads_after_eight_syncs() >= limit)
     assert threads_after_eight_syncs() == limit

@@ -245,7 +245,7 @@ static void test_each_remark_is_made_once(void **state) {
     static const struct {
         const char *text, *expected;
     } rows[] = {
-        {"num.network.threads=3\nnum.network.threads=4", ":2: num.network.threads is ignored"},
+        {"background.threads=3\nbackground.threads=4", ":2: background.threads is ignored"},
         {"group.share.enable=true", "ignored: klamm has neither share groups"},
         {"log.local.retention.ms=4", "log.local.retention.ms is ignored"},
         {"ssl.provider=", "ssl.provider is ignored"},

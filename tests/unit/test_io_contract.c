@@ -4,5 +4,6 @@
 int main(void) {
     int failures = contract_check_loop();
     failures += contract_check_files();
+    failures += contract_check_tls();
     return failures + contract_check_sockets();
 }

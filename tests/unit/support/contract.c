@@ -93,9 +93,9 @@ static int remove_entry(const char *path, const struct stat *information, int ty
     return remove(path);
 }
 
-void contract_test_real(void **state) {
+static void contract_test_on(const struct contract *contract, struct real_options options) {
     const char *parent = getenv("TMPDIR") != NULL ? getenv("TMPDIR") : "/tmp";
-    struct real_case run = {real_create(&(struct real_options){0}), *state,
+    struct real_case run = {real_create(&options), contract,
                             inside(parent, "klamm-contract-XXXXXX")};
     assert_non_null(run.real);
     assert_non_null(mkdtemp(run.directory.text));
@@ -107,4 +107,12 @@ void contract_test_real(void **state) {
     assert_true(task_group_is_empty(&tasks));
     real_free(run.real);
     assert_int_equal(nftw(run.directory.text, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+void contract_test_real(void **state) {
+    contract_test_on(*state, (struct real_options){.network_threads = NETWORK_THREADS_NONE});
+}
+
+void contract_test_threaded(void **state) {
+    contract_test_on(*state, (struct real_options){.network_threads = 3});
 }

@@ -10,6 +10,7 @@
 int contract_check_loop(void);
 int contract_check_files(void);
 int contract_check_sockets(void);
+int contract_check_tls(void);
 
 struct contract {
     task_fn *run;
@@ -18,6 +19,8 @@ struct contract {
 /* Under several seeds, some with small buffers and short transfers, and checked for leaks. */
 void contract_test_simulated(void **state);
 void contract_test_real(void **state);
+/* The real one, as it runs on a large machine. */
+void contract_test_threaded(void **state);
 
 /* Rows for an array of CMUnitTest. */
 #define CONTRACT_ROW(label, runner, task)                                                          \
@@ -27,6 +30,7 @@ void contract_test_real(void **state);
         }                                                                                          \
     }
 #define ON_REAL(task) CONTRACT_ROW(#task " (real)", contract_test_real, task)
+#define ON_THREADS(task) CONTRACT_ROW(#task " (network threads)", contract_test_threaded, task)
 #define ON_BOTH(task)                                                                              \
     CONTRACT_ROW(#task " (simulated)", contract_test_simulated, task), ON_REAL(task)
 
@@ -51,3 +55,20 @@ struct path inside(const void *directory, const char *name);
 uint8_t *random_bytes(struct task *task, size_t size);
 /* Open for writing. */
 io_handle file_with(struct task *task, struct path path, struct bytes contents);
+
+/* A connection over loopback, with its listener. */
+struct pair {
+    io_handle listener, client, server;
+    uint16_t port;
+};
+
+struct pair pair_open(struct task *task, const char *host);
+void pair_close(struct task *task, struct pair *pair);
+/* Uses up the parts. */
+enum status send_all(struct task *task, io_handle socket, struct io_part *parts, size_t count);
+enum status send_text(struct task *task, io_handle socket, const char *text);
+void expect_stream(struct task *task, io_handle socket, struct bytes expected);
+void expect_end(struct task *task, io_handle socket, enum status status);
+/* Cases that hold with and without TLS. They close the pair. */
+void expect_mixed_sends(struct task *task, const void *directory, struct pair pair);
+void expect_cancels_to_lose_nothing(struct task *task, struct pair pair);

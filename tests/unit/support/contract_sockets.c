@@ -1,33 +1,26 @@
 /* What io.h promises of sockets. */
 #include "tests/unit/support/contract.h"
 
-struct pair {
-    io_handle listener, client, server;
-    uint16_t port;
-};
-
 static struct pair pair_listen(struct task *task, const char *host) {
     struct io_result result = EXPECT(task, STATUS_OK, .kind = IO_LISTEN, .address = {host, 0});
     assert_true(result.handle > 0 && result.size > 0);
     return (struct pair){.listener = result.handle, .port = (uint16_t)result.size};
 }
 
-static struct pair pair_open(struct task *task, const char *host) {
+struct pair pair_open(struct task *task, const char *host) {
     struct pair pair = pair_listen(task, host);
     pair.client = EXPECT(task, STATUS_OK, .kind = IO_CONNECT, .address = {host, pair.port}).handle;
     pair.server = EXPECT(task, STATUS_OK, .kind = IO_ACCEPT, .handle = pair.listener).handle;
     return pair;
 }
 
-static void pair_close(struct task *task, struct pair *pair) {
+void pair_close(struct task *task, struct pair *pair) {
     fs_close(task->env, &pair->listener);
     fs_close(task->env, &pair->client);
     fs_close(task->env, &pair->server);
 }
 
-/* Uses up the parts. */
-static enum status send_all(struct task *task, io_handle socket, struct io_part *parts,
-                            size_t count) {
+enum status send_all(struct task *task, io_handle socket, struct io_part *parts, size_t count) {
     while (count > 0) {
         struct io_op op = {.kind = IO_SEND, .handle = socket, .send = {parts, count}};
         struct io_result result = task_await(task, op);
@@ -43,11 +36,11 @@ static enum status send_all(struct task *task, io_handle socket, struct io_part 
     return STATUS_OK;
 }
 
-static enum status send_text(struct task *task, io_handle socket, const char *text) {
+enum status send_text(struct task *task, io_handle socket, const char *text) {
     return send_all(task, socket, &(struct io_part){(const uint8_t *)text, strlen(text)}, 1);
 }
 
-static void expect_stream(struct task *task, io_handle socket, struct bytes expected) {
+void expect_stream(struct task *task, io_handle socket, struct bytes expected) {
     uint8_t data[40 * KIB];
     while (expected.size > 0) {
         size_t size = EXPECT(task, STATUS_OK, .kind = IO_RECEIVE, .handle = socket,
@@ -59,7 +52,7 @@ static void expect_stream(struct task *task, io_handle socket, struct bytes expe
     }
 }
 
-static void expect_end(struct task *task, io_handle socket, enum status status) {
+void expect_end(struct task *task, io_handle socket, enum status status) {
     uint8_t byte;
     EXPECT(task, status, .kind = IO_RECEIVE, .handle = socket, .read = {&byte, 1});
 }
@@ -209,12 +202,11 @@ static void sender_run(struct task *task, void *argument) {
     assert_int_equal(send_all(task, sender->socket, sender->parts, IO_PARTS_MAX), STATUS_OK);
 }
 
-static void sends_mix_memory_and_ranges(struct task *task, void *directory) {
+void expect_mixed_sends(struct task *task, const void *directory, struct pair pair) {
     enum { SIZE = 8 * MIB };
     static const size_t sizes[] = {0, 1, 61, 30 * KIB, 32 * KIB, 32 * KIB + 1, 200 * KIB, MIB};
     uint8_t *data = random_bytes(task, SIZE);
     io_handle file = file_with(task, inside(directory, "file"), bytes_make(data, SIZE));
-    struct pair pair = pair_open(task, "127.0.0.1");
     struct rng rng = rng_make(1, "parts");
     for (size_t round = 0; round < 4; round++) {
         struct sender sender = {.socket = pair.server};
@@ -235,6 +227,37 @@ static void sends_mix_memory_and_ranges(struct task *task, void *directory) {
     pair_close(task, &pair);
     fs_close(task->env, &file);
     memory_free(task->env, data);
+}
+
+static void sends_mix_memory_and_ranges(struct task *task, void *directory) {
+    expect_mixed_sends(task, directory, pair_open(task, "127.0.0.1"));
+}
+
+void expect_cancels_to_lose_nothing(struct task *task, struct pair pair) {
+    enum { SIZE = 4 * MIB };
+    uint8_t *data = random_bytes(task, SIZE), *back = memory_zeroed(task->env, SIZE + MIB);
+    struct sender sender = {.socket = pair.client, .parts = {{data, SIZE}}};
+    struct task_group group = {0};
+    task_spawn(task->env, &group, sender_run, &sender);
+    for (size_t size = 0, round = 0; size < SIZE; round++) {
+        struct aside receive;
+        aside_start(
+            task, &receive,
+            (struct io_op){.kind = IO_RECEIVE, .handle = pair.server, .read = {back + size, MIB}});
+        enum status status = (round % 3 == 2 ? aside_wait : aside_cancel)(task, &receive);
+        assert_true(status == (receive.result.size > 0 ? STATUS_OK : STATUS_CANCELLED));
+        size += receive.result.size;
+    }
+    assert_true(memcmp(data, back, SIZE) == 0);
+    task_group_join(task, &group);
+    pair_close(task, &pair);
+    memory_free(task->env, data);
+    memory_free(task->env, back);
+}
+
+static void cancelled_receives_lose_nothing(struct task *task, void *directory) {
+    (void)directory;
+    expect_cancels_to_lose_nothing(task, pair_open(task, "127.0.0.1"));
 }
 
 static void sending_past_the_end_of_a_file_fails(struct task *task, void *directory) {
@@ -264,6 +287,10 @@ int contract_check_sockets(void) {
         ON_BOTH(a_full_socket_pushes_back),
         ON_BOTH(sends_mix_memory_and_ranges),
         ON_BOTH(sending_past_the_end_of_a_file_fails),
+        ON_BOTH(cancelled_receives_lose_nothing),
+        ON_THREADS(a_full_socket_pushes_back),
+        ON_THREADS(sends_mix_memory_and_ranges),
+        ON_THREADS(cancelled_receives_lose_nothing),
     };
     return cmocka_run_group_tests_name("sockets", tests, NULL, NULL);
 }
