@@ -107,7 +107,7 @@ bool members_misdescribe_self(const struct raft *raft) {
 
 static struct contact contact_make(int32_t id, struct bytes host, uint16_t port) {
     struct contact contact = {.id = id, .port = port};
-    memcpy(contact.host, host.data, MIN(host.size, sizeof contact.host - 1));
+    if (host.size > 0) memcpy(contact.host, host.data, MIN(host.size, sizeof contact.host - 1));
     return contact;
 }
 
@@ -149,7 +149,8 @@ bool raft_locate(const struct raft *raft, int32_t id, const char *listener,
     bool is_self = is_listed || (id == raft->config->node_id && raft_leads(raft));
     if (set->is_dynamic && is_self) return locate_self(raft, listener, contact);
 
-    bool wants_another = voter != NULL && voter_endpoint(voter, listener) != NULL &&
+    bool wants_another = listener != NULL && voter != NULL &&
+                         voter_endpoint(voter, listener) != NULL &&
                          strcmp(listener, raft->config->controller_listener_names.items[0]) != 0;
     bool may_move = set->is_dynamic || raft->config->bootstrap_servers.count > 0;
     bool is_heard = id >= 0 && id == raft->heard_leader.id && raft->heard_epoch >= raft_epoch(raft);
