@@ -1,4 +1,7 @@
-"""Dynamic quorums on real processes: the steps of docs/runbooks.md, while a client writes."""
+"""Dynamic quorums on real processes: the steps of docs/runbooks.md, while a client writes.
+
+Each needs several controllers, which is slow in Java, so only the first also runs against Kafka.
+"""
 
 import re
 import shutil
@@ -110,6 +113,7 @@ def test_a_wiped_voter_cannot_elect_one_that_is_behind(clusters):
     assert remove(cluster, whole.id, directory_id(whole)) == Error.INVALID_REQUEST
 
 
+@pytest.mark.klamm_only
 def test_voters_move_to_new_addresses_one_by_one(clusters):
     """The broker is told nothing, and in the end none of its bootstrap servers is left."""
     cluster = start_dynamic(clusters, ["controller"] * 3 + ["broker"])
@@ -122,6 +126,7 @@ def test_voters_move_to_new_addresses_one_by_one(clusters):
     cluster.create_topic()
 
 
+@pytest.mark.klamm_only
 def test_controllers_join_by_themselves(clusters):
     cluster = clusters.new([COMBINED] * 3, {"controller.quorum.auto.join.enable": "true"})
     use_bootstrap_servers(cluster)
@@ -139,6 +144,7 @@ def test_controllers_join_by_themselves(clusters):
 
 
 @pytest.mark.java
+@pytest.mark.klamm_only
 def test_kafkas_tools_upgrade_a_static_quorum_and_change_its_voters(clusters, tools):
     cluster = clusters.new([COMBINED] * 3)
     cluster.format()
