@@ -63,7 +63,8 @@ endif()
 target_link_libraries(core_sim PUBLIC ${core_libraries})
 
 klamm_library(io_fiber io_fiber)
-klamm_library(io_real io_real)
+# The backend needs this one file of core/, and serves either build of it.
+klamm_library(io_real io_real core/base/histogram.c)
 target_link_libraries(io_real PUBLIC io_fiber Threads::Threads ssl crypto)
 klamm_library(io_sim io_sim)
 target_link_libraries(io_sim PUBLIC io_fiber core_sim)

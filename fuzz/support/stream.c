@@ -120,7 +120,7 @@ static void add_seed(struct workshop *workshop, const struct api *api, int16_t v
 
 /* The codecs have targets of their own, so a version in between is left to the mutations. */
 void stream_seed(struct workshop *workshop, uint16_t port) {
-    live_prepare(workshop);
+    live_prepare_with(workshop, "klamm.log.requests=true"); /* That reads each request too. */
     add_hints(workshop, port);
     for (const struct api *api = apis; api < apis + api_count; api++) {
         if (!api_handler_is_set(port == LIVE_BROKER_PORT ? &api->on_broker : &api->on_controller))

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 from test_damage import spoil_record, write_values
+from test_old_clients import FETCH_V0, PRODUCE_V0, one_partition
 from test_security import ALTER_CONFIGS, BROKER
 
-from harness import secure
+from harness import message_sets, secure
 from harness.cluster import COMBINED
 from harness.messages import API_VERSIONS, CREATE_TOPICS, FETCH, Error
 from harness.monitoring import Monitors
@@ -97,6 +98,23 @@ def test_requests_and_bytes_are_counted_and_promtool_accepts_every_metric(cluste
     assert sorted(re.findall(r"# TYPE (\w+) (\w+)", page.text)) == sorted(documented)
     for name, _ in documented:
         assert page.values(name) or page.values(f"{name}_count"), name
+
+
+def test_conversions_are_counted(clusters):
+    cluster, monitors = launch(clusters, [COMBINED])
+    (node,) = cluster.nodes
+    topic = cluster.create_topic()
+    old = message_sets.build([message_sets.OldMessage(b"old", magic=0)])
+    with node.connect() as connection:
+        connection.call(PRODUCE_V0, topics=one_partition(topic, records=old))
+        connection.produce(topic, BATCH)
+        connection.fetch(topic)
+        connection.call(FETCH_V0, topics=one_partition(topic, offset=0))
+    page = monitors.scrape(node)
+    assert page("klamm_converted_batches_total", direction="up") == 1
+    assert page("klamm_converted_bytes_total", direction="up") == len(old)
+    assert page("klamm_converted_batches_total", direction="down") == 2
+    assert page("klamm_converted_bytes_total", direction="down") == len(node.stored(topic.name))
 
 
 def test_an_outage_and_a_repair_show(clusters):

@@ -1,7 +1,6 @@
 /* The metrics listener of whole nodes in a simulated world, where time and disks can be bent. */
 #include "tests/unit/support/lab.h"
 
-#include "base/fs.h"
 #include "base/log_entry.h"
 #include "metadata/image.h"
 #include "monitor/reports.h"
@@ -223,6 +222,24 @@ static void test_time_falls_into_the_stage_that_took_it(void **state) {
     assert_sample(samples, "klamm_request_seconds_bucket{api=\"Produce\",le=\"5\"}", 1);
 }
 
+static void test_a_full_disk_shows_until_it_has_room(void **state) {
+    static const char series[] = "klamm_directory_full{directory=\"/data\"}";
+    struct lab *lab = *state;
+    lab_launch(lab, 1, 1);
+    struct host *host = lab->nodes[1].host;
+    lab_create_topic(lab, 1, "1");
+    disk_settings(host)->capacity = disk_used(host) + 100 * KIB;
+    assert_int_not_equal(lab_produce(lab, (struct lab_batch){.value_size = 200 * KIB})->error_code,
+                         0);
+    const struct map *samples = scrape(lab, 1);
+    assert_sample(samples, series, 1);
+    assert_sample(samples, "klamm_produce_errors_total", 1);
+
+    disk_settings(host)->capacity = DISK_CAPACITY;
+    lab_advance(lab, 30000);
+    assert_sample(scrape(lab, 1), series, 0);
+}
+
 static void test_a_lag_is_left_out_while_its_leader_is_silent(void **state) {
     static const char series[] = "klamm_group_lag_offsets{group=\"g\",topic=\"t\"}";
     struct lab *lab = *state;
@@ -322,6 +339,7 @@ int main(void) {
         TEST(test_a_long_recovery_tells_of_its_progress),
         TEST(test_a_node_that_stops_is_alive_and_not_ready),
         TEST(test_time_falls_into_the_stage_that_took_it),
+        TEST(test_a_full_disk_shows_until_it_has_room),
         TEST(test_a_lag_is_left_out_while_its_leader_is_silent),
         TEST(test_a_scrape_of_many_groups_is_bounded_and_sliced),
         TEST(test_a_walk_meets_what_stays_once),
