@@ -94,9 +94,8 @@ static inline struct descriptor *real_descriptor(const struct real *real, io_han
     return descriptor;
 }
 
-/* NULL if sockets stay on the core thread. */
-static inline struct pool *real_network_pool(struct real *real) {
-    return real->pools[POOL_NETWORK].threads_max > 0 ? &real->pools[POOL_NETWORK] : NULL;
+static inline bool real_has_network_threads(const struct real *real) {
+    return real->pools[POOL_NETWORK].threads_max > 0;
 }
 
 /* Queues the op's `done`. */

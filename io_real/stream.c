@@ -99,12 +99,12 @@ static void stream_serve_readers(struct real *real, struct descriptor *socket) {
         struct io_result result = {0};
         socket->readable = false;
         if (op->kind == IO_RECEIVE && op->read.size >= LARGE_SIZE &&
-            real_network_pool(real) != NULL) {
+            real_has_network_threads(real)) {
             struct large_receive *receive = checked_resize(NULL, sizeof *receive);
             *receive = (struct large_receive){
                 {.run = large_receive_run, .finish = large_receive_finish}, real, socket, op};
             socket->reader_is_away = true;
-            pool_add(real_network_pool(real), &receive->chore);
+            pool_add(&real->pools[POOL_NETWORK], &receive->chore);
         } else if (op->kind == IO_ACCEPT ? stream_accept(real, socket, &result)
                                          : stream_receive(op, &result)) {
             stream_conclude_read(real, socket, op, result);
@@ -174,9 +174,8 @@ static void stream_serve_sender(struct real *real, struct descriptor *socket) {
     const struct io_op *op = socket->sender;
     if (op == NULL || !socket->writable || socket->sender_is_away) return;
     socket->writable = false;
-    struct pool *pool = send_size(op) >= LARGE_SIZE ? real_network_pool(real) : NULL;
-    if (send_needs_disk(real, op)) pool = &real->pools[op->lane];
-    if (pool == NULL) {
+    bool is_cold = send_needs_disk(real, op);
+    if (!is_cold && (send_size(op) < LARGE_SIZE || !real_has_network_threads(real))) {
         stream_conclude_send(
             real, socket,
             transmit(socket->number, op->send.parts, op->send.count, real->stage, STAGE_SIZE));
@@ -186,7 +185,7 @@ static void stream_serve_sender(struct real *real, struct descriptor *socket) {
     *send =
         (struct away_send){{.run = away_send_run, .finish = away_send_finish}, real, socket, op};
     socket->sender_is_away = true;
-    pool_add(pool, &send->chore);
+    pool_add(is_cold ? &real->pools[op->lane] : &real->pools[POOL_NETWORK], &send->chore);
 }
 
 void stream_submit(struct real *real, struct io_op *op) {

@@ -56,15 +56,17 @@ static void tls_settle(struct tls_stream *stream) {
     struct tls_pump *pump = &stream->pump;
     if (socket->sender != NULL && socket->sender_is_cancelled && !pump->send.is_over)
         tls_pump_end_send(pump, STATUS_CANCELLED);
-    if (pump->send.is_over) {
+    if (socket->sender != NULL && pump->send.is_over) {
         tls_complete(stream, &pump->send, socket->sender);
         socket->sender = NULL;
     }
-    if (tls_reader(stream) != NULL && socket->reader_is_cancelled && !pump->receive.is_over) {
+    struct io_op *reader = tls_reader(stream);
+    if (reader == NULL) return;
+    if (socket->reader_is_cancelled && !pump->receive.is_over) {
         pump->receive.is_over = true;
         pump->receive.status = STATUS_CANCELLED;
     }
-    if (pump->receive.is_over) tls_complete(stream, &pump->receive, tls_reader(stream));
+    if (pump->receive.is_over) tls_complete(stream, &pump->receive, reader);
 }
 
 static void tls_take_pump_back(struct tls_stream *stream) {
@@ -104,7 +106,7 @@ static struct pool *tls_choose_pool(const struct tls_stream *stream) {
     bool is_heavy = !stream->pump.is_established ||
                     (send != NULL && send_size(send) > INLINE_SIZE_MAX) ||
                     (receive != NULL && receive->read.size > INLINE_SIZE_MAX);
-    return is_heavy ? real_network_pool(real) : NULL;
+    return is_heavy && real_has_network_threads(real) ? &real->pools[POOL_NETWORK] : NULL;
 }
 
 void tls_serve(struct descriptor *socket) {
