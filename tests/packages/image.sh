@@ -17,6 +17,7 @@ if [[ ${1-} == use ]]; then
     exit
 fi
 
+echo '127.0.0.1 localhost' >/etc/hosts # A container engine provides this file.
 mkdir -p /src/build/package
 cp /files/klamm.deb /src/build/package
 variables=()
