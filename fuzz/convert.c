@@ -102,7 +102,7 @@ static struct message_array flatten(struct arena *arena, struct bytes set,
 }
 
 static bool is_same(struct bytes a, struct bytes b) {
-    return (a.data == NULL) == (b.data == NULL) && bytes_equal(a, b);
+    return a.data == NULL || b.data == NULL ? a.data == b.data : bytes_equal(a, b);
 }
 
 /* Every record of the data batches from `offset` to `next_offset` is the next message. */
