@@ -98,7 +98,7 @@ static void test_request_headers(void **state) {
         {"flexible", "0003 0009 00000007 0001 63 00 aa", STATUS_OK, 1},
         {"unknown tag", "0003 0009 00000007 ffff 01 05 02 bbbb aa", STATUS_OK, 1},
         {"future version", "0012 0063 00000007 0001 63", STATUS_UNSUPPORTED, 0},
-        {"retired version", "0001 0003 00000007 0001 63", STATUS_UNSUPPORTED, 0},
+        {"retired version", "0038 0001 00000007 0001 63", STATUS_UNSUPPORTED, 0},
         {"unknown key", "7fff 0000 00000007 0001 63", STATUS_UNSUPPORTED, 0},
         {"negative key", "ffff 0000 00000007 0001 63", STATUS_UNSUPPORTED, 0},
         {"no tag count", "0003 0009 00000007 0001 63", STATUS_MALFORMED, 0},

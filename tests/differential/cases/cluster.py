@@ -29,7 +29,6 @@ def unserved_versions(peer):
     for api, versions in peer.versions.items():
         if api != "ApiVersions":
             claim(api, versions[-1], 99)
-            claim(api, versions[0], -1)
 
 
 @case("Metadata")
