@@ -149,7 +149,7 @@ static void http_answer(struct task *task, struct http_connection *connection,
 
 static void http_serve(struct task *task, void *argument) {
     struct http_connection *connection = argument;
-    uint8_t head[HTTP_HEAD_SIZE_MAX];
+    uint8_t head[HTTP_HEAD_SIZE_MAX] = {0};
     struct http_request request = {.wants_body = true};
     enum http_status status = http_read(task, connection, head, &request);
     if (!task_is_cancelled(task)) http_answer(task, connection, &request, status);

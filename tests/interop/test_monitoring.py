@@ -8,9 +8,6 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
-from test_damage import spoil_record, write_values
-from test_old_clients import FETCH_V0, PRODUCE_V0, one_partition
-from test_security import ALTER_CONFIGS, BROKER
 
 from harness import message_sets, secure
 from harness.cluster import COMBINED
@@ -19,6 +16,9 @@ from harness.monitoring import Monitors
 from harness.node import stop
 from harness.records import build
 from harness.wire import HOST, frame
+from test_damage import spoil_record, write_values
+from test_old_clients import FETCH_V0, PRODUCE_V0, one_partition
+from test_security import ALTER_CONFIGS, BROKER
 
 pytestmark = pytest.mark.klamm_only
 
@@ -230,7 +230,7 @@ def test_request_log_is_switched_live_and_escapes_what_clients_say(clusters, log
     lines = log.removesuffix("\n").split("\n")
     assert all(line.isprintable() and not line.startswith("2030") for line in lines)
     if log_format == "text":
-        escaped = r'x\" api=\"Forged\\\n2030-01-01T00:00:00.000Z ERROR \u001b[2J\xff\u0000\u202eé'
+        escaped = r"x\" api=\"Forged\\\n2030-01-01T00:00:00.000Z ERROR \u001b[2J\xff\u0000\u202eé"
         assert f' client_id="{escaped}" version=0 correlation_id=4711 ' in log
         assert re.search(r'api="CreateTopics" error="INVALID_TOPIC_EXCEPTION".*"no/such"', log)
         return
@@ -253,7 +253,9 @@ def test_request_log_names_the_user_and_shows_no_secret(clusters):
             connection.call(API_VERSIONS, 0)
     with secured.connect("admin") as connection:
         change = {"name": "ssl.key.password", "operation": SET, "value": "hunter2"}
-        connection.call(ALTER_CONFIGS, resources=[{"type": BROKER, "name": "1", "configs": [change]}])
+        connection.call(
+            ALTER_CONFIGS, resources=[{"type": BROKER, "name": "1", "configs": [change]}]
+        )
     log = node.log()
     assert 'api="SaslAuthenticate"' in log
     assert re.search(r'api="IncrementalAlterConfigs".* principal="User:admin"', log)
