@@ -1,6 +1,8 @@
-/* The input is the value of sasl.jaas.config, of ssl.principal.mapping.rules and of --add-scram,
- * each in turn. Its last line is also the subject that the rules are tried on. */
+/* The input is the value of sasl.jaas.config, of ssl.principal.mapping.rules, of --add-scram and of
+ * one of max.connections.per.ip.overrides, each in turn. Its last line is also the subject that the
+ * rules are tried on. */
 #include "base/writer.h"
+#include "config/address.h"
 #include "fuzz/support/target.h"
 #include "security/bootstrap.h"
 #include "security/jaas.h"
@@ -13,6 +15,9 @@ static void seed(struct workshop *workshop) {
         "RULE:^CN=(.*?),OU=(x)?.*$/$1\\/$2$7/L, RULE:(a+)+b/$0/U,DEFAULT\nCN=Ab,OU=c",
         "SCRAM-SHA-512=[name=\"a\",salt=\"c2FsdA==\",saltedpassword=c2FsdA==,iterations=8192]",
         "SCRAM-SHA-256=[name=a,password=b]",
+        "10.0.0.1:5",
+        "[fe80::1:2]:0",
+        "::ffff:1.2.3.4:7",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         workshop_add_seed(workshop, bytes_of_string(texts[i]));
@@ -56,11 +61,25 @@ static void try_rules(struct bytes input, struct arena *arena) {
     if (rules != NULL) principal_rules_apply(rules, bytes_skip(input, end), arena);
 }
 
+/* Both spellings of an address lead back to it. */
+static void try_address(struct bytes input) {
+    struct address address, again;
+    int64_t count;
+    if (!address_parse_count(input, &address, &count)) return;
+    const struct address_text spellings[] = {address_print_long(address_bytes(&address)),
+                                             address_print_short(address_bytes(&address))};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        require(address_parse(bytes_of_string(spellings[i].text), &again) &&
+                    bytes_equal(address_bytes(&again), address_bytes(&address)),
+                "an address reads back differently");
+}
+
 static void try_all(struct task *task, void *argument) {
     struct bytes input = *(struct bytes *)argument;
     struct arena arena = {.env = task->env};
     try_jaas(input, &arena);
     try_rules(input, &arena);
+    try_address(input);
     struct user_scram_credential_record credential;
     if (bootstrap_parse(task, input, &arena, &credential) == NULL)
         require(credential.name.size > 0 && mechanism_is_scram(credential.mechanism) &&
@@ -74,4 +93,7 @@ static void run(struct sandbox *sandbox, struct bytes input) {
 }
 
 const struct fuzz_target fuzz_target = {
-    .aims = "core/security/jaas.c core/security/principal_rules.c", seed, mutate_text, .run = run};
+    .aims = "core/security/jaas.c core/security/principal_rules.c core/config/address.c",
+    seed,
+    mutate_text,
+    .run = run};

@@ -13,7 +13,7 @@
 enum {
     CALLERS = 20,
     PATIENCE_MS = 300,
-    OPENINGS_PER_SECOND = 8,
+    OPENINGS_PER_SECOND = 5,
     HOGS = 3,
     BURST_REQUESTS = 60,
     /* The quota is 1 ms a second, and a request takes at least one step of the stopwatch. */

@@ -10,6 +10,8 @@
 #include "config/setting.h"
 #include "config/text.h"
 
+enum { WORD_SIZE_MAX = 15 }; /* An unknown key without dots is shown only if it is this short. */
+
 /* "server.properties:12: " or "--override ", ready for a key. */
 struct place {
     char text[QUOTE_SIZE_MAX + 16];
@@ -120,8 +122,19 @@ static bool review_foreign_key(struct loader *loader, const struct property *giv
         return true;
     }
 
-    struct bytes nearest = key_nearest(key);
-    if (nearest.data == NULL)
+    struct bytes nearest = key_misspelt_protection(key);
+    if (nearest.data != NULL)
+        return config_error_set(
+            loader->error,
+            "%s%.*s is not a broker setting, and would protect nothing. Did you "
+            "mean %.*s?",
+            place.text, QUOTE_ARG(key), BYTES_ARG(nearest));
+    nearest = key_nearest(key);
+    /* A private key that was pasted with its line breaks leaves such lines. */
+    if (nearest.data == NULL && key.size > WORD_SIZE_MAX && memchr(key.data, '.', key.size) == NULL)
+        log_warn(env, "%sthis is not a broker setting. Does the line before it lack a backslash?",
+                 place.text);
+    else if (nearest.data == NULL)
         log_warn(env, "%s%.*s is not a broker setting.", place.text, QUOTE_ARG(key));
     else
         log_warn(env, "%s%.*s is not a broker setting. Did you mean %.*s?", place.text,

@@ -257,6 +257,25 @@ struct bytes key_nearest(struct bytes key) {
     return search.nearest;
 }
 
+struct bytes key_misspelt_protection(struct bytes key) {
+    static const char *const beginnings[] = {"ssl.",
+                                             "sasl.",
+                                             "security.",
+                                             "authorizer.",
+                                             "super.",
+                                             "listener.security.",
+                                             "connections.max.reauth."};
+    enum { SLIPS_MAX = 2 };
+    struct search search = search_make(key);
+    search.distance = MIN(search.distance, SLIPS_MAX + 1);
+    for (size_t i = 0; i < setting_count; i++) {
+        struct bytes real = bytes_of_string(settings[i].key);
+        for (size_t j = 0; j < COUNT_OF(beginnings); j++)
+            if (text_starts_with(real, beginnings[j])) search_try(&search, real, real);
+    }
+    return search.nearest;
+}
+
 struct bytes key_nearest_for_topic(struct bytes key) {
     struct search search = search_make(key);
     for (const struct setting *setting = settings; setting->topic_key != NULL; setting++) {

@@ -18,3 +18,5 @@ bool key_is_dynamic(struct bytes key);
 /* The broker setting, or the topic setting, that was probably meant. Null if none is close. */
 struct bytes key_nearest(struct bytes key);
 struct bytes key_nearest_for_topic(struct bytes key);
+/* The security setting from which an unknown key differs by a slip or two, or the null view. */
+struct bytes key_misspelt_protection(struct bytes key);

@@ -72,7 +72,9 @@ static void await_topic(struct task *task, struct node *node, struct bytes name,
 void node_create_topics(struct task *task, struct node *node, struct request *request,
                         const struct bytes_array *names) {
     struct create_topics_request create = create_topics_request_default();
+    bool is_clients = false; /* Such a topic counts against the client's quota, if it has one. */
     FOR_EACH (name, *names) {
+        is_clients |= !topic_is_internal(*name) && map_count(&node->image->quotas) > 0;
         struct create_topics_request_topic *topic =
             create_topics_request_topic_add(&request->arena, &create.topics);
         topic->name = *name;
@@ -82,7 +84,8 @@ void node_create_topics(struct task *task, struct node *node, struct request *re
     int64_t deadline_ms = env_now_ms(node->env) + WAIT_MS;
     struct controller_channel channel = {.link = &node->link};
     struct rpc rpc = {&create_topics_api, CREATE_TOPICS_VERSION, &create, WAIT_MS};
-    if (controller_call(task, &channel, &rpc) == STATUS_OK) {
+    if (is_clients ? node_call_as_client(task, node, request, &rpc) == KAFKA_NONE
+                   : controller_call(task, &channel, &rpc) == STATUS_OK) {
         const struct create_topics_response *response = rpc.response;
         FOR_EACH (result, response->topics) {
             if (result->error_code == KAFKA_NONE ||

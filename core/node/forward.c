@@ -43,7 +43,7 @@ static enum kafka_error forward_once(struct task *task, struct controller_channe
 
 /* Sends `frame` on behalf of the request's client. `reply` lives in the request's arena. */
 static enum kafka_error forward(struct task *task, struct node *node, struct request *request,
-                                struct bytes frame, struct bytes *reply) {
+                                struct bytes frame, int64_t timeout_ms, struct bytes *reply) {
     struct writer principal = {.env = node->env};
     principal_write(request->principal, &principal);
     struct envelope_request envelope = {
@@ -51,7 +51,7 @@ static enum kafka_error forward(struct task *task, struct node *node, struct req
         .request_principal = writer_bytes(&principal),
         .client_host_address = bytes_make(request->peer->address, request->peer->address_size)};
 
-    int64_t deadline_ms = env_now_ms(node->env) + node->config->request_timeout_ms;
+    int64_t deadline_ms = env_now_ms(node->env) + timeout_ms;
     struct controller_channel channel = {.link = &node->link};
     enum kafka_error error;
     do {
@@ -64,36 +64,44 @@ static enum kafka_error forward(struct task *task, struct node *node, struct req
     return error == KAFKA_NOT_CONTROLLER ? KAFKA_REQUEST_TIMED_OUT : error;
 }
 
+enum kafka_error node_call_as_client(struct task *task, struct node *node, struct request *request,
+                                     struct rpc *rpc) {
+    struct writer frame = {.env = node->env};
+    frame_write_request(&frame, rpc->api, rpc->version, request->correlation_id, request->client_id,
+                        rpc->request);
+    struct bytes reply;
+    enum kafka_error error =
+        forward(task, node, request, bytes_skip(writer_bytes(&frame), FRAME_PREFIX_SIZE),
+                rpc->timeout_ms, &reply);
+    writer_free(&frame);
+    if (error != KAFKA_NONE) return error;
+
+    int32_t correlation_id;
+    rpc->response = arena_allocate(&request->arena, rpc->api->response->size);
+    return frame_read_response(reply, rpc->api, rpc->version, &request->arena, &correlation_id,
+                               rpc->response) == STATUS_OK
+               ? KAFKA_NONE
+               : KAFKA_UNKNOWN_SERVER_ERROR;
+}
+
 const void *node_forward_instead(struct task *task, struct node *node, struct request *request,
                                  const void *body) {
     int16_t version = MAX(request->version, api_of(request)->forwarded_from);
-    struct writer frame = {.env = node->env};
-    frame_write_request(&frame, request->api, version, request->correlation_id, request->client_id,
-                        body);
-    struct bytes reply;
-    enum kafka_error error =
-        forward(task, node, request, bytes_skip(writer_bytes(&frame), FRAME_PREFIX_SIZE), &reply);
-    writer_free(&frame);
-
-    void *response = arena_allocate(&request->arena, request->api->response->size);
-    int32_t correlation_id;
-    if (error == KAFKA_NONE && frame_read_response(reply, request->api, version, &request->arena,
-                                                   &correlation_id, response) != STATUS_OK)
-        error = KAFKA_UNKNOWN_SERVER_ERROR;
-    return error == KAFKA_NONE ? response : api_of(request)->fail(request, error);
+    struct rpc rpc = {request->api, version, body, node->config->request_timeout_ms};
+    enum kafka_error error = node_call_as_client(task, node, request, &rpc);
+    return error == KAFKA_NONE ? rpc.response : api_of(request)->fail(request, error);
 }
 
 static void forward_in_task(struct task *task, struct node *node, struct request *request) {
-    if (request->toll != NULL) { /* The reply may need a throttle time. */
-        request_reply(request, node_forward_instead(task, node, request, request->body));
-        return;
-    }
-    if (request->version < api_of(request)->forwarded_from) {
+    /* Such a reply cannot be passed on as it is: it may need a throttle time, or another version.
+     */
+    if (request->toll != NULL || request->version < api_of(request)->forwarded_from) {
         request_reply(request, node_forward_instead(task, node, request, request->body));
         return;
     }
     struct bytes reply;
-    enum kafka_error error = forward(task, node, request, request->frame, &reply);
+    enum kafka_error error =
+        forward(task, node, request, request->frame, node->config->request_timeout_ms, &reply);
     if (error == KAFKA_NONE)
         request_reply_encoded(request, reply);
     else

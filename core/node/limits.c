@@ -36,15 +36,12 @@ void node_apply_limits(struct node *node) {
     static const char overrides_key[] = "max.connections.per.ip.overrides";
     const struct config *config = node->config;
     struct admission *admission = &node->admission;
-    struct listener_scope scope = {config};
-    struct bytes overrides = {0};
-    const int32_t owners[] = {config->node_id, WHOLE_CLUSTER};
-    for (size_t i = 0, count = 0; i < COUNT_OF(owners); i++) {
-        const struct map *layer = image_broker_overrides(node->image, owners[i]);
-        if (layer != NULL) scope.overrides[count++] = layer;
-        if (overrides.data == NULL)
-            overrides = override_find(layer, bytes_of_string(overrides_key));
-    }
+    struct listener_scope scope = {
+        config, .overrides = {image_broker_overrides(node->image, config->node_id),
+                              image_broker_overrides(node->image, WHOLE_CLUSTER)}};
+    struct bytes overrides = override_find(scope.overrides[0], bytes_of_string(overrides_key));
+    if (overrides.data == NULL)
+        overrides = override_find(scope.overrides[1], bytes_of_string(overrides_key));
     if (overrides.data == NULL) overrides = listener_text(&scope, overrides_key);
 
     for (size_t i = 0; i < admission->entrance_count; i++) {

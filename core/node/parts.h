@@ -121,6 +121,11 @@ void node_handle_find_coordinator(struct node *node, struct request *request);
 
 /* forward.c */
 void node_forward(struct node *node, struct request *request);
+/* Calls the controller on behalf of the request's client. The response lives in the request's
+ * arena.
+ */
+enum kafka_error node_call_as_client(struct task *task, struct node *node, struct request *request,
+                                     struct rpc *rpc);
 /* Forwards `body` in place of the request's own. The response, which is the API's failure if there
  * was none, lives in the request's arena. */
 const void *node_forward_instead(struct task *task, struct node *node, struct request *request,

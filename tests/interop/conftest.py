@@ -24,6 +24,7 @@ SHAPES = {
 def pytest_addoption(parser):
     parser.addoption("--broker", choices=["klamm", "kafka"], default="klamm", help="what to test")
     parser.addoption("--klamm", type=Path, default=DEFAULT_KLAMM, help="the klamm program")
+    parser.addoption("--pressure-seconds", type=int, default=1, help="in test_pressure.py")
     parser.addoption("--soak-seconds", type=int, default=60, help="of faults, in soak.py")
 
 

@@ -140,6 +140,14 @@ def test_kafkas_tools_manage_acls_passwords_and_quotas(secured, tools):
     admin("configs", "--alter --add-config producer_byte_rate=1024", carol)
     wait_until("SCRAM-SHA-512=iterations=5000", True, admin, "configs", "--describe", carol)
     wait_until("producer_byte_rate=1024.0", True, admin, "configs", "--describe", carol)
+    admin("configs", "--alter --add-config request_percentage=12.5", carol)
+    wait_until("request_percentage=12.5", True, admin, "configs", "--describe", carol)
+    address = "--entity-type ips --entity-name 192.0.2.1"
+    admin("configs", "--alter --add-config connection_creation_rate=7", address)
+    wait_until("connection_creation_rate=7.0", True, admin, "configs", "--describe", address)
+    cap, everywhere = "listener.name.ssl.max.connections=90", "--entity-type brokers --entity-default"
+    admin("configs", "--alter --add-config", cap, everywhere)
+    wait_until(cap, True, admin, "configs", "--describe", everywhere)
     admin("configs", "--alter --delete-config SCRAM-SHA-512", carol)
     cluster.wait_for("carol's password to go", lambda: not is_let_in())
     assert "-secret" not in admin(

@@ -185,6 +185,8 @@ static void test_refusals(void **state) {
         {"log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1", "at least"},
         {"log.dirs=/a,/b,/a/", "names /a twice"},
         {"log.dirs=", "must be a path"},
+        {"ssl.client.auht=required", "Did you mean ssl.client.auth?"},
+        {"authorizer.classname=a", "would protect nothing"},
         {"max.connections.per.ip=0", "nobody could connect"},
         {"max.connections.per.ip.overrides=one:5", "not host names"},
         {"max.connections.per.ip.overrides=10.0.0.1:-1", "ADDRESS:COUNT"},
@@ -254,6 +256,7 @@ static void test_each_remark_is_made_once(void **state) {
         {"LOG_DIRS=/a", "Did you mean log.dirs?"},
         {"ssl.keystore.pasword=secret", "Did you mean ssl.keystore.password?"},
         {"flush.messages=1", "Did you mean log.flush.interval.messages?"},
+        {"MC4CAQAwBQYDK2VwBCIEIAAAAAAAAAAAAAAA", "1: this is not a broker setting."},
         {"xyzzy=1", "xyzzy is not a broker setting."},
         {"broker.heartbeat.interval.ms=9000", "will be fenced"},
     };

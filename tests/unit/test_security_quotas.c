@@ -134,7 +134,16 @@ static void partitions_are_rationed(void **state) {
         lab_call(lab, 1, &create_partitions_api, 3, &growth);
     assert_int_equal(grown->results.items[0].error_code, KAFKA_THROTTLING_QUOTA_EXCEEDED);
 
-    lab_advance(lab, grown->throttle_time_ms);
+    int32_t throttle_ms = grown->throttle_time_ms;
+    set_quota(lab, "ANONYMOUS", "lab", QUOTA_MUTATIONS, 0.01);
+    static const char *const mentioned[] = {"first", "second"};
+    for (size_t i = 0; i < COUNT_OF(mentioned); i++) {
+        struct metadata_request_topic topic = {.name = bytes_of_string(mentioned[i])};
+        lab_call(lab, 1, &metadata_api, 12, &(struct metadata_request){ONE(&topic), true});
+        assert_int_equal(lab_topic(lab, mentioned[i]) != NULL, i == 0);
+        lab_advance(lab, throttle_ms);
+    }
+    set_quota(lab, "ANONYMOUS", "lab", QUOTA_MUTATIONS, 0);
     assert_int_equal(create(lab, "refused", 1, 7)->topics.items[0].error_code, KAFKA_NONE);
     lab_free(lab);
 }

@@ -152,6 +152,9 @@ def entity(**names):
     ]
 
 
+CONNECTIONS = "connection_creation_rate"
+
+
 def quota(whose, value=1e9, key="producer_byte_rate", remove=False):
     return {"entity": whose, "ops": [{"key": key, "value": value, "remove": remove}]}
 
@@ -175,6 +178,18 @@ def alter_quotas(peer):
         "address with user": quota(entity(user="u", ip="10.0.0.1")),
         "address with bytes": quota(entity(ip="10.0.0.1")),
         "request time": quota(user, 50.0, "request_percentage"),
+        "a sliver of time": quota(user, 0.25, "request_percentage"),
+        "no time": quota(user, 0.0, "request_percentage"),
+        "connections": quota(entity(ip="192.0.2.1"), 10.0, CONNECTIONS),
+        "connections over IPv6": quota(entity(ip="2001:db8::1"), 10.0, CONNECTIONS),
+        "connections from anywhere": quota(entity(ip=None), 1e9, CONNECTIONS),
+        "remove connections": quota(entity(ip=None), 0.0, CONNECTIONS, remove=True),
+        "no connections": quota(entity(ip="192.0.2.1"), 0.0, CONNECTIONS),
+        "part of a connection": quota(entity(ip="192.0.2.1"), 1.5, CONNECTIONS),
+        "too many connections": quota(entity(ip="192.0.2.1"), 3e9, CONNECTIONS),
+        "connections of a user": quota(user, 10.0, CONNECTIONS),
+        "time of an address": quota(entity(ip="192.0.2.1"), 10.0, "request_percentage"),
+        "host name": quota(entity(ip="localhost"), 1e9, CONNECTIONS),
     }.items():
         peer.ask(label, "AlterClientQuotas", entries=[entry])
     peer.ask("validate", "AlterClientQuotas", entries=[quota(user)], validateOnly=True)
@@ -189,6 +204,8 @@ def describe_quotas(peer):
     owners = [entity(user=user), entity(user=user, client_id=None), entity(client_id=client)]
     owners.append(entity(user=user, client_id=client))
     peer.call("AlterClientQuotas", entries=[quota(each) for each in owners])
+    time = quota(owners[0], 12.5, "request_percentage")
+    peer.call("AlterClientQuotas", entries=[time, quota(entity(ip="192.0.2.2"), 5.0, CONNECTIONS)])
     peer.catch_up()
     own = component("user", user)
     for label, components in {
@@ -196,6 +213,7 @@ def describe_quotas(peer):
         "client": [component("client-id", client)],
         "default client": [own, component("client-id", how=1)],
         "any client": [own, component("client-id", how=2)],
+        "address": [component("ip", "192.0.2.2")],
         "twice": [own, own],
         "unknown type": [component("group", "g")],
         "exact without a name": [component("user")],
