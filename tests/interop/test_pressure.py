@@ -3,7 +3,6 @@
 With -s these print the figures in docs/limits.md. Memory is judged only without a sanitizer.
 """
 
-import contextlib
 import re
 import resource
 import selectors
@@ -19,6 +18,7 @@ from harness.cluster import COMBINED
 from harness.messages import API_VERSIONS, CREATE_TOPICS, METADATA, PRODUCE, Error
 from harness.node import kill
 from harness.wire import HOST, Connection, Topic, encode_request, frame, only_partition
+from test_security import BROKER, DESCRIBE_CONFIGS
 
 pytestmark = pytest.mark.klamm_only
 
@@ -77,39 +77,42 @@ def seconds_to_write(node, topic, batch):
     return time.monotonic() - began
 
 
+def greet(sockets):
+    greeting = frame(encode_request(API_VERSIONS, 0))
+    for each in sockets:
+        each.sendall(greeting)
+    for each in sockets:
+        assert each.recv(4096)[4:10] == bytes(6)  # The correlation id, and no error.
+
+
 def test_ten_thousand_connections_of_which_many_misbehave(clusters, sockets):
     cluster, node = start_capped(clusters)
-    topic = cluster.create_topic(partitions=2)
+    topic = cluster.create_topic()
     at_rest = memory_mib(node)
     count = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
-    connections = []
-    for _ in range(count):
-        connections.append(Connection(node.port))
-        sockets.append(connections[-1].socket)
-        assert connections[-1].call(API_VERSIONS, 0).error == Error.NONE
+    while len(sockets) < count:
+        sockets.extend(socket.create_connection((HOST, node.port), 60) for _ in range(100))
+        greet(sockets[-100:])
     connected = memory_mib(node)
 
-    # Left alone, each of the first would hold 1 MB, and each of the second 8 MB.
-    tenth = count // 10
-    start = produce_request(topic)[:20_000]
-    for each in connections[:tenth]:
-        each.socket.sendall(start)
-    names = [{"name": f"{i:030000}"} for i in range(60)]
-    asking = frame(encode_request(METADATA, 4, topics=names)) * 4
-    readers = connections[tenth : tenth + tenth // 10]
+    # Left alone, each of the first would hold 6 MB, and each of the second 1 MB.
+    readers, senders, bystanders = sockets[:40], sockets[40 : count // 10], sockets[count // 10 :]
+    resources = [{"type": BROKER, "name": str(node.id)}] * 300
+    asking = frame(encode_request(DESCRIBE_CONFIGS, 1, resources=resources, with_synonyms=True))
     for each in readers:
-        each.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        each.socket.settimeout(0.01)
-        with contextlib.suppress(OSError):
-            each.socket.sendall(asking)
+        each.sendall(asking)
+    cluster.wait_for("a slow reader to go", lambda: "unread replies" in node.log(), 90)
+    start = produce_request(topic)[:20_000]
+    for each in senders:
+        each.sendall(start)
 
     small_s = seconds_to_write(node, topic, records.build([b"v"]))
     large_s = seconds_to_write(node, topic, LARGE)
-    for each in connections[2 * tenth :]:
-        assert each.call(API_VERSIONS, 0).error == Error.NONE
+    assert "has stalled" in node.log()
+    greet(bystanders)
     peak = memory_mib(node)
     print(
-        f"\n{at_rest} MiB at rest, {connected} MiB with {count} connections, {peak} MiB at most; "
+        f"\n{at_rest} MiB at rest, {connected} MiB with {len(sockets)} connections, {peak} MiB at most; "
         f"a small write took {small_s:.3f} s and a large one {large_s:.3f} s"
     )
     assert is_sanitized(node) or peak < connected + 4 * BUDGET_MIB

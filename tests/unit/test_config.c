@@ -254,7 +254,7 @@ static void test_each_remark_is_made_once(void **state) {
         {"num.partitions=2\nnum.partitions=3", ":1: num.partitions is set again on line 2"},
         {"num.partitons=3", "Did you mean num.partitions?"},
         {"LOG_DIRS=/a", "Did you mean log.dirs?"},
-        {"ssl.keystore.pasword=secret", "Did you mean ssl.keystore.password?"},
+        {"keystore.pasword=secret", "Did you mean ssl.keystore.password?"},
         {"flush.messages=1", "Did you mean log.flush.interval.messages?"},
         {"MC4CAQAwBQYDK2VwBCIEIAAAAAAAAAAAAAAA", "1: this is not a broker setting."},
         {"xyzzy=1", "xyzzy is not a broker setting."},
