@@ -36,8 +36,8 @@ struct connection {
     size_t unended;            /* Of the exchanges. */
     struct exchange *unplaced; /* The latest, until it ends or request_placed lets others by. */
     size_t queued_size, replies_size;
-    struct list_link reader_link;
-    size_t unsent_size; /* Its part of the server's. */
+    struct list_link reader_link, deferred_link;
+    size_t unsent_size, dropped_size; /* Its parts of the server's. */
 
     bool input_ended, closing, advancing;
     bool is_served; /* Its last request has ended, and only replies are left. */
@@ -83,6 +83,7 @@ static void connection_close(struct connection *connection) {
     connection->closing = true;
     seat_leave(&connection->seat);
     claim_release(&connection->claim);
+    list_remove(&connection->deferred_link);
     connection_count_unsent(connection, false);
     timer_stop(&connection->idle_timer);
     timer_stop(&connection->mute_timer);
@@ -104,7 +105,24 @@ static void server_drop_slow_readers(struct server *server) {
                  "klamm.queued.max.reply.bytes, and its %zu bytes have waited longest.",
                  slowest->peer.text, slowest->unsent_size);
         server->env->meters.refused_connections++;
+        slowest->dropped_size = slowest->unsent_size;
+        server->dropped_size += (int64_t)slowest->dropped_size;
         connection_close(slowest);
+    }
+}
+
+/* A dropped reply is freed only when its send has been cancelled. Any number of requests may be due
+ * before that, and each could make another. */
+static bool server_is_clogged(const struct server *server) {
+    return server->dropped_size > server->limits.unsent_size_max / 4;
+}
+
+static void server_unclog(struct server *server, size_t freed_size) {
+    server->dropped_size -= (int64_t)freed_size;
+    if (server_is_clogged(server)) return;
+    LIST_FOR_EACH (struct connection, connection, &server->deferred, deferred_link) {
+        list_remove(&connection->deferred_link);
+        connection_advance_soon(connection);
     }
 }
 
@@ -227,6 +245,13 @@ static void connection_start_request(struct connection *connection, struct bytes
     request_trace_returned(request);
 }
 
+static bool connection_defers(struct connection *connection) {
+    if (!server_is_clogged(connection->server) || !connection_is_clients(connection)) return false;
+    if (connection->deferred_link.list == NULL)
+        list_push(&connection->server->deferred, &connection->deferred_link);
+    return true;
+}
+
 /* Starts every request that may start now. */
 static void connection_start_requests(struct connection *connection) {
     int64_t size_max = connection->server->limits.request_size_max;
@@ -250,6 +275,7 @@ static void connection_start_requests(struct connection *connection) {
             connection_close(connection);
         } else if (inbox_peek(&connection->inbox, &frame) &&
                    connection_may_start(connection, frame)) {
+            if (connection_defers(connection)) return;
             connection_start_request(connection, frame);
         } else {
             return;
@@ -421,9 +447,12 @@ static void connection_finish_closing(struct connection *connection) {
     seat_free(&connection->seat);
     fs_close(connection->env, &connection->socket);
     inbox_free(&connection->inbox);
+    LIST_FOR_EACH (struct exchange, exchange, &connection->exchanges, link)
+        if (exchange->ended) exchange_free(exchange);
+    server_unclog(connection->server, connection->dropped_size);
+    connection->dropped_size = 0;
     if (connection->unended > 0 || connection->advance_op.pending) return;
 
-    LIST_FOR_EACH (struct exchange, exchange, &connection->exchanges, link) exchange_free(exchange);
     if (connection->gate != NULL) connection->gate->close(connection->login);
     list_remove(&connection->link);
     signal_raise(&connection->server->connection_freed);
@@ -442,7 +471,7 @@ static void connection_advance(struct connection *connection) {
         connection_consume(connection, 0);
     } while (connection->exchanges.count < count);
     if (connection->input_ended && connection->exchanges.count == 0 &&
-        !timer_is_running(&connection->mute_timer))
+        !timer_is_running(&connection->mute_timer) && connection->deferred_link.list == NULL)
         connection_close(connection);
     connection->advancing = false;
 

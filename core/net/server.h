@@ -33,6 +33,8 @@ struct server {
     struct budget budgets[BUDGET_COUNT];
     struct list readers; /* Connections that count in `unsent_size`, the longest stalled first. */
     int64_t unsent_size;
+    int64_t dropped_size; /* Of replies to slow readers that are closed, and not yet freed. */
+    struct list deferred; /* Connections that wait for that to shrink. */
 };
 
 /* Binds the address; clients can connect, and wait until server_accept. A `*port` of 0 becomes the

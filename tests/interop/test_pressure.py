@@ -3,6 +3,7 @@
 With -s these print the figures in docs/limits.md. Memory is judged only without a sanitizer.
 """
 
+import contextlib
 import re
 import resource
 import selectors
@@ -96,12 +97,15 @@ def test_ten_thousand_connections_of_which_many_misbehave(clusters, sockets):
     connected = memory_mib(node)
 
     # Left alone, each of the first would hold 6 MB, and each of the second 1 MB.
-    readers, senders, bystanders = sockets[:40], sockets[40 : count // 10], sockets[count // 10 :]
+    readers, senders, bystanders = sockets[:60], sockets[60 : count // 10], sockets[count // 10 :]
     resources = [{"type": BROKER, "name": str(node.id)}] * 300
     asking = frame(encode_request(DESCRIBE_CONFIGS, 1, resources=resources, with_synonyms=True))
     for each in readers:
         each.sendall(asking)
     cluster.wait_for("a slow reader to go", lambda: "unread replies" in node.log(), 90)
+    for each in readers:
+        with contextlib.suppress(ConnectionError):
+            each.recv(1)  # The node has made its reply.
     start = produce_request(topic)[:20_000]
     for each in senders:
         each.sendall(start)
@@ -115,7 +119,7 @@ def test_ten_thousand_connections_of_which_many_misbehave(clusters, sockets):
         f"\n{at_rest} MiB at rest, {connected} MiB with {len(sockets)} connections, {peak} MiB at most; "
         f"a small write took {small_s:.3f} s and a large one {large_s:.3f} s"
     )
-    assert is_sanitized(node) or peak < connected + 4 * BUDGET_MIB
+    assert is_sanitized(node) or peak < connected + 6 * BUDGET_MIB
 
 
 def test_producers_that_outrun_the_disk(clusters, sockets, pytestconfig):

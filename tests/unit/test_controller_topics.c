@@ -1,6 +1,8 @@
 /* CreateTopics and DeleteTopics, through the controller's handlers. */
 #include "tests/unit/support/controller_rig.h"
 
+#include "controller/state.h"
+
 static const struct create_topics_response_topic *create(struct rig *rig,
                                                          struct create_topics_request_topic topic) {
     const struct create_topics_request body = {.topics = {&topic, 1}};
@@ -89,6 +91,15 @@ static void test_bad_topics_are_refused(void **state) {
             fail_msg("%s: %s", rows[i].name, kafka_error_name(result->error_code));
     }
     assert_int_equal(map_count(&rig->image->topics), 1);
+    rig_free(rig);
+}
+
+static void test_a_cluster_holds_a_million_partitions(void **state) {
+    (void)state;
+    struct rig *rig = cluster("");
+    rig->controller->image->partition_count += 1000000 - 1;
+    assert_int_equal(create(rig, plain("last"))->error_code, KAFKA_NONE);
+    assert_int_equal(create(rig, plain("one-more"))->error_code, KAFKA_POLICY_VIOLATION);
     rig_free(rig);
 }
 
@@ -268,6 +279,7 @@ static void test_deletion_can_be_disabled(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_bad_topics_are_refused),
+        cmocka_unit_test(test_a_cluster_holds_a_million_partitions),
         cmocka_unit_test(test_no_active_broker),
         cmocka_unit_test(test_reply_describes_the_topic),
         cmocka_unit_test(test_manual_assignment_and_unclean_election),

@@ -63,7 +63,7 @@ static void test_an_announced_size_costs_little_until_bytes_follow(void **state)
     (void)state;
     struct fixture *fixture = fixture_create(1);
     struct inbox inbox = {0};
-    make_room(&inbox, fixture->env, true);
+    inbox_move(&inbox, fixture->env, inbox_plan(&inbox, true));
     store_u32(inbox.buffer->data, 100 * MIB);
     for (inbox.end = 4; inbox.end < 100; inbox.end++) {
         assert_int_equal(inbox_plan(&inbox, false), 0);

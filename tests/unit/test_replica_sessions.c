@@ -114,11 +114,25 @@ static void test_the_last_slot_goes_to_a_follower_or_after_idling(void **state) 
     }
 }
 
+static void test_all_sessions_together_have_a_limit(void **state) {
+    struct bench *bench = *state;
+    const size_t of_others = FETCH_SESSIONS_PARTITIONS_MAX - 2;
+    bench->sessions.partition_count += of_others;
+    assert_int_equal(ask(bench, 0, 0, "012", "", false), KAFKA_NONE);
+    assert_int_equal(bench->plan.session_id, 0);
+    assert_int_equal(ask(bench, 0, 0, "01", "", false), KAFKA_NONE);
+    assert_int_not_equal(bench->plan.session_id, 0);
+    assert_int_equal(ask(bench, bench->plan.session_id, 1, "2", "", false),
+                     KAFKA_FETCH_SESSION_ID_NOT_FOUND);
+    assert_int_equal(bench->sessions.partition_count, of_others);
+}
+
 #define BENCH_TEST(test) cmocka_unit_test_setup_teardown(test, bench_open, bench_close)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         BENCH_TEST(test_a_session_follows_its_requests),
+        BENCH_TEST(test_all_sessions_together_have_a_limit),
         BENCH_TEST(test_only_news_is_repeated),
         BENCH_TEST(test_the_last_slot_goes_to_a_follower_or_after_idling),
     };
