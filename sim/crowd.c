@@ -97,7 +97,10 @@ static bool broker_has_quotas(struct crowd *crowd) {
 static void raid_with_connections(struct crowd *crowd) {
     struct rpc_client *callers = crowd->callers;
     int64_t began_ms = env_now_ms(crowd->task->env);
-    for (size_t i = 1; i < CALLERS; i++) crowd_greet(crowd, &callers[i], PATIENCE_MS);
+    /* One that came too early for the quota is dismissed when the next would be in time. */
+    for (size_t i = 1; i < CALLERS; i++)
+        if (crowd_greet(crowd, &callers[i], PATIENCE_MS) == NULL)
+            crowd_greet(crowd, &callers[i], PATIENCE_MS);
     int64_t openings_max = crowd_allowance(crowd, OPENINGS_PER_SECOND, began_ms);
 
     int64_t held = 0;

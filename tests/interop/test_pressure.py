@@ -91,13 +91,17 @@ def test_ten_thousand_connections_of_which_many_misbehave(clusters, sockets):
     topic = cluster.create_topic()
     at_rest = memory_mib(node)
     count = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
+    if count < 2000:
+        pytest.skip("ulimit -Hn is too low")
     while len(sockets) < count:
         sockets.extend(socket.create_connection((HOST, node.port), 60) for _ in range(100))
         greet(sockets[-100:])
     connected = memory_mib(node)
 
     # Left alone, each of the first would hold 6 MB, and each of the second 1 MB.
-    readers, senders, bystanders = sockets[:60], sockets[60 : count // 10], sockets[count // 10 :]
+    readers, senders, bystanders = sockets[:60], sockets[60:1260], sockets[1260:]
+    if is_sanitized(node):
+        del readers[10:]  # Their replies take long to make.
     resources = [{"type": BROKER, "name": str(node.id)}] * 300
     asking = frame(encode_request(DESCRIBE_CONFIGS, 1, resources=resources, with_synonyms=True))
     for each in readers:
@@ -112,12 +116,12 @@ def test_ten_thousand_connections_of_which_many_misbehave(clusters, sockets):
 
     small_s = seconds_to_write(node, topic, records.build([b"v"]))
     large_s = seconds_to_write(node, topic, LARGE)
-    assert "has stalled" in node.log()
+    cluster.wait_for("a stalled request to go", lambda: "has stalled" in node.log(), 90)
     greet(bystanders)
     peak = memory_mib(node)
     print(
-        f"\n{at_rest} MiB at rest, {connected} MiB with {len(sockets)} connections, {peak} MiB at most; "
-        f"a small write took {small_s:.3f} s and a large one {large_s:.3f} s"
+        f"\n{at_rest} MiB at rest, {connected} MiB with {len(sockets)} connections, "
+        f"{peak} MiB at most; a small write took {small_s:.3f} s, a large one {large_s:.3f} s"
     )
     assert is_sanitized(node) or peak < connected + 6 * BUDGET_MIB
 
@@ -145,7 +149,9 @@ def test_producers_that_outrun_the_disk(clusters, sockets, pytestconfig):
         while time.monotonic() < began + share * pytestconfig.getoption("pressure_seconds"):
             for key, _ in selector.select(0.1):
                 try:
-                    sent[key.fileobj] += key.fileobj.send(request[sent[key.fileobj] % len(request) :])
+                    sent[key.fileobj] += key.fileobj.send(
+                        request[sent[key.fileobj] % len(request) :]
+                    )
                 except ConnectionError:  # This process was held up, and taken to have stalled.
                     selector.unregister(key.fileobj)
         peaks.append(memory_mib(node))

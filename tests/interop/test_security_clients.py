@@ -145,7 +145,10 @@ def test_kafkas_tools_manage_acls_passwords_and_quotas(secured, tools):
     address = "--entity-type ips --entity-name 192.0.2.1"
     admin("configs", "--alter --add-config connection_creation_rate=7", address)
     wait_until("connection_creation_rate=7.0", True, admin, "configs", "--describe", address)
-    cap, everywhere = "listener.name.ssl.max.connections=90", "--entity-type brokers --entity-default"
+    cap, everywhere = (
+        "listener.name.ssl.max.connections=90",
+        "--entity-type brokers --entity-default",
+    )
     admin("configs", "--alter --add-config", cap, everywhere)
     wait_until(cap, True, admin, "configs", "--describe", everywhere)
     admin("configs", "--alter --delete-config SCRAM-SHA-512", carol)
