@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "inspect/survey.h"
 #include "io_real/offline.h"
 #include "node/takeover.h"
 
@@ -20,12 +21,12 @@ bool adoption_command(struct task *task, const struct config_source *source, boo
 bool adoption_may_open(struct task *task, struct adoption_start *start) {
     enum tenant tenant = takeover_last_tenant(task, start->config);
     start->is_due = tenant != TENANT_KLAMM;
-    if (tenant != TENANT_OTHER) return true;
+    if (tenant != TENANT_OTHER) return survey_formats(task, start->config, false);
 
     struct adoption adoption = {0};
     if (adoption_check(task, &adoption, start->config)) {
         start->image = adoption.image;
-        return true;
+        return survey_formats(task, start->config, true);
     }
     image_free(adoption.image);
     log_error(task->env,

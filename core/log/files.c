@@ -5,8 +5,6 @@
 #include "log/newer.h"
 #include "log/store.h"
 
-#define TOPIC_ID_FILE "partition.metadata"
-
 enum { TOPIC_ID_FILE_SIZE_MAX = KIB };
 
 void store_fail(struct store *store) {

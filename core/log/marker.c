@@ -4,21 +4,34 @@
 #include "log/newer.h"
 #include "log/store.h"
 
-#define MARKER_FILE ".kafka_cleanshutdown"
 #define PLEDGE_FILE "klamm-synced-epoch"
 
 enum { MARKER_SIZE_MAX = KIB };
 
-/* Kafka writes {"version":0,"brokerEpoch":N} and nothing else. False if it has a later version. */
-static bool marker_decode(struct bytes text, int64_t *version, int64_t *broker_epoch) {
-    *version = newer_text_version(text, "{\"version\":");
+#define VERSION_KEY "{\"version\":"
+
+/* Kafka writes {"version":0,"brokerEpoch":N} and nothing else. This reads what follows the version.
+ */
+static bool marker_parse(struct bytes text, int64_t *broker_epoch) {
     struct lines lines = {.rest = text};
     lines_word(&lines, ',');
-    int64_t epoch = -1;
-    bool is_familiar = bytes_equal_string(lines_word(&lines, ':'), "\"brokerEpoch\"") &&
-                       bytes_parse_int64(lines_word(&lines, '}'), &epoch);
-    *broker_epoch = *version == 0 && is_familiar && epoch >= 0 ? epoch : -1;
-    return *version <= 0 || (is_familiar && newer_is_one_bit_from(*version, 0));
+    return bytes_equal_string(lines_word(&lines, ':'), "\"brokerEpoch\"") &&
+           bytes_parse_int64(lines_word(&lines, '}'), broker_epoch);
+}
+
+static int64_t marker_decode(struct bytes text) {
+    int64_t epoch;
+    return newer_text_version(text, VERSION_KEY) == 0 && marker_parse(text, &epoch) && epoch >= 0
+               ? epoch
+               : -1;
+}
+
+bool marker_refuses_newer(struct env *env, const char *path, struct bytes text) {
+    int64_t version = newer_text_version(text, VERSION_KEY);
+    if (version <= 0 || (newer_is_one_bit_from(version, 0) && marker_parse(text, &(int64_t){0})))
+        return false;
+    newer_refuse(env, path, "its version", version);
+    return true;
 }
 
 static bool file_take(struct task *task, struct volume *volume, const char *name,
@@ -27,14 +40,11 @@ static bool file_take(struct task *task, struct volume *volume, const char *name
     struct writer text = {.env = task->env};
     enum status status = fs_read_file(task, path.text, MARKER_SIZE_MAX, &text);
     marker->present = status == STATUS_OK;
-    int64_t version;
-    bool is_known = marker_decode(marker->present ? writer_bytes(&text) : (struct bytes){0},
-                                  &version, &marker->broker_epoch);
+    marker->broker_epoch = marker->present ? marker_decode(writer_bytes(&text)) : -1;
+    bool is_newer =
+        marker->present && marker_refuses_newer(task->env, path.text, writer_bytes(&text));
     writer_free(&text);
-    if (!is_known) {
-        newer_refuse(task->env, path.text, "its version", version);
-        return false;
-    }
+    if (is_newer) return false;
     if (status == STATUS_OK || status == STATUS_TOO_LARGE) status = fs_unlink(task, path.text);
     return status == STATUS_NOT_FOUND || volume_check(volume, status, "read and remove", path.text);
 }

@@ -8,6 +8,8 @@
 
 #include "log/volume.h"
 
+#define MARKER_FILE ".kafka_cleanshutdown"
+
 struct marker {
     bool present;
     int64_t broker_epoch; /* Of the marker, or else of the pledge, or -1. */
@@ -18,3 +20,6 @@ bool marker_take(struct task *task, struct volume *volume, struct marker *marker
 bool marker_write(struct task *task, struct volume *volume, int64_t broker_epoch);
 bool pledge_write(struct task *task, struct volume *volume, int64_t broker_epoch);
 bool pledge_remove(struct task *task, struct volume *volume);
+
+/* As in newer.h. */
+bool marker_refuses_newer(struct env *env, const char *path, struct bytes text);

@@ -22,6 +22,7 @@
 #include "log/volume.h"
 
 #define EPOCHS_FILE "leader-epoch-checkpoint"
+#define TOPIC_ID_FILE "partition.metadata"
 #define RECOVERY_POINTS_FILE "recovery-point-offset-checkpoint"
 
 /* Consecutive batches in one buffer, bound for one segment. */

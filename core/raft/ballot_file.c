@@ -3,8 +3,6 @@
 #include "log/guarded.h"
 #include "log/newer.h"
 
-#define BALLOT_FILE_NAME "quorum-state"
-
 enum { BALLOT_FILE_SIZE_MAX = 64 * KIB };
 
 static bool is_one_of(struct bytes text, size_t at, const char *characters) {
@@ -49,6 +47,13 @@ bool ballot_parse(struct bytes text, struct ballot *ballot) {
            (version == 0 || parse_id(text, "\"votedDirectoryId\"", &ballot->voted_directory_id));
 }
 
+bool ballot_refuses_newer(struct env *env, const char *path, struct bytes text) {
+    int32_t version;
+    if (!parse_field(text, "\"data_version\"", 2, &version)) return false;
+    newer_refuse(env, path, "its data_version", version);
+    return true;
+}
+
 bool ballot_file_read(struct task *task, const char *directory, struct ballot *ballot) {
     *ballot = (struct ballot){.leader_id = NO_NODE, .voted_id = NO_NODE};
     struct path path = path_format("%s/" BALLOT_FILE_NAME, directory);
@@ -57,13 +62,9 @@ bool ballot_file_read(struct task *task, const char *directory, struct ballot *b
         guarded_read(task, directory, BALLOT_FILE_NAME, BALLOT_FILE_SIZE_MAX, &text, NULL);
     if (status == STATUS_OK && !ballot_parse(writer_bytes(&text), ballot))
         status = STATUS_MALFORMED;
-    int32_t version = 0;
-    bool is_newer = parse_field(writer_bytes(&text), "\"data_version\"", 2, &version);
+    bool is_newer = ballot_refuses_newer(task->env, path.text, writer_bytes(&text));
     writer_free(&text);
-    if (is_newer) {
-        newer_refuse(task->env, path.text, "its data_version", version);
-        return false;
-    }
+    if (is_newer) return false;
     if (status == STATUS_OK || status == STATUS_NOT_FOUND) return true;
 
     env_fail(task->env,

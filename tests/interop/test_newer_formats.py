@@ -149,7 +149,7 @@ def contents(directory):
 
 def is_own_business(path, newer):
     """The quorum starts, and the mark of a clean stop goes, before a partition is opened."""
-    if path == newer and path.suffix != ".log":
+    if newer.parent.name != TOPIC:
         return False
     return path.parent.name == QUORUM or path.name == ".kafka_cleanshutdown"
 
@@ -189,6 +189,24 @@ def test_the_node_stops_and_changes_nothing(clusters):
     cluster.start()
     with cluster.leader(topic).connect() as connection:
         assert values_of(connection.fetch(topic).records) == [b"a", b"b", b"c"]
+
+
+def test_after_kafka_a_partitions_small_files_are_seen_before_any_write(clusters):
+    cluster = clusters.new([COMBINED])
+    (node,) = cluster.nodes
+    cluster.format()
+    cluster.start()
+    cluster.create_topic()
+    stop(node)
+    # As Kafka leaves it: without klamm's mark, and with checksums that are one bit out of date.
+    (node.data / QUORUM / "klamm-was-here.deleted").unlink()
+    path = node.data / TOPIC / "partition.metadata"
+    path.write_bytes(path.read_bytes().replace(b"version: 0", b"version: 1"))
+    before = contents(node.data)
+    node.start()
+    assert node.wait() == 1
+    assert NEWER in node.log()
+    assert contents(node.data) == before
 
 
 def test_a_coordinator_refuses_a_partition_with_a_newer_record(clusters):
