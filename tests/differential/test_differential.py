@@ -140,7 +140,7 @@ def test_replies_agree(case, codec, clusters, versions, subjects, threads, tally
 
 def test_every_advertised_version_succeeded(subjects, whole_tally):
     advertised = {(api, version) for api, each in subjects.items() for version in each}
-    # These take a second controller. tests/interop/test_voters.py has one, with either broker.
+    # These take a second controller. tests/interop/test_voters.py has one of each kind.
     advertised = {each for each in advertised if each[0] not in {"AddRaftVoter", "RemoveRaftVoter"}}
     assert sorted(advertised - whole_tally.successes) == [], "these need a case in cases/"
 

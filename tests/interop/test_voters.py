@@ -1,7 +1,4 @@
-"""Dynamic quorums on real processes: the steps of docs/runbooks.md, while a client writes.
-
-Each needs several controllers, which is slow in Java, so only the first also runs against Kafka.
-"""
+"""Dynamic quorums on real processes: the steps of docs/runbooks.md, while a client writes."""
 
 import re
 import shutil
@@ -24,6 +21,9 @@ from harness.voters import (
 )
 from harness.wire import HOST
 from tools import Tools
+
+# Each needs several controllers, which is slow in Java. One of them mixes the two kinds instead.
+pytestmark = pytest.mark.klamm_only
 
 REPLICATED = {"default.replication.factor": 3, "min.insync.replicas": 2}
 
@@ -91,7 +91,6 @@ def test_the_leader_loses_its_disk_and_is_replaced_under_load(clusters):
     load.check()
 
 
-@pytest.mark.klamm_only
 def test_a_wiped_voter_cannot_elect_one_that_is_behind(clusters):
     cluster = start_dynamic(clusters, ["controller"] * 3 + ["broker"])
     behind, wiped, whole, broker = cluster.nodes
@@ -113,7 +112,6 @@ def test_a_wiped_voter_cannot_elect_one_that_is_behind(clusters):
     assert remove(cluster, whole.id, directory_id(whole)) == Error.INVALID_REQUEST
 
 
-@pytest.mark.klamm_only
 def test_voters_move_to_new_addresses_one_by_one(clusters):
     """The broker is told nothing, and in the end none of its bootstrap servers is left."""
     cluster = start_dynamic(clusters, ["controller"] * 3 + ["broker"])
@@ -126,7 +124,6 @@ def test_voters_move_to_new_addresses_one_by_one(clusters):
     cluster.create_topic()
 
 
-@pytest.mark.klamm_only
 def test_controllers_join_by_themselves(clusters):
     cluster = clusters.new([COMBINED] * 3, {"controller.quorum.auto.join.enable": "true"})
     use_bootstrap_servers(cluster)
@@ -144,7 +141,6 @@ def test_controllers_join_by_themselves(clusters):
 
 
 @pytest.mark.java
-@pytest.mark.klamm_only
 def test_kafkas_tools_upgrade_a_static_quorum_and_change_its_voters(clusters, tools):
     cluster = clusters.new([COMBINED] * 3)
     cluster.format()
@@ -180,7 +176,6 @@ def test_kafkas_tools_upgrade_a_static_quorum_and_change_its_voters(clusters, to
 
 
 @pytest.mark.java
-@pytest.mark.klamm_only
 def test_a_quorum_passes_from_kafka_to_klamm_and_back(clusters):
     """Each adds and removes the other as a voter, and starts on files that the other wrote."""
     snapshots = {"metadata.log.max.record.bytes.between.snapshots": 500}
@@ -215,7 +210,6 @@ DISKS = ["b3VyLWZpcnN0LWRpc2stMQ", "b3VyLW90aGVyLWRpc2stMg"]
 DYNAMIC = ["controller.quorum.voters=", "controller.quorum.bootstrap.servers=localhost:1"]
 
 
-@pytest.mark.klamm_only
 @pytest.mark.parametrize(
     ("settings", "options", "complaint"),
     [
@@ -241,7 +235,6 @@ def test_format_refuses_what_would_make_a_wrong_quorum(clusters, settings, optio
     assert not node.data.exists()
 
 
-@pytest.mark.klamm_only
 def test_format_never_seeds_a_quorum_that_has_begun(clusters):
     cluster = clusters.new([COMBINED])
     (node,) = cluster.nodes
