@@ -25,6 +25,7 @@ import real_clients
 import report
 from comparison import compare
 from core_thread import measure_core_thread
+from disk import remove_leftovers
 from loads import LOADS
 from options import Options, file_system_of, parse_options
 from results import Result
@@ -66,14 +67,14 @@ JOBS = (
     Job("launch", "comparison", PEERS, alone(lifecycle.compare_launch)),
     Job("recovery", "comparison", PEERS, alone(lifecycle.compare_recovery)),
     *(
-        Job(name, "growth", growth.SIDES, alone(partial(growth.measure_growth, population)))
-        for name, population in growth.POPULATIONS.items()
-    ),
-    *(
         Job(name, "growth", neighbours.SIDES, alone(partial(neighbours.measure_beside, work)))
         for name, work in neighbours.WORK.items()
     ),
     Job("core-thread", "growth", ("klamm",), alone(measure_core_thread)),
+    *(
+        Job(name, "growth", growth.SIDES, alone(partial(growth.measure_growth, population)))
+        for name, population in growth.POPULATIONS.items()
+    ),
 )
 DEFAULT_FAMILIES = ("comparison", "growth")
 
@@ -128,7 +129,8 @@ def main() -> None:
         sys.exit(f"Interrupted. The results so far are in {options.output}.")
     finally:
         stage.clear()
-    print(report.tally(results), file=sys.stderr if options.json else sys.stdout)
+    print(report.tally(results), file=sys.stderr if options.json else sys.stdout, flush=True)
+    remove_leftovers(options)
     if any(result["errors"] for result in results):
         sys.exit(f"The logs of the brokers that were involved are in {options.directory}.")
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from disk import remove_data
 from harness import messages
 from harness.cluster import COMBINED, Cluster, ClusterError
 from harness.messages import Api
@@ -137,6 +138,7 @@ class Brokers:
         settings: Settings | None = None,
         roles: Sequence[str] = (),
     ) -> None:
+        self.options = options
         self.name = name
         self.directory = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=options.directory))
         self.threads = dict(KAFKA_THREADS)
@@ -185,7 +187,7 @@ class Brokers:
         problems = self.cluster.problems()
         kill(*self.running())
         for node in self.nodes:
-            shutil.rmtree(node.data, ignore_errors=True)
+            remove_data(self.options, node.data)
         # An interrupt reaches the nodes too, and must not be taken for their failure.
         if problems and isinstance(sys.exception(), Exception | None):
             raise ClusterError("\n".join([*problems, f"The logs are in {self.directory}."]))

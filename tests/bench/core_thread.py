@@ -14,7 +14,7 @@ LOADS = ("bulk-produce", "bulk-fetch", "zstd", "tls-produce", "small-requests", 
 
 
 def measure_core_thread(options: Options, result: Result) -> None:
-    for load in (BY_NAME[name] for name in LOADS):
+    for load in (BY_NAME[name] for name in (LOADS[:1] if options.smoke else LOADS)):
         with result.surviving(load.name):
             with Brokers(options, "klamm", load.brokers, WORKERS).in_use() as brokers:
                 brokers.add_tls_listener()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 import processes
 from brokers import Brokers, poll, sessions
+from disk import settle_disk
 from generator import generate
 from harness import messages
 from harness.cluster import ClusterError
@@ -13,15 +14,14 @@ from harness.node import Node, kill, stop
 from options import Options
 from populations import Connections, Groups, Log, Partitions, Population
 from results import Result, Run, at_most, below
-from runs import settle_disk
 
 SIDES = ("tenfold", "base")
 SCALES = {"base": 1, "tenfold": 10}
 POPULATIONS = {
-    "many-partitions": Partitions,
     "many-connections": Connections,
     "many-groups": Groups,
     "long-log": Log,
+    "many-partitions": Partitions,
 }
 
 LINEAR = at_most(12, "base", "12x the base", "tenfold")

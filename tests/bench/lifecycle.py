@@ -5,6 +5,7 @@ import time
 
 import processes
 from brokers import Brokers, poll, sessions
+from disk import settle_disk
 from generator import generating
 from harness import messages, records
 from harness.cluster import ClusterError
@@ -13,7 +14,6 @@ from harness.wire import Topic
 from loads import BULK
 from options import Options
 from results import Result, Run, at_most
-from runs import settle_disk
 
 ROUNDS_MAX = 3
 FIRST_TOPIC = Topic("first")

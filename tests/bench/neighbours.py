@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 
 from brokers import TOPIC_RESOURCE, Brokers, poll, sessions
+from disk import settle_disk
 from generator import generate, generating
 from growth import take_out
 from harness.cluster import COMBINED, ClusterError
 from loads import BULK
 from options import MIB, Options
 from results import Result, Run, below
-from runs import settle_disk
 
 SIDES = ("beside", "alone")
 PROBE = {"rate": 1000, "in_flight": 5, "duration_ms": 600_000}

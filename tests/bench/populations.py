@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -56,7 +57,8 @@ class Partitions(Population):
             self.brokers.create_topic(min(TOPIC_PARTITIONS_MAX, self.count - first))
 
         def has_all(node: Node) -> bool:
-            return sum(path.name.startswith("topic-") for path in node.data.iterdir()) > self.count
+            with os.scandir(node.data) as entries:
+                return sum(each.name.startswith("topic-") for each in entries) > self.count
 
         poll("the followers' logs", lambda: all(map(has_all, self.brokers.nodes)))
 

@@ -17,11 +17,12 @@ from pathlib import Path
 
 import processes
 from brokers import Brokers
+from disk import settle_disk
 from harness.cluster import ClusterError
 from harness.programs import java
 from options import MIB, Options
 from results import Result, Run
-from runs import GIB, settle_disk
+from runs import GIB
 from stage import Stage
 
 ROUNDS_MAX = 2

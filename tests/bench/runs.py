@@ -1,10 +1,10 @@
 """One run of a load: a new topic, the generator, a look at the replicas, and the clean-up."""
 
-import os
 import shutil
 
 import processes
 from brokers import Brokers, poll
+from disk import settle_disk
 from floor import run_on_floor
 from generator import Flags, generating
 from harness.cluster import ClusterError
@@ -27,12 +27,6 @@ def flags_of(options: Options, load: Load, more: Flags | None) -> Flags:
     if options.smoke and "retention" in load.flags:
         duration_ms = 60_000  # However slow the machine, there must be enough to delete.
     return {**load.flags, "max_bytes": max_bytes, "duration_ms": duration_ms, **(more or {})}
-
-
-def settle_disk(options: Options) -> None:
-    """So that a run does not pay for the writeback of an earlier one."""
-    if not options.smoke:
-        os.sync()
 
 
 def with_rates(load: Load, run: Run) -> Run:
