@@ -116,14 +116,16 @@ def restart(population: Population, halt: Callable[[Node], None]) -> Run:
 
 
 def measure(options: Options, populations: Mapping[str, Population], result: Result) -> None:
+    base = populations["base"]
+
     def step(name: str, run: Callable[[Population], Run]) -> dict[str, list[Run]]:
         runs = {side: [run(each)] for side, each in populations.items()}
-        result.add_from(runs, f"{name}, s", "seconds", LINEAR)
+        is_judged = run is not create or base.sets_its_own_pace
+        result.add_from(runs, f"{name}, s", "seconds", LINEAR if is_judged else None)
         result.add_from(runs, f"{name}, broker CPU s", "cpu_seconds", LINEAR)
         result.add_from(runs, f"resident MiB after {name}", "resident_mib", LINEAR)
         return runs
 
-    base = populations["base"]
     result.add_from(step("creation", create), "of which it added", "added_mib")
     result.add("idle, % of a core per node", idle_percent(options, populations), IDLE)
     costs = result.in_turn(SIDES, 2 * options.rounds, lambda side: request_cost(populations[side]))

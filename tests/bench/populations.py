@@ -26,6 +26,7 @@ class Population:
 
     roles: Sequence[str] = (COMBINED,)
     is_stored = True
+    sets_its_own_pace = False  # Or else the driver sets the pace of its creation.
 
     def __init__(self, options: Options, brokers: Brokers, scale: int) -> None:
         self.options = options
@@ -51,6 +52,7 @@ class Population:
 
 class Partitions(Population):
     roles = (COMBINED, "broker", "broker")
+    sets_its_own_pace = True
 
     def create(self) -> None:
         for first in range(0, self.count, TOPIC_PARTITIONS_MAX):
