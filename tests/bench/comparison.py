@@ -31,7 +31,8 @@ def prepare(stage: Stage, load: Load, result: Result) -> list[str]:
             if name == "kafka":
                 warm_up(options, brokers, load)
                 if options.warm_up > 0:
-                    tune_threads(options, brokers, load)
+                    with result.surviving("tuning kafka"):
+                        tune_threads(options, brokers, load)
                 heap = heap_mib(options, load.brokers)
                 result.details["kafka_tuning"] = {"heap_mib": heap, **brokers.threads}
             elif load.warm_up_s > 0 and options.warm_up > 0:

@@ -1,5 +1,6 @@
 """Getting the best out of Kafka: its warm-up, its threads and fetchers, and its heap."""
 
+import contextlib
 import dataclasses
 import math
 import statistics
@@ -17,6 +18,7 @@ from runs import run_on_brokers
 THREADS_MAX = 32
 GAIN = 1.05  # Less than this is taken for noise.
 WARM_UP_RUN_S = 15
+RETIREMENT_S = 0.3
 HEAPS_MIB = (1024, 512, 256, 128)
 HEAP_LOADS = {1: ("bulk-produce", "small-requests"), 3: ("replicated",)}
 
@@ -70,8 +72,12 @@ def set_threads(kafka: Brokers, knob: str, count: int) -> None:
             (result,) = connection.call(DESCRIBE_CONFIGS, resources=[resource]).results
         return [each.value for each in result.configs] == [str(count)]
 
-    kafka.alter(BROKER_RESOURCE, "", {knob: count})
+    # A network thread that is retired closes its connections, a moment after the setting shows.
+    with contextlib.suppress(ConnectionError):
+        kafka.alter(BROKER_RESOURCE, "", {knob: count})
     poll(f"{knob}={count}", lambda: all(has_it(node) for node in kafka.nodes))
+    if knob == "num.network.threads" and count < kafka.threads[knob]:
+        time.sleep(RETIREMENT_S)
     kafka.threads[knob] = count
 
 
