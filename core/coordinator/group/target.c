@@ -13,8 +13,8 @@ enum { SUBSCRIPTIONS_MAX = 4000000 };
 /* Work is counted in members, subscriptions and partitions. */
 enum {
     SLICE_WORK = 8192,
-    WORK_COST = 256,      /* Of one unit in a job. */
-    SLOW_TARGET_MS = 150, /* Under BUGGIFY. */
+    WORK_COST = 256,       /* Of one unit in a job. */
+    SLOW_TARGET_MS = 1500, /* Under BUGGIFY. */
 };
 
 const char *const assignor_names[ASSIGNOR_COUNT] = {
@@ -63,6 +63,7 @@ struct plan {
     struct groups *groups;
     struct task *task; /* NULL if it is made in one go. */
     size_t work;       /* Since the task last yielded. */
+    bool is_slowed;    /* Under BUGGIFY. */
     struct arena arena;
     struct bytes group_id;
     int32_t epoch;
@@ -261,7 +262,7 @@ static enum kafka_error plan_carry_out(struct plan *plan) {
 static void plan_carry_out_in_task(struct task *task, void *argument) {
     struct plan *plan = argument;
     plan->task = task;
-    if (BUGGIFY(task->env, "target-is-slow")) task_sleep(task, SLOW_TARGET_MS);
+    if (plan->is_slowed) task_sleep(task, (int64_t)env_random_below(task->env, SLOW_TARGET_MS));
     plan_carry_out(plan);
 }
 
@@ -278,10 +279,10 @@ static bool group_is_large(const struct group *group) {
 static enum kafka_error group_assign(struct group *group) {
     struct consumer *consumer = &group->consumer;
     if (consumer->plan == NULL) {
-        bool may_wait = consumer->target_epoch > 0 &&
-                        (group_is_large(group) || BUGGIFY(group->env, "target-in-a-task"));
         struct plan *plan = plan_create(group);
-        if (!may_wait) return plan_carry_out(plan);
+        plan->is_slowed = BUGGIFY(group->env, "target-is-slow");
+        if (consumer->target_epoch <= 0 || !(plan->is_slowed || group_is_large(group)))
+            return plan_carry_out(plan);
         task_spawn(group->env, &group->groups->shard->tasks, plan_carry_out_in_task, plan);
     }
     return consumer->is_oversubscribed ? KAFKA_GROUP_MAX_SIZE_REACHED : KAFKA_NONE;
