@@ -103,8 +103,9 @@ bool lab_start(struct lab *lab, int32_t id) {
     struct lab_node *node = &lab->nodes[id];
     if (!lab_start_process(lab, id)) return false;
     rpc_client_close(&node->client);
-    node->node = node_start(&node->env, node->config,
-                            &(struct node_hooks){node, lab_on_ready, lab_on_stopped});
+    node->node =
+        node_start(&node->env, node->config,
+                   &(struct node_hooks){node, .ready = lab_on_ready, .stopped = lab_on_stopped});
     return true;
 }
 
