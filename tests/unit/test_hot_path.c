@@ -206,7 +206,8 @@ static void *rig_serve(void *argument) {
     env_init(&env, real_io(rig->real));
     plain_reallocate = env.io->reallocate;
     env.io->reallocate = counted_reallocate;
-    rig->node = node_start(&env, config, &(struct node_hooks){rig, rig_on_ready, rig_on_stopped});
+    struct node_hooks hooks = {.context = rig, .ready = rig_on_ready, .stopped = rig_on_stopped};
+    rig->node = node_start(&env, config, &hooks);
     real_run(rig->real);
     env_close(&env);
     real_free(rig->real);
