@@ -96,8 +96,9 @@ static bool check_identity(struct adoption *adoption, const char *directory, boo
     if (!could_read(adoption, is_needed ? SEVERITY_OBSTACLE : SEVERITY_CAUTION, path.text, status))
         return false;
     if (problem != NULL)
-        adoption_report(adoption, SEVERITY_OBSTACLE, path.text, "It is not a KRaft node's.",
-                        "In it, %s. A cluster that uses ZooKeeper must first move to KRaft.",
+        adoption_report(adoption, SEVERITY_OBSTACLE, path.text, "klamm cannot use it.",
+                        "Its fault: %s. Version 0 means ZooKeeper, and such a cluster must "
+                        "first move to KRaft.",
                         problem);
     else if (found.node_id != adoption->config->node_id)
         adoption_report(adoption, SEVERITY_OBSTACLE, path.text, "It belongs to another node.",
@@ -139,7 +140,7 @@ static void reading_stop(struct reading *reading, const char *path, enum status 
     reading->has_stopped = true;
     if (status == STATUS_UNSUPPORTED)
         adoption_report(reading->adoption, SEVERITY_OBSTACLE, path,
-                        "It has a record from a later Kafka than this klamm knows.",
+                        "It has a record in a newer format, from a later Kafka than klamm knows.",
                         "Use a newer klamm. `klamm dump` shows the record.");
     else
         adoption_report(reading->adoption, SEVERITY_CAUTION, path,

@@ -15,8 +15,11 @@ static bool exists(struct task *task, const char *directory, const char *name) {
 enum tenant takeover_last_tenant(struct task *task, const struct config *config) {
     const char *directory = config->metadata_log_dir;
     if (exists(task, directory, METADATA_LOG_NAME "/" MARK_NAME)) return TENANT_KLAMM;
-    return exists(task, directory, METADATA_LOG_NAME) ||
-                   exists(task, directory, "bootstrap.checkpoint")
+    if (exists(task, directory, METADATA_LOG_NAME "/quorum-state")) return TENANT_OTHER;
+    /* Nobody has run here, but Kafka's format may have asked for features that klamm lacks. */
+    bool has_first_records = exists(task, directory, METADATA_LOG_NAME) ||
+                             exists(task, directory, "bootstrap.checkpoint");
+    return has_first_records && !exists(task, directory, "meta.properties" GUARD_SUFFIX)
                ? TENANT_OTHER
                : TENANT_NONE;
 }

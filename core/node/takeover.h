@@ -9,7 +9,7 @@
 #include "metadata/image.h"
 
 enum tenant {
-    TENANT_NONE,  /* There is no metadata to go by. */
+    TENANT_NONE,  /* They are empty, or as klamm formatted them. */
     TENANT_KLAMM, /* klamm was the last to run on them. */
     TENANT_OTHER,
 };

@@ -30,7 +30,8 @@ import org.apache.kafka.common.utils.Utils;
 public final class Traffic {
     private static final int PARTITIONS = 3, BURST = 6, KEYS = 11, DELETE_EVERY = 7, ABORT_EVERY = 4;
     private static final int PATIENCE_MS = 600_000;
-    private static final long WRITE_INTERVAL_MS = 300, READ_INTERVAL_MS = 700, REST_MAX_MS = 3000;
+    private static final long WRITE_INTERVAL_MS = 300, READ_INTERVAL_MS = 700;
+    private static final long REST_MAX_MS = 3000;
 
     private static Map<String, String> shared;
     private static String events, table, copies, held;
@@ -76,7 +77,8 @@ public final class Traffic {
             settings.put("transactional.id", transactionalId);
             settings.put("transaction.timeout.ms", PATIENCE_MS);
         }
-        var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
+        var text = new StringSerializer();
+        var producer = new KafkaProducer<>(settings, text, text);
         if (transactionalId != null) producer.initTransactions();
         return producer;
     }
@@ -100,8 +102,9 @@ public final class Traffic {
             KafkaProducer<String, String> producer, ProducerRecord<String, String> record) {
         producer.send(record, (where, failure) -> {
             if (failure != null) fail(failure);
-            say("acked", where.topic(), new ConsumerRecord<>(
-                    where.topic(), where.partition(), where.offset(), record.key(), record.value()));
+            String topic = where.topic();
+            say("acked", topic, new ConsumerRecord<>(
+                    topic, where.partition(), where.offset(), record.key(), record.value()));
         });
     }
 
@@ -118,8 +121,8 @@ public final class Traffic {
             String value = String.valueOf(number);
             int key = number % KEYS;
             send(producer, new ProducerRecord<>(events, number % PARTITIONS, "event", value));
-            send(producer, new ProducerRecord<>(
-                    table, key % PARTITIONS, "key" + key, number % DELETE_EVERY == 0 ? null : value));
+            if (number % DELETE_EVERY == 0) value = null;
+            send(producer, new ProducerRecord<>(table, key % PARTITIONS, "key" + key, value));
             if (number % BURST != 0) continue;
             producer.flush();
             rest(WRITE_INTERVAL_MS, beganMs);
@@ -181,7 +184,8 @@ public final class Traffic {
             if (records.isEmpty()) continue;
             producer.beginTransaction();
             for (var record : records) {
-                producer.send(new ProducerRecord<>(copies, record.partition(), record.key(), record.value()));
+                producer.send(new ProducerRecord<>(
+                        copies, record.partition(), record.key(), record.value()));
             }
             producer.sendOffsetsToTransaction(records.nextOffsets(), consumer.groupMetadata());
             producer.flush();

@@ -186,7 +186,9 @@ class Migration:
 
     def run_klamm(self, *words):
         command = [self.klamm.path, *words]
-        run = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
+        run = subprocess.run(
+            command, capture_output=True, text=True, timeout=TIMEOUT_S, check=False
+        )
         assert run.returncode == 0, run.stdout + run.stderr
 
     def settle(self, topics):

@@ -31,7 +31,11 @@ SETTINGS = {
     "offsets.topic.segment.bytes": 1 << 20,
     "broker.session.timeout.ms": 6000,
 }
-EAGER_CLEANER = {"log.roll.ms": 1, "log.cleaner.backoff.ms": 50, "log.cleaner.min.cleanable.ratio": 0}
+EAGER_CLEANER = {
+    "log.roll.ms": 1,
+    "log.cleaner.backoff.ms": 50,
+    "log.cleaner.min.cleanable.ratio": 0,
+}
 
 # Of the answers, only the error is read.
 SHARE_HEARTBEAT = Api(
@@ -143,9 +147,16 @@ def test_the_remedies_work_and_share_groups_are_kept(clusters, implementation, t
     for remedy in obstacles.values():
         tools.run(*re.search(r"`kafka-(\w+)\.sh (.*?)`", remedy).groups())
     cluster.wait_for("the remedies", lambda: not check(implementation, node)["obstacle"])
-    assert "is in use" in subprocess.run(
-        implementation.serve(node.config), capture_output=True, text=True, timeout=TIMEOUT_S, check=False
-    ).stderr
+    assert (
+        "is in use"
+        in subprocess.run(
+            implementation.serve(node.config),
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT_S,
+            check=False,
+        ).stderr
+    )
 
     kill(node)
     node.amend({"create.topic.policy.class.name": "org.example.Policy"})
@@ -161,7 +172,9 @@ def test_the_remedies_work_and_share_groups_are_kept(clusters, implementation, t
     # An id stays the share group's until the operator deletes that.
     cluster.wait_for("a first commit", lambda: not commit(cluster, "idle", topic, 0).error)
     assert heartbeat(cluster, CONSUMER_HEARTBEAT, "dropped", topic) == GROUP_ID_NOT_FOUND
-    tools.run("consumer-groups", "--bootstrap-server", cluster.bootstrap, "--delete --group dropped")
+    tools.run(
+        "consumer-groups", "--bootstrap-server", cluster.bootstrap, "--delete --group dropped"
+    )
     assert heartbeat(cluster, CONSUMER_HEARTBEAT, "dropped", topic) == 0
 
     def has_been_compacted():

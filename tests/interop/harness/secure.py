@@ -198,7 +198,9 @@ def log_in(
     return lifetime_ms
 
 
-def grant(cluster: Cluster, user: str, operation: int, kind: int, name: str, **more: object) -> None:
+def grant(
+    cluster: Cluster, user: str, operation: int, kind: int, name: str, **more: object
+) -> None:
     """Adds an ACL, and waits until every broker has it."""
     acl = {"type": kind, "name": name, "principal": f"User:{user}", "host": "*"}
     acl |= {"operation": operation, **more}
