@@ -196,9 +196,15 @@ class Cluster:
             request["assignments"] = [{"index": i, "replicas": replicas} for i in range(partitions)]
         with self.live_brokers()[0].connect() as connection:
             (created,) = connection.call(messages.CREATE_TOPICS, topics=[request]).topics
-        if created.error != Error.NONE:
-            raise ClusterError(f"could not create a topic: {created}")
         topic = Topic(created.name, created.topic_id)
+        if created.error == Error.TOPIC_ALREADY_EXISTS:  # The broker had to forward it twice.
+            self.wait_for(f"{topic.name} to appear", lambda: self.settled_state(topic, 0))
+            with self.live_brokers()[0].connect() as connection:
+                topic = Topic(
+                    topic.name, connection.describe(topic.name, METADATA_VERSION).topic_id
+                )
+        elif created.error != Error.NONE:
+            raise ClusterError(f"could not create a topic: {created}")
         for index in range(partitions):
             self.settle(topic, index)
         return topic
