@@ -132,10 +132,15 @@ static host_set wipe_victims(const struct run *run) {
     return (run->brokers & ~run->controllers) | quorum_spare_disks(run);
 }
 
-/* The budget knows nothing of a partition before it exists. */
+/* The budget knows nothing of a partition before it exists. One that was made while all its other
+ * brokers were fenced has a single electable replica, until a second joins the ISR. */
 static bool wipe_may_wait(const struct strike *strike) {
-    for (size_t i = 0; i < strike->run->model.partition_count; i++)
-        if (strike->run->replica_sets[i].budget.replicas == 0) return true;
+    for (size_t i = 0; i < strike->run->model.partition_count; i++) {
+        const struct replica_set *set = &strike->run->replica_sets[i];
+        bool is_born_alone = set->commit_count == 0 && set->budget.replicas != set->isr &&
+                             __builtin_popcountll(set->isr | set->elr) < 2;
+        if (set->budget.replicas == 0 || is_born_alone) return true;
+    }
     return false;
 }
 
