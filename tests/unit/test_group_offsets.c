@@ -83,7 +83,9 @@ static void only_unknown_types_are_skipped(struct group_rig *rig) {
 
 static int16_t commit_with(struct group_rig *rig, size_t metadata_size, int64_t retention_ms) {
     struct offset_commit_request_partition partition = {
-        0, 7, -1, bytes_make(arena_allocate(&rig->arena, metadata_size), metadata_size)};
+        0, 7, -1,
+        .committed_metadata =
+            bytes_make(arena_allocate(&rig->arena, metadata_size), metadata_size)};
     struct offset_commit_request_topic topic = {bytes_of_string("a"),
                                                 .partitions = {&partition, 1}};
     struct offset_commit_request request = {
