@@ -128,8 +128,10 @@ static enum status scan_peek_header(struct scan *scan, struct batch *batch) {
     struct bytes bytes;
     enum status status = scan_fill(scan, BATCH_HEADER_SIZE, &bytes);
     if (status == STATUS_OK) status = batch_parse_header(bytes, batch);
-    if (status == STATUS_MALFORMED) status = scan_refuse_newer_batch(scan);
-    if (status == STATUS_MALFORMED) return scan_refuse_old_message(scan);
+    if (status == STATUS_MALFORMED) {
+        status = scan_refuse_newer_batch(scan);
+        return status == STATUS_MALFORMED ? scan_refuse_old_message(scan) : status;
+    }
     if (status != STATUS_OK) return status;
     return scan_fits(scan, batch) ? STATUS_OK : STATUS_MALFORMED;
 }

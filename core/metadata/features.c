@@ -72,8 +72,8 @@ int16_t metadata_level_parse(struct bytes release) {
         release.size = RELEASE_SIZE;
     for (int16_t level = METADATA_NEWEST; level >= METADATA_OLDEST; level--) {
         const char *name = metadata_level_name(level);
-        if (bytes_equal_string(release, name) ||
-            bytes_equal(release, bytes_make(name, RELEASE_SIZE)))
+        if (bytes_equal(release, bytes_make(name, RELEASE_SIZE)) ||
+            bytes_equal_string(release, name))
             return level;
     }
     return 0;

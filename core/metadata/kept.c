@@ -18,7 +18,7 @@ struct kept {
 
 static void write_name(struct writer *key, struct bytes name) {
     write_uvarint(key, name.data != NULL ? name.size + 1 : 0);
-    write_bytes(key, name);
+    if (name.data != NULL) write_bytes(key, name);
 }
 
 /* The parts of an entity come in any order. */
