@@ -129,6 +129,7 @@ static enum status scan_peek_header(struct scan *scan, struct batch *batch) {
     enum status status = scan_fill(scan, BATCH_HEADER_SIZE, &bytes);
     if (status == STATUS_OK) status = batch_parse_header(bytes, batch);
     if (status == STATUS_MALFORMED) {
+        *batch = (struct batch){0};
         status = scan_refuse_newer_batch(scan);
         return status == STATUS_MALFORMED ? scan_refuse_old_message(scan) : status;
     }
