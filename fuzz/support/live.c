@@ -85,8 +85,9 @@ bool live_start(struct live *live, struct sandbox *sandbox) {
 bool live_start_again(struct live *live) {
     struct sandbox *sandbox = live->sandbox;
     live->ready = live->stopped = false;
-    live->node = node_start(sandbox->env, config,
-                            &(struct node_hooks){live, live_on_ready, live_on_stopped});
+    live->node =
+        node_start(sandbox->env, config,
+                   &(struct node_hooks){live, .ready = live_on_ready, .stopped = live_on_stopped});
     return sandbox_wait(sandbox, &live->ready, START_TIMEOUT_MS);
 }
 
