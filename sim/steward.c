@@ -33,9 +33,10 @@ static void steward_upgrade(struct task *task, struct client *client, struct are
         update_features_request_update_add(arena, &request.feature_updates);
     update->feature = bytes_of_string(RAFT_FEATURE);
     update->max_version_level = RAFT_VERSION_DYNAMIC;
+    int32_t broker = client_pick_broker(client);
     const struct update_features_response *response =
-        wire_call(task, client, client_pick_broker(client), &update_features_api,
-                  client_pick_version(client, 0, 2), &request, arena);
+        wire_call(task, client, broker, &update_features_api, client_pick_version(client, 0, 2),
+                  &request, arena);
     if (response != NULL) steward_check(client, &update_features_api, response->error_code);
 }
 
@@ -50,9 +51,10 @@ static void steward_add(struct task *task, struct client *client, struct arena *
     *ARENA_PUSH(arena, request.listeners) = (struct add_raft_voter_request_listener){
         bytes_of_string("CONTROLLER"), bytes_of_string(client->run->members[id].name.text),
         quorum_seat(client->run, id).port};
+    int32_t broker = client_pick_broker(client);
     const struct add_raft_voter_response *response =
-        wire_call(task, client, client_pick_broker(client), &add_raft_voter_api,
-                  client_pick_version(client, 0, 1), &request, arena);
+        wire_call(task, client, broker, &add_raft_voter_api, client_pick_version(client, 0, 1),
+                  &request, arena);
     if (response != NULL) steward_check(client, &add_raft_voter_api, response->error_code);
 }
 

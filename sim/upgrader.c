@@ -64,9 +64,10 @@ static bool level_set(struct task *task, struct client *client, int level, int t
     struct update_features_request_update update = {bytes_of_string(FEATURE_METADATA_VERSION),
                                                     (int16_t)level, .upgrade_type = (int8_t)type};
     const struct update_features_request request = {(int32_t)client->timeout_ms / 2, {&update, 1}};
+    int32_t broker = client_pick_broker(client);
     const struct update_features_response *response =
-        wire_call(task, client, client_pick_broker(client), &update_features_api,
-                  client_pick_version(client, 1, 2), &request, arena);
+        wire_call(task, client, broker, &update_features_api, client_pick_version(client, 1, 2),
+                  &request, arena);
     if (response == NULL) return false;
     CLIENT_TRACE(client, "metadata.version %d: %s", level, kafka_error_name(response->error_code));
     if (response->error_code != KAFKA_INVALID_UPDATE_VERSION)
