@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from brokers import heap_mib
 from generator import Flags
 from loads import Load
 from results import Result, Run, Spread, at_most
@@ -13,6 +12,8 @@ from stage import Stage
 from tuning import tune_threads, warm_up
 
 PEAK_RUNS = 3
+PAUSED_PERCENT_MAX = 5
+COMPILER_PERCENT_MAX = 10
 SMALLER = at_most(1 / 10, "kafka", "1/10 of Kafka")
 PERCENTILES = (
     ("p50, ms", "p50_ms", None),
@@ -33,8 +34,6 @@ def prepare(stage: Stage, load: Load, result: Result) -> list[str]:
                 if options.warm_up > 0:
                     with result.surviving("tuning kafka"):
                         tune_threads(options, brokers, load)
-                heap = heap_mib(options, load.brokers)
-                result.details["kafka_tuning"] = {"heap_mib": heap, **brokers.threads}
             elif load.warm_up_s > 0 and options.warm_up > 0:
                 run_on_brokers(options, brokers, load, {"duration_ms": 300})
             ready.append(name)
@@ -97,10 +96,16 @@ def add_notes(load: Load, runs: Mapping[str, Sequence[Run]], result: Result) -> 
         return
     heap, network, io, fetchers = result.details["kafka_tuning"].values()
     paused = statistics.median(run["collection_pause_percent"] for run in runs["kafka"])
+    compiling = statistics.median(run["compiler_percent"] for run in runs["kafka"])
     result.notes.append(
         f"Kafka had {network} network, {io} I/O and {fetchers} fetcher threads, and a heap of"
         f" {heap} MiB, whose collection paused it for {paused:.1f}% of the time."
+        f" Its JIT compiler took {compiling:.0f}% of its CPU time."
     )
+    if paused > PAUSED_PERCENT_MAX:
+        result.notes.append("A larger heap might make Kafka faster by that share of pauses.")
+    if compiling > COMPILER_PERCENT_MAX:
+        result.notes.append("Kafka was still warming up, so its rate and latency understate it.")
     rates = {side: result.details[side]["median"] for side in runs}
     if load.rate_target and rates.get("floor", rates["kafka"]) < rates["kafka"]:
         result.notes.append("Kafka was faster than the floor, so the floor bounds nothing here.")
@@ -117,6 +122,9 @@ def compare(load: Load, stage: Stage, result: Result) -> None:
         return run_on_brokers(options, stage.brokers(side, load.brokers), load, more)
 
     runs = result.in_turn(sides, min(options.rounds, load.max_rounds), run)
+    if "kafka" in sides:
+        kafka = stage.brokers("kafka", load.brokers)
+        result.details["kafka_tuning"] = {"heap_mib": kafka.heap_mib(), **kafka.threads}
     add_measures(load, runs, result)
     add_summaries(load, runs, result)
     add_notes(load, runs, result)

@@ -22,6 +22,7 @@ class Load:
     max_rounds: int = 1000
     warm_up_s: float = 2  # The JIT compiler counts calls, and competes with the load for the cores.
     knobs: Sequence[str] = ()  # Kafka's threads to tune. With none, it keeps those that it has.
+    first_threads: int = 1  # The search starts with at least so many in each of those pools.
     rate_target: Target | None = None
     cpu_target: Target | None = None
 
@@ -45,7 +46,18 @@ NEAR_FLOOR = at_most(1.2, "floor", "1.2x the floor")
 CHEAPER = at_most(2 / 3, "kafka", "2/3 of Kafka")
 
 # In the order in which they run: each inherits Kafka's warm-up and threads from those before it.
+# Small requests come first, because a bulk load makes too few calls to get their path compiled.
 LOADS = (
+    Load(
+        "small-requests",
+        "produce",
+        SMALL,
+        unit="requests/s",
+        floor_mode="frames",
+        warm_up_s=40,
+        knobs=POOLS,
+        rate_target=throughput(3),
+    ),
     Load(
         "bulk-produce",
         "produce",
@@ -81,16 +93,6 @@ LOADS = (
     ),
     Load("tls-fetch", "fetch", TLS, size=1 / 8, warm_up_s=4, cpu_target=CHEAPER),
     Load(
-        "small-requests",
-        "produce",
-        SMALL,
-        unit="requests/s",
-        floor_mode="frames",
-        warm_up_s=40,
-        knobs=POOLS,
-        rate_target=throughput(3),
-    ),
-    Load(
         "offset-commits",
         "commit",
         SMALL | {"partitions": 1, "value_bytes": 8},
@@ -118,7 +120,7 @@ LOADS = (
         brokers=3,
         floor_mode="produce",
         size=1 / 3,
-        warm_up_s=60,
+        warm_up_s=90,
         knobs=FETCHERS,
         rate_target=throughput(2),
     ),
@@ -142,6 +144,7 @@ LOADS = (
         size=1 / 3,
         length=2,
         knobs=FETCHERS[:2],
+        first_threads=8,  # Each waits for one sync at a time, and one pool alone gains nothing.
         rate_target=throughput(3),
     ),
 )

@@ -83,7 +83,9 @@ def make_parser(description: str, known: Sequence[str]) -> argparse.ArgumentPars
     option("--growth-base", type=int, default=1000, help="the smaller size in the growth runs")
     option("--latency-rate", type=int, help="batches a second, in place of half of Kafka's peak")
     option("--kafka-version", default=KAFKA_NEWEST, help="the release on Maven Central")
-    option("--kafka-heap-mib", type=int, help="in place of what `tune` found")
+    option(
+        "--kafka-heap-mib", type=int, help="a fixed heap, in place of `tune`'s or one that grows"
+    )
     option(
         "--override",
         dest="overrides",

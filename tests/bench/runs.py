@@ -1,6 +1,7 @@
 """One run of a load: a new topic, the generator, a look at the replicas, and the clean-up."""
 
 import shutil
+import time
 
 import processes
 from brokers import Brokers, poll
@@ -30,13 +31,17 @@ def flags_of(options: Options, load: Load, more: Flags | None) -> Flags:
 
 
 def with_rates(load: Load, run: Run) -> Run:
-    """Bytes are those of the values, before compression."""
+    """Bytes are those of the values, before compression.
+
+    Costs leave out the JIT compiler, whose work a Kafka that had run for hours would have done.
+    """
     records, seconds, cpu = run["records"], run["seconds"], run["broker_cpu_seconds"]
+    cost = cpu * (1 - run.get("compiler_percent", 0) / 100)
     value_bytes = records * load.flags["value_bytes"]
     return run | {
         "rate": (value_bytes / MIB if load.unit == "MiB/s" else records) / seconds,
-        "broker_cpu_seconds_per_gib": cpu * GIB / value_bytes,
-        "broker_cpu_us_per_record": 1e6 * cpu / records,
+        "broker_cpu_seconds_per_gib": cost * GIB / value_bytes,
+        "broker_cpu_us_per_record": 1e6 * cost / records,
         "broker_cores": cpu / seconds,
         "generator_cores": run["generator_cpu_seconds"] / seconds,
     }
@@ -49,6 +54,29 @@ def topic_configs(options: Options, load: Load) -> Settings:
     return {"flush.messages": 1} if load.syncs else {}
 
 
+def jvm_clocks(brokers: Brokers) -> Run:
+    """In seconds. klamm has neither a collector nor a compiler."""
+    if brokers.name != "kafka":
+        return {}
+    return {
+        "paused": brokers.collection_pause_seconds() / len(brokers.nodes),
+        "compiling": processes.threads_cpu_seconds(brokers.pids, "CompilerThre"),
+        "cpu": processes.cpu_seconds(brokers.pids),
+        "elapsed": time.monotonic(),
+    }
+
+
+def jvm_shares(before: Run, after: Run) -> Run:
+    if not before:
+        return {}
+    spent = {clock: max(0, after[clock] - before[clock]) for clock in before}
+    return {
+        "collection_pause_percent": 100 * spent["paused"] / spent["elapsed"],
+        # The compiler's time is counted in ticks, so in a tiny run it can seem to be more than all.
+        "compiler_percent": min(99, 100 * spent["compiling"] / spent["cpu"]),
+    }
+
+
 def run_on_brokers(
     options: Options, brokers: Brokers, load: Load, more: Flags | None = None
 ) -> Run:
@@ -57,18 +85,16 @@ def run_on_brokers(
     ports = [node.sasl_port if "tls" in flags else node.port for node in brokers.nodes]
     settle_disk(options)
     processes.reset_peak_resident(brokers.pids)
-    paused_s = brokers.collection_pause_seconds()
+    clocks = jvm_clocks(brokers)
     flags = {**flags, "hold": 1}
     with generating(options, load.mode, topic.name, ports, brokers.pids, flags) as generator:
         generator.await_hold()
-        paused_s = brokers.collection_pause_seconds() - paused_s
+        shares = jvm_shares(clocks, jvm_clocks(brokers))
         if "retention" in flags:
             oldest = list(brokers.nodes[0].data.glob(f"{topic.name}-*/{0:020}.log"))
             poll("retention", lambda: sum(each.exists() for each in oldest) < flags["partitions"])
-        run = generator.finish()
+        run = generator.finish() | shares
     run["peak_resident_mib"] = processes.peak_resident_mib(brokers.pids)
-    if brokers.name == "kafka":
-        run["collection_pause_percent"] = 100 * paused_s / len(ports) / run["seconds"]
     if len(ports) > 1 and set(stored := brokers.stored_bytes(topic)) != {run["verified_bytes"]}:
         raise ClusterError(f"the replicas have {stored} bytes, not {run['verified_bytes']}")
     brokers.delete_topic(topic)

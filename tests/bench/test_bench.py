@@ -1,12 +1,15 @@
 """The benchmark runs, verifies and judges as it says. Nothing here depends on a speed."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import processes
 import report
 from bench import JOBS
 from brokers import Brokers
@@ -14,9 +17,10 @@ from generator import generating
 from harness import records
 from harness.cluster import ClusterError
 from harness.wire import Topic
-from loads import LOADS
+from loads import BY_NAME, LOADS
 from options import parse_options
 from results import throughput
+from runs import jvm_shares, with_rates
 
 HERE = Path(__file__).parent
 
@@ -102,6 +106,23 @@ def test_verification_notices_a_difference(tmp_path: Path) -> None:
                 except ClusterError as error:
                     outcome = str(error)
             assert complaint in outcome
+
+
+def test_threads_are_timed_by_their_names() -> None:
+    while time.thread_time() < 0.1:
+        pass
+    name = Path("/proc/self/comm").read_text().strip()
+    assert processes.threads_cpu_seconds([os.getpid()], name) >= 0.05
+    assert processes.threads_cpu_seconds([os.getpid()], "CompilerThre") == 0
+
+
+def test_costs_leave_out_the_compiler() -> None:
+    before = {"paused": 1.0, "compiling": 10, "cpu": 20, "elapsed": 100}
+    shares = jvm_shares(before, {"paused": 1.25, "compiling": 11, "cpu": 24, "elapsed": 102})
+    assert shares == {"collection_pause_percent": 12.5, "compiler_percent": 25}
+    run = {"records": 1 << 20, "seconds": 2.0, "broker_cpu_seconds": 4, "generator_cpu_seconds": 1}
+    rates = with_rates(BY_NAME["bulk-produce"], run | shares)
+    assert (rates["broker_cpu_seconds_per_gib"], rates["broker_cores"]) == (3, 2)
 
 
 def test_a_throughput_target_is_the_lower_of_its_bounds() -> None:

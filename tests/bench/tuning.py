@@ -17,7 +17,8 @@ from runs import run_on_brokers
 
 THREADS_MAX = 32
 GAIN = 1.05  # Less than this is taken for noise.
-WARM_UP_RUN_S = 15
+WARM_UP_RUN_S = 10
+WARM_COMPILER_PERCENT = 3
 RETIREMENT_S = 0.3
 HEAPS_MIB = (1024, 512, 256, 128)
 HEAP_LOADS = {1: ("bulk-produce", "small-requests"), 3: ("replicated",)}
@@ -55,12 +56,19 @@ DESCRIBE_CONFIGS = Api(
 
 
 def warm_up(options: Options, kafka: Brokers, load: Load) -> None:
-    """A cluster gets small values, so that its time goes into requests, not into new topics."""
+    """From half of its time on, it ends when the JIT compiler has little left to do.
+
+    A cluster gets small values, so that its time goes into requests, not into new topics.
+    """
     flags = {"value_bytes": 32} if load.brokers > 1 else {}
-    deadline = time.monotonic() + load.warm_up_s * options.warm_up
+    longest_s = load.warm_up_s * options.warm_up
+    deadline = time.monotonic() + longest_s
     while (left_s := deadline - time.monotonic()) > 0:
         duration_ms = math.ceil(1000 * min(left_s, WARM_UP_RUN_S))
-        run_on_brokers(options, kafka, load, flags | {"duration_ms": duration_ms})
+        run = run_on_brokers(options, kafka, load, flags | {"duration_ms": duration_ms})
+        is_past_half = deadline - time.monotonic() < longest_s / 2
+        if is_past_half and run["compiler_percent"] < WARM_COMPILER_PERCENT:
+            return
 
 
 def set_threads(kafka: Brokers, knob: str, count: int) -> None:
@@ -87,6 +95,9 @@ def tune_threads(options: Options, kafka: Brokers, load: Load) -> None:
     def rate() -> float:
         return run_on_brokers(options, kafka, load, {"duration_ms": options.duration_ms})["rate"]
 
+    for knob in load.knobs:
+        while kafka.threads[knob] < load.first_threads:
+            set_threads(kafka, knob, 2 * kafka.threads[knob])
     current = rate() if load.knobs else 0.0
 
     def adopts(knob: str, count: int) -> bool:
