@@ -37,6 +37,10 @@ static const struct key_group {
      "sasl.oauthbearer.allow.unverified.issuer "},
     {KEY_REFUSED, "klamm's TLS is OpenSSL's",
      "security.providers ssl.engine.factory.class ssl.provider "},
+    /* The start script of Kafka's image turns these variables into settings. */
+    {KEY_REFUSED, "klamm takes a store by its .location and .password",
+     "ssl.key.credentials ssl.keystore.credentials ssl.keystore.filename "
+     "ssl.truststore.credentials ssl.truststore.filename "},
     {KEY_IGNORED, "klamm's TLS is OpenSSL's",
      "ssl.keymanager.algorithm ssl.secure.random.implementation ssl.trustmanager.algorithm "},
     {KEY_REFUSED, "klamm limits only the decompressed size of a whole batch",

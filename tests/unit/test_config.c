@@ -187,6 +187,7 @@ static void test_refusals(void **state) {
         {"log.dirs=", "must be a path"},
         {"ssl.client.auht=required", "Did you mean ssl.client.auth?"},
         {"authorizer.classname=a", "would protect nothing"},
+        {"ssl.truststore.filename=a.p12", "takes a store by its .location"},
         {"max.connections.per.ip=0", "nobody could connect"},
         {"max.connections.per.ip.overrides=one:5", "not host names"},
         {"max.connections.per.ip.overrides=10.0.0.1:-1", "ADDRESS:COUNT"},
