@@ -22,22 +22,24 @@ class Relays:
     def run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
 
-    def add(self, target):
-        """A new port that leads to `target`."""
+    def add(self, target, heard=None):
+        """A new port that leads to `target`. What is sent there is added to the bytes `heard`."""
         port = free_port()
         self.transports[target] = set()
-        serve = asyncio.start_server(lambda *near: self.serve(target, *near), HOST, port)
+        serve = asyncio.start_server(lambda *near: self.serve(target, heard, *near), HOST, port)
         self.servers.append(self.run(serve))
         return port
 
-    async def serve(self, target, near_reader, near_writer):
+    async def serve(self, target, heard, near_reader, near_writer):
         ends = {near_writer.transport}
         with contextlib.suppress(OSError):
             far_reader, far_writer = await asyncio.open_connection(HOST, target)
             ends.add(far_writer.transport)
             if target not in self.blocked:
                 self.transports[target] |= ends
-                await asyncio.gather(copy(near_reader, far_writer), copy(far_reader, near_writer))
+                await asyncio.gather(
+                    copy(near_reader, far_writer, heard), copy(far_reader, near_writer)
+                )
         self.transports[target] -= ends
         for end in ends:
             end.abort()
@@ -69,9 +71,11 @@ class Relays:
         self.loop.close()
 
 
-async def copy(reader, writer):
+async def copy(reader, writer, heard=None):
     with contextlib.suppress(OSError):
         while data := await reader.read(1 << 16):
+            if heard is not None:
+                heard.extend(data)
             writer.write(data)
             await writer.drain()
     writer.close()

@@ -8,6 +8,7 @@ import pytest
 
 from harness.cluster import COMBINED
 from harness.messages import Error
+from harness.monitoring import Monitors
 from harness.node import kill, stop
 from harness.records import build, values_of
 from harness.wire import EARLIEST
@@ -165,6 +166,7 @@ def test_directory_that_goes_away_takes_only_its_own_replicas(clusters):
     node = cluster.node(1)
     second = node.data.with_name("second")
     node.amend({"log.dirs": f"{node.data},{second}"})
+    monitors = Monitors(cluster)
     cluster.format()
     cluster.start()
     spared, struck = (Ledger(cluster, cluster.create_topic(leader=node)) for _ in range(2))
@@ -176,9 +178,13 @@ def test_directory_that_goes_away_takes_only_its_own_replicas(clusters):
         (state,) = connection.describe(struck.topic.name).partitions
         return state.leader_id > 1 and state.offline_replicas == [1] and 1 not in state.isr
 
+    assert monitors.scrape(node).values("klamm_directory_offline") == [0, 0]
     shutil.rmtree(second)
     cluster.wait_for("the replica to go offline", lambda: all(cluster.ask_each(has_left)))
     assert f"The replicas in {second} are offline" in node.log()
+    page = monitors.scrape(node)
+    assert page("klamm_directory_offline", directory=str(second)) == 1
+    assert page("klamm_directory_offline", directory=str(node.data)) == 0
     assert cluster.leader(spared.topic) is node
     spared.write(5)
     assert not node.segments(struck.topic.name)

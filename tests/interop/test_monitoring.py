@@ -4,6 +4,8 @@ import json
 import re
 import socket
 import struct
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -11,14 +13,14 @@ from confluent_kafka import Consumer, TopicPartition
 
 from harness import message_sets, secure
 from harness.cluster import COMBINED
-from harness.messages import API_VERSIONS, CREATE_TOPICS, FETCH, Error
+from harness.messages import API_VERSIONS, CREATE_TOPICS, FETCH, PRODUCE, Api, Error
 from harness.monitoring import Monitors
 from harness.node import stop
 from harness.records import build
-from harness.wire import HOST, frame
+from harness.wire import HOST, encode_request, frame
 from test_damage import spoil_record, write_values
 from test_old_clients import FETCH_V0, PRODUCE_V0, one_partition
-from test_security import ALTER_CONFIGS, BROKER
+from test_security import ALTER_CONFIGS, BROKER, DESCRIBE_CONFIGS
 
 pytestmark = pytest.mark.klamm_only
 
@@ -26,6 +28,32 @@ MANUAL = Path(__file__).resolve().parents[2] / "docs/operations.md"
 LOGGER, SET, DELETE = 8, 0, 1
 BATCH = build([b"a" * 100, b"b" * 100])
 HOSTILE = b'x" api="Forged\\\n2030-01-01T00:00:00.000Z ERROR \x1b[2J\xff\0\xe2\x80\xae\xc3\xa9'
+
+ALTER_CLIENT_QUOTAS = Api(
+    "AlterClientQuotas",
+    key=49,
+    versions=(0, 0),
+    flexible_from=1,
+    layout="""
+    entries []struct
+      entity []struct
+        type string
+        name string default=null
+      changes []struct
+        key string
+        value_bits int64
+        remove bool
+    validate_only bool
+
+    throttle_time_ms int32
+    entries []struct
+      error int16
+      message string
+      entity []struct
+        type string
+        name string
+    """,
+)
 
 
 def launch(clusters, roles, settings=None):
@@ -56,6 +84,7 @@ def commit(cluster, group, topic, *offsets):
 
 
 def test_requests_and_bytes_are_counted_and_promtool_accepts_every_metric(clusters):
+    began = time.time()
     cluster, monitors = launch(clusters, [COMBINED])
     (node,) = cluster.nodes
     topic = cluster.create_topic()
@@ -93,6 +122,16 @@ def test_requests_and_bytes_are_counted_and_promtool_accepts_every_metric(cluste
     assert page("klamm_event_loop_longest_turn_seconds") > 0
     assert 0 < page("klamm_thread_idle_ratio", pool="core") < 1
     assert page("klamm_quorum_state", state="leader") == page("klamm_active_controller") == 1
+    assert page("klamm_quorum_voters") == 1
+    assert page("klamm_quorum_end_offset") >= page("klamm_quorum_high_watermark") > 0
+    assert page("klamm_cluster_topics") == 2
+    assert page("klamm_node_info", node_id="1", cluster_id=cluster.id, roles=COMBINED) == 1
+    assert page("klamm_event_loop_turn_seconds_count") > 6
+    assert page("klamm_event_loop_recent_longest_turn_seconds") > 0
+    assert page("klamm_thread_idle_seconds_total", pool="core") > 0
+    assert page("process_cpu_seconds_total") > 0
+    assert 0 < page("process_open_fds") < page("process_max_fds")
+    assert began - 1 < page("process_start_time_seconds") < time.time()
 
     documented = re.findall(r"(?m)^\| `(\w+)` \| (counter|gauge|histogram) ", MANUAL.read_text())
     assert sorted(re.findall(r"# TYPE (\w+) (\w+)", page.text)) == sorted(documented)
@@ -115,6 +154,71 @@ def test_conversions_are_counted(clusters):
     assert page("klamm_converted_bytes_total", direction="up") == len(old)
     assert page("klamm_converted_batches_total", direction="down") == 2
     assert page("klamm_converted_bytes_total", direction="down") == len(node.stored(topic.name))
+
+
+def test_throttles_are_counted(clusters):
+    cluster, monitors = launch(clusters, [COMBINED])
+    (node,) = cluster.nodes
+    topic = cluster.create_topic()
+    (rate,) = struct.unpack(">q", struct.pack(">d", 1000))
+    change = {"key": "producer_byte_rate", "value_bits": rate}
+    with node.connect() as connection:
+        entry = {"entity": [{"type": "client-id"}], "changes": [change]}
+        assert connection.call(ALTER_CLIENT_QUOTAS, entries=[entry]).entries[0].error == Error.NONE
+
+    def throttle_ms():
+        with node.connect() as connection:
+            topics = [topic.entry({"index": 0, "records": build([bytes(100_000)])})]
+            return connection.call(PRODUCE, topics=topics).throttle_time_ms
+
+    told_ms = cluster.wait_for("a throttle", throttle_ms)
+    page = monitors.scrape(node)
+    assert page("klamm_request_throttle_seconds_total", api="Produce") == told_ms / 1000
+    assert page("klamm_request_throttle_seconds_total", api="Fetch") == 0
+
+
+def test_refusals_are_counted(clusters):
+    cluster, monitors = launch(clusters, [COMBINED], {"max.connections.per.ip": 20})
+    (node,) = cluster.nodes
+    before = monitors.scrape(node)
+    with node.connect() as connection:
+        connection.socket.sendall(frame(struct.pack(">hhih", 4321, 0, 0, 0)))
+        assert connection.is_closed_by_broker()
+    becomes(cluster, monitors, node, [0], "klamm_connections", role="broker")
+    with ExitStack() as stack:
+        crowd = [stack.enter_context(node.connect()) for _ in range(21)]
+        assert crowd[-1].is_closed_by_broker()
+        after = monitors.scrape(node)
+    assert before("klamm_refused_requests_total") == before("klamm_refused_connections_total") == 0
+    assert after("klamm_refused_requests_total") == 1
+    assert after("klamm_refused_connections_total") == 1
+    assert after("klamm_connections", role="broker") == 20
+    assert after("klamm_log_lines_total", level="warn") > before(
+        "klamm_log_lines_total", level="warn"
+    )
+
+
+def test_half_sent_requests_and_unread_replies_show_in_the_queues(clusters):
+    cluster, monitors = launch(clusters, [COMBINED])
+    (node,) = cluster.nodes
+
+    def rises(name):
+        cluster.wait_for(f"{name} to rise", lambda: monitors.scrape(node)(name) > 100_000)
+
+    with node.connect() as connection:
+        connection.socket.sendall(frame(bytes(1_000_000))[:500_000])
+        rises("klamm_request_queue_bytes")
+    becomes(cluster, monitors, node, [0], "klamm_request_queue_bytes", role="broker")
+
+    with socket.socket() as reader:
+        reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        reader.connect((HOST, node.port))
+        resources = [{"type": BROKER, "name": str(node.id)}] * 400
+        request = encode_request(DESCRIBE_CONFIGS, 1, resources=resources, with_synonyms=True)
+        reader.sendall(frame(request))
+        rises("klamm_response_queue_bytes")
+        assert monitors.scrape(node)("klamm_response_queue_responses") >= 1
+    becomes(cluster, monitors, node, [0], "klamm_response_queue_bytes")
 
 
 def test_an_outage_and_a_repair_show(clusters):
@@ -154,6 +258,7 @@ def test_an_outage_and_a_repair_show(clusters):
 
     spoil_record(far.segments(led_near.name)[0], 50)
     cluster.start(far)
+    assert monitors.scrape(far)("klamm_recovery_logs") >= 4
     after = becomes(cluster, monitors, near, [0], "klamm_under_replicated_partitions")
     assert after("klamm_isr_expansions_total") >= before("klamm_isr_expansions_total") + 3
     becomes(cluster, monitors, controller, [0], "klamm_offline_partitions")

@@ -15,10 +15,10 @@ from harness import message_sets, records
 from harness.cluster import COMBINED
 from harness.message_sets import OldMessage
 from harness.messages import Api, Error
-from harness.monitoring import Monitors
 from harness.node import kill, stop
 from harness.programs import INTEROP, KAFKA_3, Kafka
-from harness.wire import only_partition
+from harness.wire import HOST, frame, only_partition, request_header
+from relay import Relays
 
 MIB = 1 << 20
 PATIENCE_MS = 60000
@@ -156,22 +156,43 @@ def test_debians_sarama_at_its_defaults(server, tmp_path):
 
 
 @pytest.mark.klamm_only
-def test_conversions_are_counted(clusters):
-    cluster = clusters.new([COMBINED])
-    monitors = Monitors(cluster)
-    cluster.format()
-    cluster.start()
-    (node,) = cluster.nodes
-    topic = cluster.create_topic()
-    messages = message_sets.build([OldMessage(b"old", magic=0)] * 3)
-    with node.connect() as connection:
-        for data in (messages, records.build([b"new"])):
-            connection.call(PRODUCE_V0, topics=one_partition(topic, records=data))
-        connection.call(FETCH_V0, topics=one_partition(topic))
-        stored = connection.fetch(topic).records
-    page = monitors.scrape(node)
-    assert page.values("klamm_converted_batches_total") == [1, 2]
-    assert page.values("klamm_converted_bytes_total") == [len(messages), len(stored)]
+def test_old_requests_are_forwarded_in_versions_that_kafka_4_has(clusters):
+    authorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+    settings = {"authorizer.class.name": authorizer, "super.users": "User:ANONYMOUS"}
+    cluster = clusters.new(["controller", "broker"], settings)
+    controller, broker = cluster.nodes
+    topic = text("old") + struct.pack(">ihii", 1, 1, 0, 0)
+    acl = b"\2" + text("old") + text("User:a") + text("*") + b"\3\3"
+    one, no_wait, timeout = (struct.pack(">i", each) for each in (1, 0, PATIENCE_MS))
+    fine, null = (struct.pack(">h", each) for each in (Error.NONE, -1))
+    removed = no_wait + one + fine + null + one + fine + null + acl
+    # A key, an old version, its body and its answer, and the oldest version of Kafka 4.
+    exchanges = [
+        (19, 1, one + topic + timeout + b"\1", one + text("old") + fine + null, 2),
+        (19, 0, one + topic + timeout, one + text("old") + fine, 2),
+        (20, 0, one + text("old") + timeout, one + text("old") + fine, 1),
+        (30, 0, one + acl, no_wait + one + fine + null, 1),
+        (31, 0, one + acl, removed, 1),
+    ]
+    heard = bytearray()
+    with closing(Relays()) as relays:
+        port = relays.add(controller.controller_port, heard)
+        steady = {"broker.session.timeout.ms": 30_000, "controller.quorum.fetch.timeout.ms": 30_000}
+        controller.amend(steady)
+        broker.amend(steady | {"controller.quorum.voters": f"{controller.id}@{HOST}:{port}"})
+        cluster.format()
+        cluster.start()
+        with broker.connect() as connection:
+            for key, version, body, answer, forwarded in exchanges:
+                heard.clear()
+                connection.socket.sendall(frame(request_header(key, version) + body))
+                assert connection.receive_frame()[4:] == answer
+                assert request_header(key, forwarded) in heard
+        stop(broker)
+
+
+def text(value):
+    return struct.pack(">h", len(value)) + value.encode()
 
 
 def resident_mib(node):
