@@ -77,7 +77,8 @@ void claim_release(struct claim *claim) {
 void claim_note_arrival(struct claim *claim, size_t size) {
     if (claim->budget == NULL || claim_is_waiting(claim)) return;
     claim->progress_size += size;
-    if (claim->progress_size >= CLAIM_PROGRESS_SIZE) claim_refresh(claim);
+    size_t due_size = MAX((size_t)CLAIM_PROGRESS_SIZE, claim->size / CLAIM_PROGRESS_PARTS);
+    if (claim->progress_size >= due_size) claim_refresh(claim);
 }
 
 /* `judged_ms` is when this was due. If the node itself has been held up since, what the peers sent

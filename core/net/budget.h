@@ -9,8 +9,9 @@
 
 #include "base/env.h"
 
-/* A claim has stalled if less than so much has arrived in so long. */
-enum { CLAIM_PROGRESS_SIZE = 16 * KIB, CLAIM_STALL_MS = 2000 };
+/* A claim has stalled if less than so much has arrived in so long, or less than one part in
+ * CLAIM_PROGRESS_PARTS of what it holds. Otherwise a trickle could keep a large claim for hours. */
+enum { CLAIM_PROGRESS_SIZE = 16 * KIB, CLAIM_STALL_MS = 2000, CLAIM_PROGRESS_PARTS = 16 };
 
 /* The owner sets the first two fields and zeroes the rest. */
 struct budget {

@@ -6,6 +6,7 @@ With -s these print the figures in docs/limits.md. Memory is judged only without
 import contextlib
 import re
 import resource
+import select
 import selectors
 import socket
 import subprocess
@@ -124,6 +125,33 @@ def test_ten_thousand_connections_of_which_many_misbehave(clusters, sockets):
         f"{peak} MiB at most; a small write took {small_s:.3f} s, a large one {large_s:.3f} s"
     )
     assert is_sanitized(node) or peak < connected + 6 * BUDGET_MIB
+
+
+def test_large_requests_that_trickle_in_do_not_keep_out_others(clusters, sockets):
+    sizes = {"socket.request.max.bytes": 16 * MIB, "queued.max.request.bytes": 16 * MIB}
+    cluster = clusters.new([COMBINED], SETTINGS | sizes)
+    (node,) = cluster.nodes
+    cluster.format()
+    cluster.start()
+    topic = cluster.create_topic()
+    for _ in range(2):  # One fills the budget, and the other overdraws it.
+        sockets.append(each := socket.create_connection((HOST, node.port), 60))
+        each.sendall(frame(bytes(15 * MIB))[: 9 * MIB])
+
+    def is_served_after_a_stall():
+        with node.connect() as connection:
+            topics = [topic.entry({"index": 0, "records": records.build([bytes(30_000)])})]
+            connection.send(PRODUCE, topics=topics)
+            while not select.select([connection.socket], [], [], 0.2)[0]:
+                assert time.monotonic() < deadline, "the write still waits"
+                for each in sockets:
+                    with contextlib.suppress(ConnectionError):
+                        each.sendall(bytes(8000))
+            assert only_partition(connection.receive()).error == Error.NONE
+        return "has stalled" in node.log()
+
+    deadline = time.monotonic() + 60  # At this pace, the two would take more than twice as long.
+    cluster.wait_for("a write that had to wait", is_served_after_a_stall, 60)
 
 
 def test_producers_that_outrun_the_disk(clusters, sockets, pytestconfig):
