@@ -10,7 +10,11 @@ bool adoption_command(struct task *task, const struct config_source *source, boo
     struct printer printer = offline_printer(task->env, is_json);
     struct adoption adoption = {&printer};
     struct config *config = adoption_load_config(task, &adoption, *source);
-    if (config != NULL) adoption_check(task, &adoption, config);
+    if (config != NULL && adoption_check(task, &adoption, config)) {
+        /* A newer file ends the process here, as it would end a start. */
+        printer.has_failed |= fflush(stdout) != 0;
+        survey_formats(task, config, takeover_last_tenant(task, config) == TENANT_OTHER);
+    }
     adoption_print_summary(&adoption);
     image_free(adoption.image);
     config_free(config);

@@ -16,11 +16,12 @@ enum {
 };
 
 void newer_refuse(struct env *env, const char *path, const char *what, int64_t version) {
-    env_fail(env,
-             "%s is in a newer format than this version of klamm has: %s is %" PRId64 ". This node "
-             "is stopping and the file is untouched. Run the program that wrote it, or a later "
-             "version of klamm.",
-             path, what, version);
+    env_fail(
+        env,
+        "%s is in a newer format than this version of klamm has: %s is %" PRId64 ". klamm "
+        "goes no further, and the file is untouched. Run the program that wrote it, or a later "
+        "version of klamm.",
+        path, what, version);
 }
 
 int64_t newer_text_version(struct bytes text, const char *key) {

@@ -165,6 +165,16 @@ def test_a_record_of_a_later_kafka_is_an_obstacle(left, implementation):
     assert "a later Kafka" in refusal(implementation, left.node)
 
 
+def test_the_check_refuses_a_newer_file_as_the_start_does(left, implementation):
+    (left.node.data / "replication-offset-checkpoint").write_text("1\n0\n")
+    assert "newer format" in refusal(implementation, left.node)
+    command = [implementation.path, "check", "--adopt", left.node.config]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
+    assert run.returncode == 1
+    assert "adoptable=true" not in run.stdout
+    assert "replication-offset-checkpoint is in a newer format" in run.stderr
+
+
 def test_old_messages_are_an_obstacle(clusters, implementation):
     left = Left(clusters, {"segment.bytes": 200})
     body = struct.pack(">bbii", 0, 0, -1, 1) + b"v"
