@@ -16,6 +16,7 @@ from harness.cluster import COMBINED, METADATA_VERSION
 from harness.node import free_port, kill, stop
 from harness.programs import KAFKA_NEWEST, KAFKA_OLDEST, KAFKA_REFERENCE, SMALL_JVM, Kafka
 from harness.wire import HOST, Connection, Topic
+from test_adopt import MARK
 from traffic import PARTITIONS, Traffic, values
 
 pytestmark = [pytest.mark.java, pytest.mark.klamm_only]
@@ -229,6 +230,8 @@ class Migration:
         if node in self.cluster.controllers:
             self.await_voter(node)
         self.settle((*traffic.topics, *INTERNAL_TOPICS))
+        # Or the next klamm would skip its checks, and trust its outdated checksums.
+        assert (node.data / MARK).exists() == (successor is self.klamm)
         if self.security and node in self.cluster.brokers:
             self.security.check_bob_is_denied(node, traffic.events)
 

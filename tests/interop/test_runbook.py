@@ -183,7 +183,8 @@ def test_the_remedies_work_and_share_groups_are_kept(clusters, implementation, t
         clean_end = re.search(rf"{OFFSETS} 0 (\d+)", checkpoint)
         return clean_end and int(clean_end[1]) > end
 
-    end = records.split(node.stored(OFFSETS))[-1].base_offset
+    # The cleaner may remove a segment between its listing and its reading.
+    end = cluster.wait_for("the log", lambda: records.split(node.stored(OFFSETS)))[-1].base_offset
     cluster.wait_for("a compaction", has_been_compacted)
     stop(node)
     assert undecoded_records(implementation, node, "kept") == kept
