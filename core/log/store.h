@@ -2,7 +2,7 @@
  *
  *     | sealed segments | rolled, waiting for their sync and seal | the active segment |
  *
- * Crash safety rests on three rules:
+ * Crash safety rests on these rules:
  *  - All below the checkpointed recovery point is synced, names included. The checkpoint is lowered
  *    before the log is cut below it.
  *  - A producer snapshot is written last, after the data, indexes and epochs below its offset are

@@ -6,6 +6,7 @@
  *     leader.c     commits it             apply.c     gives it to the listener; takes snapshots
  *     mend.c       repairs it             members.c   knows who votes, and where
  *     enlist.c     asks to be listed      reconfigure.c  changes the list
+ *     peer.c       calls another node     status.c    reports to the operator
  *
  * Whatever a role does by itself is a duty: a task that is cancelled as soon as the round ends, and
  * joined before those of the next round start. So a duty that is not cancelled is still in its role
