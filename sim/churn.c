@@ -6,6 +6,8 @@
 #include "protocol/messages/produce.h"
 #include "sim/admin.h"
 
+enum { LOOK_UPS_PER_CREATION = 20 };
+
 struct churn {
     struct client client;
     int32_t leader; /* Of partition 0. */
@@ -120,7 +122,7 @@ static void churn_insist(struct task *task, struct churn *churn, churn_step *ste
         struct arena arena = {.env = task->env};
         done = step(task, churn, &arena);
         if (!done) client_back_off(task, &churn->client);
-        if (!done && step != churn_look_up) churn_look_up(task, churn, &arena);
+        if (!done) churn_look_up(task, churn, &arena);
         arena_free(&arena);
     }
 }
@@ -139,14 +141,26 @@ static void churn_create(struct task *task, struct client *client) {
     arena_free(&arena);
 }
 
+/* A deposed controller that has not heard of the last deletion says that the topic exists. */
+static void churn_create_and_find(struct task *task, struct churn *churn) {
+    for (int tries = 0;; tries++) {
+        if (tries % LOOK_UPS_PER_CREATION == 0) churn_create(task, &churn->client);
+        struct arena arena = {.env = task->env};
+        bool is_found = churn_look_up(task, churn, &arena);
+        arena_free(&arena);
+        if (is_found) return;
+        client_back_off(task, &churn->client);
+        if (churn->is_lost) return;
+    }
+}
+
 static void churn_run(struct task *task, void *argument) {
     struct churn *churn = argument;
     struct client *client = &churn->client;
     for (bool last = false; !last;) {
         last = client->run->healed;
         churn->is_lost = false;
-        churn_create(task, client);
-        churn_insist(task, churn, churn_look_up);
+        churn_create_and_find(task, churn);
         churn_insist(task, churn, churn_write);
         client->run->model.acked_count += !churn->is_lost;
         churn_insist(task, churn, churn_read);
