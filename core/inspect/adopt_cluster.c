@@ -6,6 +6,7 @@
 #include "config/text.h"
 #include "metadata/features.h"
 #include "metadata/record.h"
+#include "metadata/tiered.h"
 #include "protocol/messages/security_records.h"
 
 struct judging {
@@ -55,24 +56,19 @@ static void judge_feature(struct judging *judging, const struct image_feature *f
 
 static void judge_topic_setting(struct judging *judging, const struct config_record *record) {
     const char *subject = TEXT(judging, "topic %.*s", BYTES_ARG(record->resource_name));
-    const char *command =
-        TEXT(judging, "kafka-configs.sh %s --alter --entity-type topics --entity-name %.*s",
-             judging->server, BYTES_ARG(record->resource_name));
     struct topic_config trial = judging->adoption->config->topic_defaults;
     struct config_error error;
     if (topic_config_set(&trial, record->name, record->value, &error) ||
         topic_key_is_harmless(record->name))
         return;
-    if (bytes_equal_string(record->name, "remote.storage.enable"))
-        adoption_report(judging->adoption, SEVERITY_OBSTACLE, subject,
-                        "It is tiered, and klamm has no tiered storage.",
-                        "Copy what is only in the remote store to another topic, since this "
-                        "deletes it. Run `%s --add-config "
-                        "remote.storage.enable=false,remote.log.delete.on.disable=true`.",
-                        command);
+    if (bytes_equal_string(record->name, TIERED_KEY))
+        adoption_report(judging->adoption, SEVERITY_OBSTACLE, subject, TIERED_PROBLEM, "%s",
+                        tiered_remedy(&judging->arena, judging->server, record->resource_name));
     else
         adoption_report(judging->adoption, SEVERITY_OBSTACLE, subject, error.text,
-                        "Run `%s --delete-config %.*s`.", command, QUOTE_ARG(record->name));
+                        "Run `kafka-configs.sh %s --alter --entity-type topics --entity-name %.*s "
+                        "--delete-config %.*s`.",
+                        judging->server, BYTES_ARG(record->resource_name), QUOTE_ARG(record->name));
 }
 
 static void judge_broker_setting(struct judging *judging, const struct config_record *record) {

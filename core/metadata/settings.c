@@ -1,6 +1,7 @@
 /* settings.c: the image's feature levels and dynamic settings. */
 #include "metadata/features.h"
 #include "metadata/parts.h"
+#include "metadata/tiered.h"
 
 #include <stdio.h>
 
@@ -176,6 +177,8 @@ struct topic_config image_topic_config(const struct image *image, const struct i
     apply_defaults(image_broker_overrides(image, WHOLE_CLUSTER), &result);
     apply_defaults(image_broker_overrides(image, config->node_id), &result);
     apply_own(topic, &result);
+    /* A start offset that klamm raised would make Kafka delete from the remote store too. */
+    if (topic_is_tiered(topic)) result.retention_ms = result.retention_bytes = -1;
     return result;
 }
 

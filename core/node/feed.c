@@ -2,6 +2,7 @@
 #include "node/parts.h"
 
 #include "metadata/features.h"
+#include "node/tiers.h"
 
 static enum status feed_apply(void *context, int64_t offset, struct bytes record) {
     struct node *node = context;
@@ -18,6 +19,7 @@ static enum status feed_apply(void *context, int64_t offset, struct bytes record
         node->hooks.metadata_applied(node->hooks.context, offset, record);
     if (change.kind == IMAGE_EVERYTHING || change.kind == IMAGE_BROKER_CONFIG)
         node_apply_settings(node);
+    tiers_on_record(node, record, &change);
     replicas_on_change(&node->replicas, &change);
     group_coordinator_on_change(&node->groups, &change);
     return STATUS_OK;
@@ -58,6 +60,7 @@ static enum status feed_snapshot_record(void *context, struct bytes record) {
 
 static void feed_snapshot_end(void *context) {
     struct node *node = context;
+    tiers_on_snapshot(node, node->snapshot_image);
     image_free(node->image);
     node->replicas.image = node->image = node->snapshot_image;
     node->snapshot_image = NULL;

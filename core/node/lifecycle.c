@@ -6,6 +6,7 @@
 #include "config/cordon.h"
 #include "config/listener.h"
 #include "metadata/features.h"
+#include "node/tiers.h"
 #include "protocol/messages/broker_heartbeat.h"
 #include "protocol/messages/broker_registration.h"
 
@@ -61,7 +62,8 @@ static void registration_explain(struct node *node, int16_t error) {
     } else if (error != KAFKA_NONE && !kafka_error_is_retriable(error)) {
         env_fail(node->env,
                  "The controller refused to register broker %d of cluster %s: %s. Check "
-                 "controller.quorum.voters, and that all nodes were formatted with one cluster id.",
+                 "controller.quorum.voters or controller.quorum.bootstrap.servers, and that all "
+                 "nodes were formatted with one cluster id.",
                  id, node->storage.cluster_id, kafka_error_name(error));
     }
 }
@@ -88,7 +90,8 @@ static bool lifecycle_register(struct task *task, struct node *node,
         if (error != KAFKA_NONE && env_now_ms(node->env) >= overdue_ms) {
             log_error(node->env,
                       "Still not registered after initial.broker.registration.timeout.ms, and "
-                      "still trying. Is a majority of controller.quorum.voters running?");
+                      "still trying. Is a majority of the voters running, and does "
+                      "controller.quorum.voters or controller.quorum.bootstrap.servers name them?");
             overdue_ms = FOREVER;
         }
     } while (error != KAFKA_NONE && controller_back_off(task, channel));
@@ -144,7 +147,7 @@ static void warn_of_weaker_min_isr(struct node *node) {
     if (in_force < own)
         log_warn(node->env,
                  "This broker was given min.insync.replicas=%" PRId64 ", but the cluster's %" PRId64
-                 " is in force. To change that, use kafka-configs with --entity-type brokers "
+                 " is in force. To change that, use kafka-configs.sh with --entity-type brokers "
                  "--entity-default.",
                  own, in_force);
 }
@@ -155,6 +158,7 @@ static bool lifecycle_advance(struct node *node) {
     const struct image_broker *self = image_broker(node->image, node->config->node_id);
     if (self == NULL || self->epoch != node->broker_epoch) return false;
     if (node->replicas.broker_epoch != node->broker_epoch) {
+        if (node->replicas.broker_epoch < 0 && !tiers_allow_start(node)) return false;
         warn_of_weaker_min_isr(node);
         PROBE(node->env, "broker-starts-its-replicas");
         replicas_start(&node->replicas, node->broker_epoch);
