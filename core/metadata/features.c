@@ -53,13 +53,13 @@ const char *features_problem(const struct image *image, struct arena *arena) {
             bytes_equal_string(feature->name, FEATURE_METADATA_VERSION)
                 ? arena_format(arena,
                                "The cluster's metadata.version is %d, and klamm needs %d or later. "
-                               "With Kafka 4 on every node, run `kafka-features "
+                               "With Kafka 4 on every node, run `kafka-features.sh "
                                "--bootstrap-server HOST:PORT upgrade --release-version 4.0`.",
                                feature->level, METADATA_OLDEST)
                 : arena_format(arena,
                                "The cluster has %.*s at level %d, which klamm lacks. If nothing "
-                               "uses it, run `kafka-features --bootstrap-server HOST:PORT "
-                               "downgrade --feature %.*s=0`.",
+                               "uses it, run `kafka-features.sh --bootstrap-server HOST:PORT "
+                               "disable --feature %.*s`.",
                                QUOTE_ARG(feature->name), feature->level, QUOTE_ARG(feature->name));
         return (const char *)problem.data;
     }

@@ -100,7 +100,8 @@ static void test_only_the_levels_in_force_are_judged(void **state) {
     assert_non_null(strstr(features_problem(scene->image, &scene->arena), "--release-version 4.0"));
     assert_int_equal(set_level(scene, FEATURE_METADATA_VERSION, 22), STATUS_OK);
     assert_int_equal(set_level(scene, "share.version", 2), STATUS_OK);
-    assert_non_null(strstr(features_problem(scene->image, &scene->arena), "share.version=0"));
+    assert_non_null(
+        strstr(features_problem(scene->image, &scene->arena), "disable --feature share.version`"));
     assert_int_equal(set_level(scene, "share.version", 0), STATUS_OK);
     assert_null(features_problem(scene->image, &scene->arena));
     assert_int_equal(set_level(scene, FEATURE_METADATA_VERSION, 34), STATUS_UNSUPPORTED);
