@@ -13,6 +13,7 @@ from harness.messages import Api
 from harness.node import kill, stop
 from harness.programs import Kafka
 from test_adopt import MARK, TIMEOUT_S, check, refusal
+from test_idempotence import Producer
 from tools import Tools
 
 pytestmark = [pytest.mark.java, pytest.mark.klamm_only]
@@ -139,6 +140,8 @@ def test_the_remedies_work_and_share_groups_are_kept(clusters, implementation, t
     topic = cluster.create_topic()
     with node.connect() as connection:
         assert not connection.produce(topic, records.build([b"before"])).error
+    producer = Producer(cluster, cluster.create_topic())
+    assert [producer.send(sequence) for sequence in (0, 2)] == [0, 2]
     for group in ("kept", "dropped"):
         cluster.wait_for(group, lambda g=group: not heartbeat(cluster, SHARE_HEARTBEAT, g, topic))
 
@@ -168,6 +171,8 @@ def test_the_remedies_work_and_share_groups_are_kept(clusters, implementation, t
     assert (node.data / MARK).exists()
     kept = undecoded_records(implementation, node, "kept")
     assert kept
+    # The batch that Kafka acknowledged last is known again, and not written twice.
+    assert [producer.send(sequence) for sequence in (2, 4)] == [2, 4]
 
     # An id stays the share group's until the operator deletes that.
     cluster.wait_for("a first commit", lambda: not commit(cluster, "idle", topic, 0).error)
@@ -192,6 +197,7 @@ def test_the_remedies_work_and_share_groups_are_kept(clusters, implementation, t
     node.become(kafka)
     cluster.start()
     assert not (node.data / MARK).exists()
+    assert [producer.send(sequence) for sequence in (4, 6)] == [4, 6]  # And the reverse.
     assert committed(cluster, "idle", topic, 1) == [1]
     listing = tools.run("groups", "--bootstrap-server", cluster.bootstrap, "--list")
     assert re.search(r"kept +Share", listing)
