@@ -313,7 +313,7 @@ conformance_explainers() {
 
 conformance_migrations() {
     need_oracle
-    "$python" -m pytest -q "$root/tests/interop/migration.py"
+    "$python" -m pytest -q "$root/tests/interop/migration.py" "$root/tests/interop/release_matrix.py"
 }
 
 conformance_soak() { command_soak 1; }

@@ -184,6 +184,19 @@ def cordon(node, directories):
     return result.error
 
 
+def newest_snapshot(node):
+    """The offset at which it ends, or 0."""
+    return max((int(path.name[:20]) for path in node.data.glob("*/*-*.checkpoint")), default=0)
+
+
+def await_own_snapshot(cluster, controller, inherited):
+    """Until the only voter has written a snapshot beyond the one that it started with."""
+    cluster.wait_for(
+        f"a snapshot by {controller.implementation.name}",
+        lambda: newest_snapshot(controller) > inherited,
+    )
+
+
 class Ledger:
     """Writes to new topics, and checks that all earlier ones still hold what they were given."""
 

@@ -1,6 +1,6 @@
 """klamm and other releases of Kafka as each other's controllers. It runs on demand:
 
-/usr/bin/python3 -m pytest tests/interop/release_matrix.py
+./build.sh conformance migrations
 """
 
 import re
@@ -17,9 +17,11 @@ from levels import (
     PATIENT,
     WITH_ACLS,
     Ledger,
+    await_own_snapshot,
     check_cordons,
     check_rules_of_levels,
     levels_of,
+    newest_snapshot,
     set_level,
 )
 
@@ -47,11 +49,13 @@ def test_a_controller_is_taken_over_and_given_back(clusters, implementation, rel
     cluster.start()
     assert levels_of(ours)[METADATA_VERSION] == LEVELS[release]
     ledger = Ledger(cluster)
+    inherited = 0
     for end, successor in ((kill, implementation), (stop, kafka)):
         cluster.create_topic(partitions=20)
         ledger.extend()
-        cluster.wait_for("a snapshot", lambda: any(controller.data.glob("*/*[1-9]*.checkpoint")))
+        await_own_snapshot(cluster, controller, inherited)
         end(controller)
+        inherited = newest_snapshot(controller)
         controller.become(successor)
         cluster.start(controller)
         cluster.active_controller()

@@ -13,9 +13,11 @@ from levels import (
     PATIENT,
     WITH_ACLS,
     Ledger,
+    await_own_snapshot,
     check_cordons,
     check_rules_of_levels,
     levels_of,
+    newest_snapshot,
     set_level,
 )
 
@@ -83,11 +85,13 @@ def test_the_newest_java_controller_is_taken_over_and_given_back(clusters, imple
     cluster.start()
     assert levels_of(broker)[METADATA_VERSION] == 33
     ledger = Ledger(cluster)
+    inherited = 0
     for successor in (implementation, kafka):
         cluster.create_topic(partitions=20)
         ledger.extend()
-        cluster.wait_for("a snapshot", lambda: any(controller.data.glob("*/*[1-9]*.checkpoint")))
+        await_own_snapshot(cluster, controller, inherited)
         kill(controller)
+        inherited = newest_snapshot(controller)
         controller.become(successor)
         cluster.start(controller)
         cluster.active_controller()
