@@ -389,6 +389,7 @@ command_coverage() {
     find "$directory" -name '*.gcda' -delete
     mapfile -t files < <(scenario_files)
     "$directory/bin/klamm-sim" run "${files[@]}" --seeds "1..$seeds" --probes
+    "$directory/bin/klamm-sim" run "$root"/scenarios/regressions/* >/dev/null
     "$python" "$root/tools/coverage.py" "$directory"
 }
 

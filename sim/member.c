@@ -90,6 +90,15 @@ static void member_on_halt(void *context, int exit_code) {
     member_go_down(member, false);
 }
 
+struct config_source member_config_source(const struct member *member, struct writer *text) {
+    const struct run *run = member->run;
+    plan_write_seated(&run->plan, member->id, quorum_seat(run, member->id), text);
+    return (struct config_source){.file_name = run->scenario->name.text,
+                                  .text = writer_bytes(text),
+                                  .overrides = run->options.overrides[member->id].items,
+                                  .override_count = run->options.overrides[member->id].count};
+}
+
 static bool member_start_process(struct member *member) {
     struct run *run = member->run;
     member->process = host_start_process(
@@ -104,11 +113,7 @@ static bool member_start_process(struct member *member) {
     member->last_error[0] = '\0';
 
     struct writer text = {.env = &member->env};
-    plan_write_seated(&run->plan, member->id, quorum_seat(run, member->id), &text);
-    struct config_source source = {.file_name = run->scenario->name.text,
-                                   .text = writer_bytes(&text),
-                                   .overrides = run->options.overrides[member->id].items,
-                                   .override_count = run->options.overrides[member->id].count};
+    struct config_source source = member_config_source(member, &text);
     struct config_error error;
     member->config = config_load(&member->env, &source, &error);
     writer_free(&text);

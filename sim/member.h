@@ -46,6 +46,8 @@ struct member {
 /* Makes the host and formats its disk. Not from inside an event. */
 void member_install(struct member *member, struct run *run, int32_t id);
 void member_start(struct member *member);
+/* The settings of its next start. The result is a view of `text`. */
+struct config_source member_config_source(const struct member *member, struct writer *text);
 
 /* After each of these the node stays down for `downtime_ms`, which may be FOREVER. */
 void member_shut_down(struct member *member, int64_t downtime_ms);

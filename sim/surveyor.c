@@ -45,6 +45,10 @@ static const struct hint changing[] = {
     {"topic_names", OWN_NAMES},
     {"group_id", OWN_NAMES},
     {"groups_names", OWN_NAMES},
+    {"transactional_id", OWN_NAMES},
+    {"producer_id", "-1|999999"},
+    {"producer_epoch", "-1|0"},
+    {"transaction_timeout_ms", "1000|1000|0"},
     {"resource_name", OWN_NAMES},
     {"resource_name_filter", OWN_NAMES},
     {"entity_name", OWN_NAMES},
@@ -69,7 +73,7 @@ static const struct hint either[] = {
     {"broker_ids", "1|2|3|99"},
     {"replicas", "1|2|3|99"},
     {"election_type", "0|1|9"},
-    {"resource_type", "2|2|2|3|4|8|32|5"},
+    {"resource_type", "2|2|2|3|3|4|8|32|5|5"},
     {"resource_types", "2|4|8|16|32|9"},
     {"configuration_keys", "retention.ms|log.dirs|no.such.setting"},
     {"config_operation", "0|0|1|2|3|9"},
@@ -116,7 +120,6 @@ static const char *const asking_apis[] = {"Metadata",
                                           "DescribeCluster",
                                           "DescribeAcls",
                                           "DescribeTopicPartitions",
-
                                           "DescribeClientQuotas",
                                           "DescribeUserScramCredentials"};
 
@@ -138,6 +141,12 @@ static const char *const changing_apis[] = {
     "UnregisterBroker",
     "AlterClientQuotas",
     "AlterUserScramCredentials",
+    "DeleteRecords",
+    "InitProducerId",
+    "AddPartitionsToTxn",
+    "AddOffsetsToTxn",
+    "TxnOffsetCommit",
+    "EndTxn",
 };
 
 /* Some of those that answers have mentioned. */
