@@ -48,6 +48,16 @@ static enum kafka_error end_again(struct txn *txn, struct call *call, struct txn
                                : end_write(txn, call, body->committed, true);
 }
 
+/* The brokers open a transaction of version 2, perhaps at a successor that neither we nor the
+ * producer have heard of. The refusal is fatal, so it waits for a write that only a true
+ * coordinator can commit. */
+static enum kafka_error end_refuse_commit(struct txn *txn, struct call *call) {
+    if (txn->ending != NULL) return ending_await(txn, call);
+    PROBE(txn->txns->env, "commit-finds-no-transaction");
+    enum kafka_error error = txns_write_for_client(txn->txns, call->key, txn->status);
+    return error != KAFKA_NONE ? error : KAFKA_INVALID_TXN_STATE;
+}
+
 static enum kafka_error end_decide(void *state, struct call *call) {
     struct txns *txns = state;
     const struct end_txn_request *body = call->question;
@@ -66,7 +76,8 @@ static enum kafka_error end_decide(void *state, struct call *call) {
      */
     if (bumps && !body->committed)
         return txn->ending != NULL ? ending_await(txn, call) : end_write(txn, call, false, true);
-    if (bumps || done.state == TXN_EMPTY || body->committed != txn_state_commits(done.state))
+    if (bumps) return end_refuse_commit(txn, call);
+    if (done.state == TXN_EMPTY || body->committed != txn_state_commits(done.state))
         return KAFKA_INVALID_TXN_STATE;
     end_answer(call, producer);
     return KAFKA_NONE;
