@@ -9,6 +9,7 @@ struct watcher {
     struct client client;
     int64_t started_at_ms; /* On the wall clock. */
     int64_t latest[PARTITIONS_MAX];
+    int64_t promised[PARTITIONS_MAX]; /* No later answer may be lower. */
     /* What was committed when it asked, if it asked in the newest epoch; or NO_OFFSET. */
     int64_t committed[PARTITIONS_MAX];
     int32_t epochs[PARTITIONS_MAX]; /* In which it asked. */
@@ -18,7 +19,7 @@ static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool f
                               const struct list_offsets_response_partition *answer) {
     struct client *client = &watcher->client;
     struct model_partition *partition = client->replica_sets[answer->partition_index].partition;
-    int64_t *latest = &watcher->latest[answer->partition_index];
+    int64_t *promised = &watcher->promised[answer->partition_index];
     CLIENT_TRACE(client, "%s: time %" PRId64 " is at offset %" PRId64, partition->name, timestamp,
                  answer->offset);
     if (timestamp == LATEST_TIMESTAMP) {
@@ -28,13 +29,15 @@ static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool f
                         "%s: asked in leader epoch %d, and answered in %d", partition->name, epoch,
                         answer->leader_epoch);
         model_on_latest(&client->run->model, partition,
-                        MAX(*latest, watcher->committed[answer->partition_index]), answer->offset);
+                        MAX(*promised, watcher->committed[answer->partition_index]),
+                        answer->offset);
         /* Retention that cuts into an open transaction raises the last stable offset to the log's
          * start, on that replica alone. */
         bool may_be_a_start = client->workload->reads_committed &&
                               answer->offset > partition->deleted_end &&
                               answer->offset <= partition->highest_start;
-        *latest = may_be_a_start ? MIN(*latest, answer->offset) : answer->offset;
+        *promised = may_be_a_start ? MIN(*promised, answer->offset) : answer->offset;
+        watcher->latest[answer->partition_index] = answer->offset;
         if (client->workload->reads_committed)
             markers_on_stable(&client->run->model, partition, answer->offset);
     } else if (answer->offset >= 0) {
@@ -42,7 +45,7 @@ static void watcher_on_answer(struct watcher *watcher, int64_t timestamp, bool f
                         (struct model_lookup){timestamp, true, answer->offset, answer->timestamp});
     } else if (fenced) {
         model_on_lookup(&client->run->model, partition,
-                        (struct model_lookup){timestamp, false, *latest});
+                        (struct model_lookup){timestamp, false, *promised});
     }
 }
 
@@ -120,6 +123,7 @@ void watcher_start(struct run *run, const struct workload *workload) {
     client->unfinished = watcher_unfinished;
     client_follow_topic(client, client_pick_version(client, 7, 13));
     watcher->started_at_ms = env_wall_ms(&client->env);
-    for (int32_t i = 0; i < client->partition_count; i++) watcher->latest[i] = NO_OFFSET;
+    for (int32_t i = 0; i < client->partition_count; i++)
+        watcher->latest[i] = watcher->promised[i] = NO_OFFSET;
     task_spawn(&client->env, &client->tasks, watcher_run, watcher);
 }
