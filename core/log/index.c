@@ -88,6 +88,17 @@ static void write_time_entry(struct writer *times, struct time_entry entry) {
     write_int32(times, (int32_t)entry.delta);
 }
 
+bool index_forget(struct index *index, int64_t offset, int64_t end_offset) {
+    size_t first = index_count_offsets(index, &index->offsets, offset, UINT64_MAX);
+    size_t end = index_count_offsets(index, &index->offsets, end_offset, UINT64_MAX);
+    bool had_some = end > first;
+    if (had_some) ARRAY_REMOVE(index->offsets, first, end - first);
+    first = index_count_times(index, offset, INT64_MAX);
+    end = index_count_times(index, end_offset, INT64_MAX);
+    if (end > first) ARRAY_REMOVE(index->times, first, end - first);
+    return had_some || end > first;
+}
+
 void index_encode(const struct index *index, struct writer *offsets, struct writer *times) {
     FOR_EACH (entry, index->offsets) {
         write_int32(offsets, (int32_t)entry->delta);

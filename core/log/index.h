@@ -55,6 +55,8 @@ bool index_is_full(const struct index *index, int64_t size_max);
 size_t index_count_offsets(const struct index *index, const struct offset_entries *entries,
                            int64_t end_offset, uint64_t position_max);
 size_t index_count_times(const struct index *index, int64_t end_offset, int64_t end_timestamp);
+/* Drops the entries that name these offsets from the two sparse indexes. False if none did. */
+bool index_forget(struct index *index, int64_t offset, int64_t end_offset);
 
 void index_encode(const struct index *index, struct writer *offsets, struct writer *times);
 /* Into a new index. False unless the entries are in order and inside a segment of that extent. */

@@ -236,6 +236,23 @@ static enum status patch_run(struct patch *patch, struct donor *donor) {
     return status;
 }
 
+/* A reader that trusted an entry for a batch that the filler has replaced would land in padding. */
+static void patch_unindex_filler(struct patch *patch, int64_t offset, int64_t end_offset) {
+    struct segment *segment = patch->segment;
+    struct scan scan = scan_begin(patch->task, patch->store, segment, SCAN_WINDOW_LARGE);
+    if (segment->holes.count == 0 && scan_prepare(&scan) == STATUS_OK &&
+        index_forget(&segment->index, offset, end_offset)) {
+        PROBE(segment->env, "filler-replaces-indexed-batches");
+        segment->index_is_dirty = true;
+        task_lock(patch->task, &patch->store->files_lock);
+        if (segment->sealed && segment->index_is_loaded &&
+            scan.generation == patch->store->generation)
+            store_save_index(patch->task, patch->store, segment);
+        task_unlock(&patch->store->files_lock);
+    }
+    scan_end(&scan);
+}
+
 static enum status store_patch_hole(struct task *task, struct store *store, struct segment *segment,
                                     struct hole hole, struct donor *donor) {
     int64_t offset = MIN(MAX(hole.offset, store->log.start_offset), hole.end_offset);
@@ -256,6 +273,8 @@ static enum status store_patch_hole(struct task *task, struct store *store, stru
         store->env->meters.holes_patched++;
         log_info(store->env, "%s: repaired the offsets from %" PRId64 " up to %" PRId64,
                  segment->path, hole.offset, hole.end_offset);
+        if (offset > hole.offset && !store->log.is_unrecovered)
+            patch_unindex_filler(&patch, hole.offset, offset);
     }
     writer_free(&patch.batches);
     segment_unpin(segment);
