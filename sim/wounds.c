@@ -6,6 +6,7 @@
 #include "log/damage.h"
 #include "log/guarded.h"
 #include "log/lines.h"
+#include "log/names.h"
 #include "metadata/image.h"
 #include "sim/directories.h"
 #include "sim/inspector.h"
@@ -14,11 +15,6 @@
 #define METADATA_LOG "__cluster_metadata-0"
 
 enum { WATCH_INTERVAL_MS = 250 };
-
-static bool has_suffix(const char *name, const char *suffix) {
-    size_t size = strlen(name), suffix_size = strlen(suffix);
-    return size >= suffix_size && strcmp(name + size - suffix_size, suffix) == 0;
-}
 
 static struct path parent_of(const char *path) {
     return path_format("%.*s", (int)(strrchr(path, '/') - path), path);
@@ -154,7 +150,8 @@ static bool node_has_batches(struct run *run, int32_t id, const char *name, stru
     struct writer log = {.env = &run->heap.env};
     for (size_t i = 0; listing != NULL && i < listing->count; i++) {
         struct path path = path_format("%s/%s", directory.text, listing->entries[i].name);
-        if (has_suffix(path.text, ".log")) write_bytes(&log, disk_read_synced(host, path.text));
+        if (name_has_suffix(path.text, ".log"))
+            write_bytes(&log, disk_read_synced(host, path.text));
     }
     bool has = log.size > 0 && memmem(log.data, log.size, batches.data, batches.size) != NULL;
     writer_free(&log);
@@ -221,7 +218,7 @@ static bool wounds_have(const struct run *run, enum wound_kind kind, host_set no
 
 /* A checksum mends one bit of a file, if it is itself sound. */
 static bool file_fits_its_sum(struct run *run, const struct wound *wound) {
-    size_t size = strlen(wound->path) - (has_suffix(wound->path, GUARD_SUFFIX) ? 4 : 0);
+    size_t size = strlen(wound->path) - (name_has_suffix(wound->path, GUARD_SUFFIX) ? 4 : 0);
     struct path path = path_format("%.*s", (int)size, wound->path);
     struct writer text = {.env = &run->heap.env};
     write_bytes(&text, disk_read(wound_host(run, wound), path.text));
@@ -251,7 +248,8 @@ static bool wounds_admit_other(struct run *run, struct wound *wound, bool is_one
     bool is_guarded = is_identity || is_evidence || strstr(name, "-checkpoint") != NULL;
     wound->kind = is_evidence ? WOUND_EVIDENCE : WOUND_OTHER;
     if (is_guarded && !file_fits_its_sum(run, wound)) return false;
-    if (is_guarded && is_one_bit && !(is_evidence && has_suffix(name, GUARD_SUFFIX))) return true;
+    if (is_guarded && is_one_bit && !(is_evidence && name_has_suffix(name, GUARD_SUFFIX)))
+        return true;
     if (is_identity) return false; /* Nothing can rebuild it, and the node stops. */
     if (is_evidence) return !wounds_have(run, WOUND_SEGMENT, host_bit(wound->node));
     if (strstr(name, "cleanshutdown") != NULL || strstr(name, "log-start") != NULL)
@@ -267,11 +265,12 @@ bool wounds_admit(struct run *run, struct wound *wound, bool is_one_bit) {
         if (other->node == wound->node && strncmp(other->path, wound->path, size) == 0)
             return false;
     }
-    if (has_suffix(wound->path, ".log")) {
+    if (name_has_suffix(wound->path, ".log")) {
         wound->kind = WOUND_SEGMENT;
         return wounds_admit_segment(run, wound);
     }
-    if (!has_suffix(wound->path, ".checkpoint")) return wounds_admit_other(run, wound, is_one_bit);
+    if (!name_has_suffix(wound->path, ".checkpoint"))
+        return wounds_admit_other(run, wound, is_one_bit);
     /* A voter can take a snapshot for another only while there is a quorum. */
     wound->kind = WOUND_METADATA_SNAPSHOT;
     return !wounds_have(run, WOUND_METADATA_SNAPSHOT, ~host_bit(wound->node)) &&

@@ -1,6 +1,7 @@
 #include "raft/history.h"
 
 #include "base/probe.h"
+#include "log/names.h"
 #include "log/newer.h"
 
 enum { SNAPSHOT_HEADER_SIZE_MAX = 4 * KIB };
@@ -11,11 +12,6 @@ static bool history_check(struct history *history, enum status status, const cha
         env_fail(history->env, "%s: cannot %s: %s. Check the disk and start the node again.", path,
                  action, status_text(status));
     return status == STATUS_OK;
-}
-
-static bool has_suffix(const char *name, const char *suffix) {
-    size_t name_size = strlen(name), suffix_size = strlen(suffix);
-    return name_size >= suffix_size && strcmp(name + name_size - suffix_size, suffix) == 0;
 }
 
 static bool history_list(struct task *task, struct history *history, struct io_listing **listing) {
@@ -202,7 +198,7 @@ static bool history_is_too_large(struct task *task, struct history *history) {
     uint64_t size = 0;
     for (size_t i = 0; i < listing->count; i++) {
         const struct io_entry *entry = &listing->entries[i];
-        if (has_suffix(entry->name, ".log") || has_suffix(entry->name, ".checkpoint"))
+        if (name_has_suffix(entry->name, ".log") || name_has_suffix(entry->name, ".checkpoint"))
             size += entry->size;
     }
     memory_free(history->env, listing);
@@ -233,7 +229,7 @@ void history_drop_seed(struct task *task, struct history *history) {
 
 static bool history_adopt_file(struct task *task, struct history *history,
                                const struct io_entry *entry) {
-    if (has_suffix(entry->name, ".checkpoint.part")) {
+    if (name_has_suffix(entry->name, ".checkpoint.part")) {
         struct path path = path_format("%s/%s", history->directory.text, entry->name);
         return history_check(history, fs_unlink(task, path.text), path.text,
                              "remove the unfinished snapshot");
