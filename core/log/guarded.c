@@ -83,6 +83,16 @@ static enum status read_and_judge(struct task *task, const char *path, size_t si
     return status == STATUS_NOT_FOUND || status == STATUS_TOO_LARGE ? STATUS_OK : status;
 }
 
+/* After a crash of the process alone, the checksum that has just decided may be only in memory. */
+static enum status sync_sums(struct task *task, const char *path) {
+    io_handle file;
+    enum status status =
+        fs_open(task, path_format("%s" GUARD_SUFFIX, path).text, IO_OPEN_WRITE, &file, NULL);
+    if (status == STATUS_OK) status = fs_sync(task, file);
+    fs_close(task->env, &file);
+    return status;
+}
+
 enum status guarded_read(struct task *task, const char *directory, const char *name,
                          size_t size_max, struct writer *contents, enum guard_verdict *verdict) {
     struct path path = path_format("%s/%s", directory, name);
@@ -101,7 +111,9 @@ enum status guarded_read(struct task *task, const char *directory, const char *n
             "If you edited the file, remove %s" GUARD_SUFFIX " and edit it again.",
             path.text, name);
     }
-    status = fs_replace_file(task, directory, name, writer_bytes(contents));
+    status = sync_sums(task, path.text);
+    if (status == STATUS_OK)
+        status = fs_replace_file(task, directory, name, writer_bytes(contents));
     return status == STATUS_NO_SPACE ? STATUS_OK : status;
 }
 
