@@ -203,6 +203,8 @@ static bool wounds_admit_segment(struct run *run, struct wound *wound) {
         for (int32_t id = 1; id <= run->node_count; id++)
             if (run->members[id].state >= MEMBER_STOPPING && !run->members[id].was_ready)
                 damage.unclean |= host_bit(id);
+        /* A new partition may have had no second replica in its ISR yet. */
+        if (((wound->set->isr | wound->set->elr) & ~self) == 0) return false;
         return wound->set->leader != 0 && budget_covers(&wound->set->budget, damage);
     }
     return wound_has_donor(run, wound, batches) || wound_is_in_outsider(run, wound);
