@@ -53,6 +53,7 @@ struct real {
     bool stopping;
 
     int64_t now_ns;
+    int64_t wall_ms, wall_read_ns; /* The wall clock, and `now_ns` when it was read. */
     struct loop_usage usage;
     struct list ready;   /* Ops whose `done` is due. */
     struct list starved; /* Ops that wait for a descriptor: see io->shed. */

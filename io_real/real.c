@@ -96,8 +96,10 @@ static int64_t real_stopwatch_ns(struct io *io) {
 }
 
 static int64_t real_wall_ms(struct io *io) {
-    (void)io;
-    return clock_wall_ms();
+    struct real *real = real_of(io);
+    if (real->wall_read_ns != real->now_ns) real->wall_ms = clock_wall_ms();
+    real->wall_read_ns = real->now_ns;
+    return real->wall_ms;
 }
 
 static void real_set_alarm(struct io *io, int64_t at_ms, void (*ring)(void *), void *argument) {

@@ -171,7 +171,7 @@ struct io {
      * readings means anything, and it is never negative. Each reads the machine's clock; in the
      * simulator, where work takes no time, each is a fixed step after the one before. */
     int64_t (*stopwatch_ns)(struct io *io);
-    /* Since 1970. May step either way. */
+    /* Since 1970. Stands still during one callback, and may step either way between two. */
     int64_t (*wall_ms)(struct io *io);
     /* Calls `ring` once, as a completion is called, when now_ms has reached `at_ms`. There is one
      * alarm: this replaces the one set before, and FOREVER clears it. */

@@ -45,8 +45,10 @@ bool raft_append(struct raft *raft, int32_t epoch, const struct bytes *records, 
     struct writer writer = {.env = raft->env};
     struct batch_builder builder;
     batch_builder_begin(&builder, &writer, batch_fields_default());
+    /* Kafka stops at a metadata batch whose records differ in their timestamps. */
+    int64_t timestamp = env_wall_ms(raft->env);
     for (size_t i = 0; i < count && writer.size <= RAFT_BATCH_SIZE_MAX; i++)
-        batch_builder_add(&builder, env_wall_ms(raft->env), (struct bytes){0}, records[i]);
+        batch_builder_add(&builder, timestamp, (struct bytes){0}, records[i]);
     bool fits = writer.size <= RAFT_BATCH_SIZE_MAX;
     if (fits) {
         batch_builder_finish(&builder);

@@ -43,8 +43,10 @@ static void add_control(struct batch_builder *builder, const struct schema *sche
                         const void *message) {
     struct writer value = {.env = builder->writer->env};
     message_encode(schema, 0, message, &value);
-    batch_builder_add_control(builder, env_wall_ms(value.env), schema->type_id,
-                              writer_bytes(&value));
+    /* One for the whole batch, as in raft_append. */
+    int64_t timestamp =
+        builder->record_count > 0 ? builder->base_timestamp : env_wall_ms(value.env);
+    batch_builder_add_control(builder, timestamp, schema->type_id, writer_bytes(&value));
     writer_free(&value);
 }
 

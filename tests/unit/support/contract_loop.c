@@ -62,13 +62,15 @@ static void the_fine_clocks_agree_with_the_coarse_one(struct task *task, void *d
     (void)directory;
     struct env *env = task->env;
     int64_t start_us = env_now_us(env), start_ns = env_stopwatch_ns(env);
+    int64_t wall_ms = env_wall_ms(env);
     assert_int_equal(start_us / 1000, env_now_ms(env));
-    for (int64_t last_ns = start_ns; last_ns - start_ns < 200000;) {
+    for (int64_t last_ns = start_ns; last_ns - start_ns < 2000000;) {
         int64_t next_ns = env_stopwatch_ns(env);
         assert_true(next_ns >= last_ns);
         last_ns = next_ns;
     }
     assert_int_equal(env_now_us(env), start_us);
+    assert_int_equal(env_wall_ms(env), wall_ms);
 
     while (env_now_us(env) == start_us || env_now_us(env) % 1000 == 0) task_yield(task);
     assert_true(env_now_us(env) > start_us);
