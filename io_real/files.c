@@ -10,6 +10,8 @@
 
 enum {
     INLINE_READ_SIZE_MAX = 4 * MIB,
+    /* Without spare cores, a hand-over pays only for a job that would hold up the loop. */
+    SMALL_MACHINE_INLINE_COST = 2 * MIB,
     /* A write is slow if it takes this long, plus the time to copy its bytes at 200 MB/s. */
     SLOW_WRITE_NS = 20 * 1000 * 1000,
     SLOW_WRITE_NS_PER_BYTE = 5,
@@ -91,28 +93,36 @@ bool files_range_is_cached(const struct real *real, const struct io_part *range)
            byte_is_cached(range->file, range->position + range->size - 1);
 }
 
-/* Syncs have threads of their own, so that they and cold reads never wait for each other. */
-static enum pool_name files_pool_for(const struct io_op *op) {
-    if (op->kind == IO_JOB) return POOL_JOBS;
-    if (op->lane == IO_LANE_METADATA) return POOL_METADATA;
-    return op->kind == IO_SYNC || op->kind == IO_SYNC_DIRECTORY ? POOL_SYNCS : POOL_DATA;
+static size_t write_size(const struct io_op *op) {
+    size_t size = 0;
+    for (size_t i = 0; i < op->write.count; i++) size += op->write.parts[i].size;
+    return size;
 }
 
-static bool files_runs_inline(const struct real *real, const struct io_op *op) {
-    if (op->kind == IO_JOB) return op->job.cost <= real->inline_job_cost_max;
-    return op->kind == IO_WRITE && real->now_ns >= real->writes_away_until_ns[op->lane];
+/* NULL for the core thread. Syncs, cold reads and work that only takes time on a core each have
+ * threads of their own, so that none waits for another. */
+static struct pool *files_choose_pool(struct real *real, const struct io_op *op) {
+    size_t cost_max = real->has_spare_cores ? LARGE_SIZE : SMALL_MACHINE_INLINE_COST;
+    if (op->kind == IO_JOB) return op->job.cost > cost_max ? &real->pools[POOL_JOBS] : NULL;
+    bool is_copy = op->kind == IO_WRITE && real->now_ns >= real->writes_away_until_ns[op->lane];
+    if (is_copy && (!real->has_spare_cores || write_size(op) < LARGE_SIZE)) return NULL;
+    if (op->lane == IO_LANE_METADATA) return &real->pools[POOL_METADATA];
+    if (is_copy) return &real->pools[POOL_JOBS];
+    bool syncs = op->kind == IO_SYNC || op->kind == IO_SYNC_DIRECTORY;
+    return &real->pools[syncs ? POOL_SYNCS : POOL_DATA];
 }
 
 void files_submit(struct real *real, struct io_op *op) {
     struct errand errand = {{.run = errand_run, .finish = errand_finish}, real, op};
+    struct pool *pool = files_choose_pool(real, op);
     if (op->kind == IO_READ && files_read_cached(op)) {
         real_complete(real, op, (struct io_result){.size = op->read.size});
-    } else if (files_runs_inline(real, op)) {
+    } else if (pool == NULL) {
         errand_run(&errand.chore, &real->scratch);
         errand_conclude(&errand);
     } else {
         struct errand *away = memcpy(checked_resize(NULL, sizeof errand), &errand, sizeof errand);
-        pool_add(&real->pools[files_pool_for(op)], &away->chore);
+        pool_add(pool, &away->chore);
     }
 }
 

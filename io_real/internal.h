@@ -12,7 +12,12 @@
 #include "io_real/usage.h"
 #include "io_real/workers.h"
 
-enum { STAGE_SIZE = 256 * KIB, RANDOM_WORDS = 32 };
+enum {
+    STAGE_SIZE = 256 * KIB,
+    RANDOM_WORDS = 32,
+    LARGE_SIZE = 128 * KIB, /* From here on, a copy costs more than a hand-over. */
+    BUNDLE_SENDS_MAX = 32,
+};
 
 /* The first two are the lanes of io.h. */
 enum pool_name {
@@ -38,7 +43,7 @@ struct descriptor {
     bool short_reads_mislead; /* Something may lie behind one: a hang-up, or an urgent byte. */
     struct list readers;      /* Of pending accepts, or the pending receive. */
     struct io_op *sender;
-    bool sender_is_away, sender_is_cancelled; /* On a worker. */
+    bool sender_is_away, sender_is_cancelled; /* On a worker, or held for one. */
     bool reader_is_away, reader_is_cancelled;
     struct dial *dial; /* While it connects. */
     struct sockaddr_storage peer;
@@ -68,7 +73,10 @@ struct real {
     struct pool pools[POOL_COUNT];
     struct outbox outbox;
     struct io_scratch scratch;
-    size_t inline_job_cost_max;
+    bool has_spare_cores; /* So that all work which costs more than a hand-over gets one. */
+    struct descriptor *held[BUNDLE_SENDS_MAX]; /* Their small sends wait for each other. */
+    size_t held_count;
+    size_t bundles_away; /* With the network threads. */
     int64_t writes_away_until_ns[IO_LANE_METADATA + 1];
 
     struct memory_tide tide;
@@ -93,10 +101,6 @@ static inline struct descriptor *real_descriptor(const struct real *real, io_han
     struct descriptor *descriptor = real->descriptors[handle_number(handle)];
     assert(descriptor != NULL);
     return descriptor;
-}
-
-static inline bool real_has_network_threads(const struct real *real) {
-    return real->pools[POOL_NETWORK].threads_max > 0;
 }
 
 /* Queues the op's `done`. */
@@ -129,12 +133,19 @@ void real_remove_descriptor(struct real *real, struct descriptor *descriptor, bo
  */
 struct descriptor *real_add_socket(struct real *real, int number);
 
-/* stream.c: accepts, receives and sends. */
+/* stream.c: operations on sockets. */
 
 void stream_submit(struct real *real, struct io_op *op);
 void stream_cancel(struct real *real, struct io_op *op);
 void stream_on_events(struct real *real, struct descriptor *socket, uint32_t events);
 void stream_describe_peer(const struct descriptor *socket, struct io_peer *peer);
+
+/* send.c */
+
+/* Tries the socket's pending send, if it has one. That may be held, to go with others. */
+void send_serve(struct real *real, struct descriptor *socket);
+/* Before the loop polls. */
+void send_release_held(struct real *real);
 size_t send_size(const struct io_op *op);
 bool send_needs_disk(const struct real *real, const struct io_op *op);
 

@@ -10,6 +10,7 @@
 #include "config/properties.h"
 #include "io_real/adoption.h"
 #include "io_real/local_cluster.h"
+#include "io_real/memory.h"
 #include "io_real/offline.h"
 #include "io_real/real.h"
 #include "node/node.h"
@@ -210,6 +211,7 @@ static void server_run(const struct config *config) {
                                .claimed = server_on_claimed,
                                .stopped = server_on_stopped};
     server.node = node_start(env, config, &hooks);
+    memory_drop_loader_tables();
     real_run(server.runtime.real);
     runtime_close(&server.runtime);
 }

@@ -17,14 +17,9 @@ enum {
      * one, short enough that a chain of posts keeps no socket or alarm waiting. */
     TURN_NS = 250 * 1000,
 
-    /* On a small machine the other cores are busy too, so a hand-over pays only for a job that
-     * would hold up the loop. */
-    SMALL_MACHINE_CORES = 4,
-    SMALL_MACHINE_INLINE_COST = 2 * MIB,
-    INLINE_COST = 128 * KIB,
-
-    DISK_THREADS_MIN = 8, /* They mostly sleep. */
-    SYNC_THREADS = 32,    /* Syncs that wait together share the disk's flushes. */
+    SMALL_MACHINE_CORES = 4, /* Clients and the kernel keep the others busy too. */
+    DISK_THREADS_MIN = 8,    /* They mostly sleep. */
+    SYNC_THREADS = 32,       /* Syncs that wait together share the disk's flushes. */
     CORES_PER_NETWORK_THREAD = 2,
     NETWORK_THREADS_DEFAULT_MAX = 8,
     METADATA_THREADS = 2,
@@ -256,6 +251,7 @@ static int real_poll_timeout_ms(struct real *real) {
 /* No callback runs until all the events are handled, so none can be for a socket that has gone. */
 static void real_poll(struct real *real) {
     struct epoll_event events[EVENTS_PER_POLL];
+    send_release_held(real);
     int timeout_ms = real_poll_timeout_ms(real);
     int count = epoll_wait(real->epoll_descriptor, events, EVENTS_PER_POLL, timeout_ms);
     assert(count >= 0 || errno == EINTR);
@@ -294,6 +290,7 @@ static void real_turn(struct real *real) {
         }
         op->pending = false;
         op->done(op, op->backend.result);
+        if (real->ready.count == 0 && real->held_count > 0) send_release_held(real);
         real->now_ns = clock_now_ns();
     }
 }
@@ -334,7 +331,9 @@ static bool real_open_descriptors(struct real *real) {
 static void real_plan_threads(struct real *real) {
     size_t cores = system_cores();
     size_t threads = real->options.io_threads, network_threads = real->options.network_threads;
-    if (network_threads == 0 && cores > SMALL_MACHINE_CORES)
+    real->has_spare_cores = network_threads == 0 ? cores > SMALL_MACHINE_CORES
+                                                 : network_threads != NETWORK_THREADS_NONE;
+    if (network_threads == 0)
         network_threads = MIN(cores / CORES_PER_NETWORK_THREAD, NETWORK_THREADS_DEFAULT_MAX);
     if (network_threads == NETWORK_THREADS_NONE) network_threads = 0;
     pool_init(&real->pools[POOL_NETWORK], "klamm-network", network_threads, &real->outbox);
@@ -345,8 +344,6 @@ static void real_plan_threads(struct real *real) {
     pool_init(&real->pools[POOL_METADATA], "klamm-metadata", METADATA_THREADS, &real->outbox);
     pool_init(&real->pools[POOL_JOBS], "klamm-job", MIN(threads, cores), &real->outbox);
     pool_init(&real->pools[POOL_NAMES], "klamm-names", NAME_THREADS, &real->outbox);
-    real->inline_job_cost_max =
-        cores <= SMALL_MACHINE_CORES ? SMALL_MACHINE_INLINE_COST : INLINE_COST;
 }
 
 struct real *real_create(const struct real_options *options) {
@@ -385,6 +382,7 @@ void real_free(struct real *real) {
         struct descriptor *socket = real->descriptors[i];
         if (socket != NULL) socket->sender_is_cancelled = socket->reader_is_cancelled = true;
     }
+    send_release_held(real);
     for (size_t i = 0; i < POOL_COUNT; i++) pool_free(&real->pools[i]);
     real_finish_chores(real);
     LIST_FOR_EACH (struct io_op, op, &real->ready, backend.link) free(op->backend.result.listing);

@@ -16,9 +16,9 @@ struct real_options {
     /* The most threads for disk operations, and for jobs; 0 follows the number of cores. They start
      * when needed, and IO_LANE_METADATA and name resolution have a few of their own. */
     size_t io_threads;
-    /* The most threads for TLS and for large transfers on sockets. With 0, a small machine has
-     * none.
-     */
+    /* The most threads for sockets; 0 follows the number of cores. Any other count also says that
+     * there are cores to spare, as there are taken to be on a large machine: TLS, large transfers
+     * and large writes then leave the core thread. */
     size_t network_threads;
     enum log_level log_level; /* io->log_level, which may be changed later. */
     int log_descriptor;       /* 0 means standard error. */

@@ -1,5 +1,5 @@
-/* Accepts, receives and sends. Each is tried at once if the socket is thought to be ready, and
- * otherwise when epoll next reports an edge. */
+/* Operations on sockets. Each is tried at once if the socket is thought to be ready, and otherwise
+ * when epoll next reports an edge. Accepts and receives are made here, and sends in send.c. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -7,10 +7,6 @@
 #include <sys/epoll.h>
 
 #include "io_real/internal.h"
-#include "io_real/transmit.h"
-
-/* From here on, the copy costs more than a hand-over to a network thread. */
-enum { LARGE_SIZE = 128 * KIB };
 
 /* These belong to the connection that was being accepted, not to the listener. */
 static bool accept_may_retry(int error) {
@@ -98,8 +94,7 @@ static void stream_serve_readers(struct real *real, struct descriptor *socket) {
         struct io_op *op = LIST_FIRST(&socket->readers, struct io_op, backend.link);
         struct io_result result = {0};
         socket->readable = false;
-        if (op->kind == IO_RECEIVE && op->read.size >= LARGE_SIZE &&
-            real_has_network_threads(real)) {
+        if (op->kind == IO_RECEIVE && op->read.size >= LARGE_SIZE && real->has_spare_cores) {
             struct large_receive *receive = checked_resize(NULL, sizeof *receive);
             *receive = (struct large_receive){
                 {.run = large_receive_run, .finish = large_receive_finish}, real, socket, op};
@@ -110,82 +105,6 @@ static void stream_serve_readers(struct real *real, struct descriptor *socket) {
             stream_conclude_read(real, socket, op, result);
         }
     }
-}
-
-/* `writable` was cleared before the attempt, so that an edge during it is not lost. */
-static void stream_conclude_send(struct real *real, struct descriptor *socket,
-                                 struct transmission transmission) {
-    struct io_op *op = socket->sender;
-    socket->writable |= !transmission.blocked;
-    if (transmission.size > 0) {
-        /* A failure behind some progress comes up again in the next send. */
-        real_complete(real, op, (struct io_result){.size = transmission.size});
-    } else if (socket->sender_is_cancelled) {
-        real_fail(real, op, STATUS_CANCELLED);
-    } else if (!transmission.blocked) {
-        real_fail(real, op, transmission.status);
-    } else {
-        return;
-    }
-    socket->sender = NULL;
-}
-
-/* A send that is large, or would wait for the disk. */
-struct away_send {
-    struct chore chore;
-    struct real *real;
-    struct descriptor *socket;
-    const struct io_op *op;
-    struct transmission transmission;
-};
-
-static void stream_serve_sender(struct real *real, struct descriptor *socket);
-
-static void away_send_run(struct chore *chore, struct io_scratch *scratch) {
-    (void)scratch;
-    struct away_send *send = CONTAINER_OF(chore, struct away_send, chore);
-    const struct io_op *op = send->op;
-    send->transmission =
-        transmit(handle_number(op->handle), op->send.parts, op->send.count, NULL, 0);
-}
-
-static void away_send_finish(struct chore *chore) {
-    struct away_send *send = CONTAINER_OF(chore, struct away_send, chore);
-    send->socket->sender_is_away = false;
-    stream_conclude_send(send->real, send->socket, send->transmission);
-    stream_serve_sender(send->real, send->socket);
-    free(send);
-}
-
-size_t send_size(const struct io_op *op) {
-    size_t size = 0;
-    for (size_t i = 0; i < op->send.count; i++) size += op->send.parts[i].size;
-    return size;
-}
-
-bool send_needs_disk(const struct real *real, const struct io_op *op) {
-    for (const struct io_part *part = op->send.parts; part < op->send.parts + op->send.count;
-         part++)
-        if (part->data == NULL && part->size > 0 && !files_range_is_cached(real, part)) return true;
-    return false;
-}
-
-static void stream_serve_sender(struct real *real, struct descriptor *socket) {
-    const struct io_op *op = socket->sender;
-    if (op == NULL || !socket->writable || socket->sender_is_away) return;
-    socket->writable = false;
-    bool is_cold = send_needs_disk(real, op);
-    if (!is_cold && (send_size(op) < LARGE_SIZE || !real_has_network_threads(real))) {
-        stream_conclude_send(
-            real, socket,
-            transmit(socket->number, op->send.parts, op->send.count, real->stage, STAGE_SIZE));
-        return;
-    }
-    struct away_send *send = checked_resize(NULL, sizeof *send);
-    *send =
-        (struct away_send){{.run = away_send_run, .finish = away_send_finish}, real, socket, op};
-    socket->sender_is_away = true;
-    pool_add(is_cold ? &real->pools[op->lane] : &real->pools[POOL_NETWORK], &send->chore);
 }
 
 void stream_submit(struct real *real, struct io_op *op) {
@@ -201,7 +120,7 @@ void stream_submit(struct real *real, struct io_op *op) {
     if (socket->tls != NULL)
         tls_serve(socket);
     else
-        (op->kind == IO_SEND ? stream_serve_sender : stream_serve_readers)(real, socket);
+        (op->kind == IO_SEND ? send_serve : stream_serve_readers)(real, socket);
 }
 
 void stream_cancel(struct real *real, struct io_op *op) {
@@ -233,7 +152,7 @@ void stream_on_events(struct real *real, struct descriptor *socket, uint32_t eve
         tls_serve(socket);
     } else {
         stream_serve_readers(real, socket);
-        stream_serve_sender(real, socket);
+        send_serve(real, socket);
     }
 }
 

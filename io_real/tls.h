@@ -32,14 +32,14 @@ struct tls_pump {
     SSL *openssl;
     int number;
     bool readable, writable, short_reads_mislead; /* As in struct descriptor. */
-    bool has_ended, more_follows;
+    bool has_ended;
 
     bool is_established;
     enum status failure;   /* Of every operation from now on. */
     const char *complaint; /* For the log, or NULL. */
     struct tls_transfer receive, send;
-    uint8_t *plain; /* Of the pending send, or NULL. */
-    size_t plain_start, plain_end;
+    uint8_t *plain, *sealed; /* Of the pending send, before and after encryption; or NULL. */
+    size_t plain_start, plain_end, sealed_start, sealed_end;
 };
 
 /* tls_pump.c */

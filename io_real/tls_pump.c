@@ -1,7 +1,8 @@
 /* Moves bytes through OpenSSL, on whichever thread has the pump.
  *
  * A send copies its bytes, from memory or from files, through a buffer that lives until they have
- * been encrypted and written. So a slow reader holds that buffer and no more. */
+ * been encrypted and written. If they make several records, a second buffer gathers those. So a
+ * slow reader holds these two and no more. */
 #include <errno.h>
 #include <openssl/err.h>
 #include <stdlib.h>
@@ -11,12 +12,13 @@
 
 enum {
     RECORD_SIZE = 16 * KIB,
-    PLAIN_SIZE_MAX = 64 * KIB,
+    PLAIN_SIZE_MAX = 63 * KIB, /* With the records' overhead, it fills the largest packet. */
+    SEALED_SIZE_MAX = 64 * KIB,
     TRANSFER_SIZE_MAX = 256 * KIB, /* Of one operation, so that other sockets get their turn. */
 };
 
 /* The socket as OpenSSL sees it. Unlike OpenSSL's own, it makes no call that is known to be in
- * vain, and lets the records of one send share packets. */
+ * vain, and lets the records of one send share a call. */
 
 static int wire_read(BIO *wire, char *data, int size) {
     struct tls_pump *pump = BIO_get_data(wire);
@@ -31,15 +33,35 @@ static int wire_read(BIO *wire, char *data, int size) {
     return (int)got;
 }
 
+/* After a failure, `writable` is false if the socket was only full. */
+static ssize_t wire_send(struct tls_pump *pump, const void *data, size_t size) {
+    ssize_t sent = pump->writable ? send(pump->number, data, size, MSG_NOSIGNAL) : -1;
+    if (sent < 0 && errno == EAGAIN) pump->writable = false;
+    return sent;
+}
+
+static bool wire_flush(struct tls_pump *pump) {
+    while (pump->sealed_start < pump->sealed_end) {
+        ssize_t sent = wire_send(pump, pump->sealed + pump->sealed_start,
+                                 pump->sealed_end - pump->sealed_start);
+        if (sent < 0) return false;
+        pump->sealed_start += (size_t)sent;
+    }
+    pump->sealed_start = pump->sealed_end = 0;
+    return true;
+}
+
+/* What is gathered goes out before its send ends, along with whatever a read adds meanwhile. */
 static int wire_write(BIO *wire, const char *data, int size) {
     struct tls_pump *pump = BIO_get_data(wire);
     BIO_clear_retry_flags(wire);
-    int flags = MSG_NOSIGNAL | (pump->more_follows ? MSG_MORE : 0);
-    ssize_t sent = pump->writable ? send(pump->number, data, (size_t)size, flags) : -1;
-    if (sent < 0 && (!pump->writable || errno == EAGAIN)) {
-        pump->writable = false;
-        BIO_set_retry_write(wire);
+    if (pump->sealed != NULL && (size_t)size <= SEALED_SIZE_MAX - pump->sealed_end) {
+        memcpy(pump->sealed + pump->sealed_end, data, (size_t)size);
+        pump->sealed_end += (size_t)size;
+        return size;
     }
+    ssize_t sent = wire_flush(pump) ? wire_send(pump, data, (size_t)size) : -1;
+    if (sent < 0 && !pump->writable) BIO_set_retry_write(wire);
     return (int)sent;
 }
 
@@ -122,7 +144,10 @@ static void pump_fill(struct tls_pump *pump) {
     size_t skipped = pump->send.size, total = 0;
     for (size_t i = 0; i < op->send.count; i++) total += op->send.parts[i].size;
     size_t capacity = MIN(total, PLAIN_SIZE_MAX);
-    if (pump->plain == NULL) pump->plain = checked_resize(NULL, capacity);
+    if (pump->plain == NULL) {
+        pump->plain = checked_resize(NULL, capacity);
+        if (capacity > RECORD_SIZE) pump->sealed = checked_resize(NULL, SEALED_SIZE_MAX);
+    }
     pump->plain_start = pump->plain_end = 0;
     for (size_t i = 0; i < op->send.count && pump->plain_end < capacity; i++) {
         const struct io_part *part = &op->send.parts[i];
@@ -144,14 +169,16 @@ static void pump_send(struct tls_pump *pump) {
     enum status status = pump->failure;
     send->need = TLS_NEEDS_NOTHING;
     while (status == STATUS_OK) {
+        if (!wire_flush(pump)) {
+            send->need = TLS_NEEDS_ROOM;
+            if (!pump->writable) return;
+            status = status_of_errno(errno);
+            break;
+        }
         if (pump->plain_start == pump->plain_end && send->size < TRANSFER_SIZE_MAX) pump_fill(pump);
         size_t left = pump->plain_end - pump->plain_start, size;
         if (left == 0) break;
-        pump->more_follows = left > RECORD_SIZE;
-        int result = SSL_write_ex(pump->openssl, pump->plain + pump->plain_start,
-                                  MIN(left, RECORD_SIZE), &size);
-        pump->more_follows = false;
-        if (result != 1) {
+        if (SSL_write_ex(pump->openssl, pump->plain + pump->plain_start, left, &size) != 1) {
             status = pump_diagnose(pump, 0, &send->need);
             if (status == STATUS_OK) return;
             break;
@@ -166,8 +193,9 @@ static void pump_send(struct tls_pump *pump) {
 void tls_pump_end_send(struct tls_pump *pump, enum status status) {
     if (status != STATUS_OK) pump->failure = status;
     free(pump->plain);
-    pump->plain = NULL;
-    pump->plain_start = pump->plain_end = 0;
+    free(pump->sealed);
+    pump->plain = pump->sealed = NULL;
+    pump->plain_start = pump->plain_end = pump->sealed_start = pump->sealed_end = 0;
     pump->send.is_over = true;
     pump->send.status = status;
     pump->send.need = TLS_NEEDS_NOTHING;

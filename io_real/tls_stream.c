@@ -106,7 +106,7 @@ static struct pool *tls_choose_pool(const struct tls_stream *stream) {
     bool is_heavy = !stream->pump.is_established ||
                     (send != NULL && send_size(send) > INLINE_SIZE_MAX) ||
                     (receive != NULL && receive->read.size > INLINE_SIZE_MAX);
-    return is_heavy && real_has_network_threads(real) ? &real->pools[POOL_NETWORK] : NULL;
+    return is_heavy && real->has_spare_cores ? &real->pools[POOL_NETWORK] : NULL;
 }
 
 void tls_serve(struct descriptor *socket) {
@@ -204,6 +204,7 @@ void tls_close(struct descriptor *socket) {
     X509_free(stream->certificate);
     tls_release(&stream->real->io, stream->context);
     free(pump->plain);
+    free(pump->sealed);
     free(stream);
 }
 

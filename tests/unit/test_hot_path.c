@@ -14,6 +14,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/io_tls.h"
 #include "base/sort.h"
 #include "config/config.h"
 #include "metadata/image.h"
@@ -168,6 +169,7 @@ struct rig {
     struct writer batch;
     int32_t session_id, session_epoch;
     int64_t fetched_offset;
+    bool expects_away_writes;
 };
 
 static void rig_on_ready(void *context) {
@@ -340,7 +342,7 @@ static struct cost rig_measure(struct rig *rig, void (*step)(struct rig *rig)) {
         for (size_t i = 0; i < COUNTS; i++) samples[i][round] = -counts[i];
         step(rig);
         for (size_t i = 0; i < COUNTS; i++) samples[i][round] += counts[i];
-        if (samples[AWAY_WRITES][round] == 0)
+        if (samples[AWAY_WRITES][round] == 0 || rig->expects_away_writes)
             round++;
         else
             task_sleep(rig->task, 100);
@@ -366,8 +368,6 @@ static void a_small_produce_takes_three_calls(struct task *task, void *directory
     struct rig rig;
     rig_open(&rig, task, directory, "num.partitions=1", 0);
     for (enum codec codec = CODEC_NONE; codec < CODEC_COUNT; codec++) {
-        if (codec == CODEC_ZSTD && sysconf(_SC_NPROCESSORS_ONLN) > 4)
-            continue; /* Cores to spare. */
         rig_build_batch(&rig, codec == CODEC_NONE || codec == CODEC_GZIP ? 1 : 10, 20, codec);
         struct cost cost = rig_measure(&rig, rig_produce);
         assert_int_equal(cost.of[RECEIVES], 1);
@@ -431,9 +431,48 @@ static void large_transfers_leave_the_core_thread(struct task *task, void *direc
     rig_open(&rig, task, directory, "num.network.threads=2", 0);
     assert_int_equal(rig_measure(&rig, rig_produce_and_fetch).of[HAND_OVERS], 0);
     rig_build_batch(&rig, 1, 500 * KIB, CODEC_NONE);
+    rig.expects_away_writes = true;
+    struct cost cost = rig_measure(&rig, rig_produce_and_fetch);
     /* All of the fetch, and of the produce at least what arrives first. */
-    assert_true(rig_measure(&rig, rig_produce_and_fetch).of[AWAY_BYTES] > (int64_t)rig.batch.size);
+    assert_true(cost.of[AWAY_BYTES] > (int64_t)rig.batch.size);
+    assert_int_equal(cost.of[AWAY_WRITES], 1);
     rig_close(&rig);
+}
+
+/* There is no node here: the test's own thread is not counted, and its workers are. */
+static void many_small_sends_share_a_hand_over(struct task *task, void *directory) {
+    (void)directory;
+    enum { FEW = 3, MANY = 30 };
+    thread_kind = THREAD_CLIENT;
+    struct io_part part = {(const uint8_t *)"reply", 5};
+    struct pair pairs[MANY];
+    struct aside sends[MANY];
+    for (size_t i = 0; i < MANY; i++) pairs[i] = pair_open(task, "127.0.0.1");
+    for (size_t count = FEW; count <= MANY; count += MANY - FEW) {
+        int64_t sends_before = counts[SENDS], hand_overs_before = counts[HAND_OVERS];
+        for (size_t i = 0; i < count; i++)
+            aside_start(
+                task, &sends[i],
+                (struct io_op){.kind = IO_SEND, .handle = pairs[i].server, .send = {&part, 1}});
+        for (size_t i = 0; i < count; i++) assert_int_equal(aside_wait(task, &sends[i]), STATUS_OK);
+        assert_int_equal(counts[SENDS] - sends_before, count == MANY ? MANY : 0);
+        assert_int_equal(counts[HAND_OVERS] - hand_overs_before, count == MANY ? 1 : 0);
+    }
+    for (size_t i = 0; i < MANY; i++) pair_close(task, &pairs[i]);
+}
+
+static void records_under_tls_share_a_send(struct task *task, void *directory) {
+    (void)directory;
+    enum { SIZE = 40 * KIB }; /* Three records. */
+    thread_kind = THREAD_CLIENT;
+    struct pair pair = tls_pair_establish(task, TLS_VERSION_1_3);
+    uint8_t *data = random_bytes(task, SIZE);
+    int64_t before = counts[SENDS];
+    assert_int_equal(send_all(task, pair.server, &(struct io_part){data, SIZE}, 1), STATUS_OK);
+    assert_int_equal(counts[SENDS] - before, 1);
+    expect_stream(task, pair.client, bytes_make(data, SIZE));
+    memory_free(task->env, data);
+    pair_close(task, &pair);
 }
 
 /* False on a file system that keeps its pages, or cannot say whether it has them. */
@@ -475,6 +514,8 @@ int main(void) {
         ON_REAL(a_fetch_of_recent_records_reads_no_file),
         ON_REAL(idle_partitions_cost_a_session_nothing),
         ON_REAL(large_transfers_leave_the_core_thread),
+        ON_THREADS(many_small_sends_share_a_hand_over),
+        ON_THREADS(records_under_tls_share_a_send),
         ON_REAL(records_that_left_the_cache_are_sent_by_a_worker),
     };
     return cmocka_run_group_tests_name("hot path", tests, NULL, NULL);

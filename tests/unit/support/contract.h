@@ -63,6 +63,8 @@ struct pair {
 };
 
 struct pair pair_open(struct task *task, const char *host);
+/* On the real backend. The handshake is over. */
+struct pair tls_pair_establish(struct task *task, unsigned version);
 void pair_close(struct task *task, struct pair *pair);
 /* Uses up the parts. */
 enum status send_all(struct task *task, io_handle socket, struct io_part *parts, size_t count);

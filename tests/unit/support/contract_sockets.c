@@ -260,6 +260,45 @@ static void cancelled_receives_lose_nothing(struct task *task, void *directory) 
     expect_cancels_to_lose_nothing(task, pair_open(task, "127.0.0.1"));
 }
 
+/* Such sends may share a worker. Each still ends by itself, cancelled or not. */
+static void small_sends_at_once_stay_apart(struct task *task, void *directory) {
+    (void)directory;
+    enum { COUNT = 45, SIZE = 30 * KIB, ROUNDS = 12 };
+    uint8_t *data = random_bytes(task, COUNT + ROUNDS * SIZE);
+    struct lane {
+        struct pair pair;
+        struct aside send;
+        struct io_part part;
+        size_t sent;
+    } *lanes = memory_zeroed(task->env, COUNT * sizeof *lanes);
+    for (size_t i = 0; i < COUNT; i++) lanes[i].pair = pair_open(task, "127.0.0.1");
+    for (size_t round = 0; round < ROUNDS; round++) {
+        for (size_t i = 0; i < COUNT; i++) {
+            lanes[i].part = (struct io_part){data + i + lanes[i].sent, SIZE};
+            aside_start(task, &lanes[i].send,
+                        (struct io_op){.kind = IO_SEND,
+                                       .handle = lanes[i].pair.server,
+                                       .send = {&lanes[i].part, 1}});
+        }
+        if (round % 2 == 0) task_sleep(task, 1);
+        for (size_t i = 0; i < COUNT; i++) task->env->io->cancel(task->env->io, &lanes[i].send.op);
+        for (struct lane *lane = lanes; lane < lanes + COUNT; lane++) {
+            enum status status = aside_wait(task, &lane->send);
+            assert_true(status == (lane->send.result.size > 0 ? STATUS_OK : STATUS_CANCELLED));
+            lane->sent += lane->send.result.size;
+        }
+    }
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_true(lanes[i].sent > 0);
+        fs_close(task->env, &lanes[i].pair.server);
+        expect_stream(task, lanes[i].pair.client, bytes_make(data + i, lanes[i].sent));
+        expect_end(task, lanes[i].pair.client, STATUS_CLOSED);
+        pair_close(task, &lanes[i].pair);
+    }
+    memory_free(task->env, lanes);
+    memory_free(task->env, data);
+}
+
 static void sending_past_the_end_of_a_file_fails(struct task *task, void *directory) {
     io_handle file = file_with(task, inside(directory, "file"), bytes_of_string("short"));
     for (int cold = 0; cold < 2; cold++) {
@@ -288,6 +327,8 @@ int contract_check_sockets(void) {
         ON_BOTH(sends_mix_memory_and_ranges),
         ON_BOTH(sending_past_the_end_of_a_file_fails),
         ON_BOTH(cancelled_receives_lose_nothing),
+        ON_BOTH(small_sends_at_once_stay_apart),
+        ON_THREADS(small_sends_at_once_stay_apart),
         ON_THREADS(a_full_socket_pushes_back),
         ON_THREADS(sends_mix_memory_and_ranges),
         ON_THREADS(cancelled_receives_lose_nothing),

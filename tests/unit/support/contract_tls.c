@@ -49,7 +49,7 @@ static void greet(struct task *task, struct aside *greeting, io_handle socket) {
                 (struct io_op){.kind = IO_SEND, .handle = socket, .send = {&hello, 1}});
 }
 
-static struct pair tls_pair_establish(struct task *task, unsigned version) {
+struct pair tls_pair_establish(struct task *task, unsigned version) {
     struct pair pair = tls_pair_open(task, version, false);
     struct aside greeting;
     greet(task, &greeting, pair.client);
