@@ -426,6 +426,7 @@ command_bench() {
     compile_plain klamm klamm-load klamm-floor
     need "python3=$python" kcat=kcat openssl=openssl
     [[ " $* " =~ \ --against[=\ ](floor|none)\  ]] || need default-jdk-headless=javac maven=mvn
+    [[ " $* " != *" --profile "* ]] || need linux-perf=perf
     exec "$python" "$root/tests/bench/bench.py" "$@"
 }
 

@@ -5,4 +5,4 @@ target_link_libraries(klamm-load isal lz4 zstd ssl crypto)
 
 file(GLOB floor_sources CONFIGURE_DEPENDS tests/bench/floor/*.c)
 add_executable(klamm-floor EXCLUDE_FROM_ALL ${floor_sources} tests/bench/load/wire.c)
-target_link_libraries(klamm-floor isal rt Threads::Threads)
+target_link_libraries(klamm-floor isal lz4 zstd ssl crypto rt Threads::Threads)

@@ -26,11 +26,11 @@ import report
 from comparison import compare
 from core_thread import measure_core_thread
 from disk import remove_leftovers
+from heap import tune_heap
 from loads import LOADS
 from options import Options, file_system_of, parse_options
 from results import Result
 from stage import Stage
-from tuning import tune_heap
 
 PEERS = ("klamm", "kafka", "floor")
 

@@ -23,7 +23,7 @@ from options import Options
 
 PATIENCE_S = 120
 SAMPLE_PARTITIONS = 6
-HEAP_MIN_MIB, HEAP_MAX_MIB = 256, 1024
+HEAP_MIB = 512  # What heap.py finds on two cores, for one node and for three.
 
 # What Kafka's start script passes. The log of collections shows what a small heap costs.
 SERVER_JVM = (
@@ -35,15 +35,6 @@ SERVER_JVM = (
     "-XX:MaxInlineLevel=15",
     "-Djava.awt.headless=true",
     "-Xlog:gc",
-)
-
-# G1 enlarges the heap only while its pauses take more than some share of the time. With this
-# ratio that is 2.5% at the smallest size, and 5% from half the largest. It never shrinks the heap.
-GROWING_HEAP = (
-    f"-Xms{HEAP_MIN_MIB}m",
-    f"-Xmx{HEAP_MAX_MIB}m",
-    "-XX:GCTimeRatio=19",
-    "-XX:MaxHeapFreeRatio=100",
 )
 
 SETTINGS = {
@@ -107,9 +98,9 @@ def heap_file(options: Options, size: int) -> Path:
     return options.directory / f"kafka-{options.kafka_version}-heap-mib-for-{size}"
 
 
-def fixed_heap_mib(options: Options, size: int) -> int | None:
+def heap_mib(options: Options, size: int) -> int:
     found = heap_file(options, size)
-    return options.kafka_heap_mib or (int(found.read_text()) if found.exists() else None)
+    return options.kafka_heap_mib or (int(found.read_text()) if found.exists() else HEAP_MIB)
 
 
 def poll(what: str, attempt: Callable[[], object]) -> None:
@@ -159,8 +150,8 @@ class Brokers:
         }
         implementation: Implementation
         if name == "kafka":
-            heap = fixed_heap_mib(options, size)
-            flags = (*SERVER_JVM, *((f"-Xms{heap}m", f"-Xmx{heap}m") if heap else GROWING_HEAP))
+            heap = heap_mib(options, size)
+            flags = (*SERVER_JVM, f"-Xms{heap}m", f"-Xmx{heap}m")
             implementation = Kafka(flags, version=options.kafka_version, overrides=())
             common |= KAFKA_SETTINGS | KAFKA_THREADS
         else:
@@ -173,7 +164,8 @@ class Brokers:
             node.amend({"klamm.metrics.listener": f"{HOST}:{port}"})
 
     def add_tls_listener(self) -> None:
-        identity = Authority(self.directory).issue("node", "/CN=Node")
+        authority = Authority(self.directory)
+        identity, trusted = authority.issue("node", "/CN=Node"), authority.certificate
         for node in self.nodes:
             given = self.cluster.identity_of(node)
             listener = f",SSL://{HOST}:{node.sasl_port}"
@@ -183,6 +175,7 @@ class Brokers:
             protocols = "listener.security.protocol.map"
             node.amend({protocols: f"{given[protocols]},SSL:SSL"})
             node.amend({"ssl.keystore.type": "PEM", "ssl.keystore.location": identity})
+            node.amend({"ssl.truststore.type": "PEM", "ssl.truststore.location": trusted})
 
     def start(self) -> "Brokers":
         self.cluster.format()
@@ -281,9 +274,3 @@ class Brokers:
     def collection_pause_seconds(self) -> float:
         pauses = (re.findall(r"\) Pause .* ([\d.]+)ms\n", node.log()) for node in self.nodes)
         return sum(float(ms) for each in pauses for ms in each) / 1000
-
-    def heap_mib(self) -> int:
-        """The largest that one of these Kafka nodes has had."""
-        sizes = (re.findall(r"M->\d+M\((\d+)M\)", node.log()) for node in self.nodes)
-        first = fixed_heap_mib(self.options, len(self.nodes)) or HEAP_MIN_MIB
-        return max((int(mib) for each in sizes for mib in each), default=first)

@@ -4,15 +4,17 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
+import profiler
+from brokers import heap_mib
 from generator import Flags
+from heap import PAUSED_PERCENT_MAX
 from loads import Load
 from results import Result, Run, Spread, at_most
 from runs import run_floor, run_on_brokers
 from stage import Stage
-from tuning import tune_threads, warm_up
+from tuning import settle_compiler, tune_threads, warm_up
 
 PEAK_RUNS = 3
-PAUSED_PERCENT_MAX = 5
 COMPILER_PERCENT_MAX = 10
 SMALLER = at_most(1 / 10, "kafka", "1/10 of Kafka")
 PERCENTILES = (
@@ -34,6 +36,7 @@ def prepare(stage: Stage, load: Load, result: Result) -> list[str]:
                 if options.warm_up > 0:
                     with result.surviving("tuning kafka"):
                         tune_threads(options, brokers, load)
+                    settle_compiler(options, brokers, load)
             elif load.warm_up_s > 0 and options.warm_up > 0:
                 run_on_brokers(options, brokers, load, {"duration_ms": 300})
             ready.append(name)
@@ -111,6 +114,14 @@ def add_notes(load: Load, runs: Mapping[str, Sequence[Run]], result: Result) -> 
         result.notes.append("Kafka was faster than the floor, so the floor bounds nothing here.")
 
 
+def add_profile(load: Load, stage: Stage, more: Flags, result: Result) -> None:
+    """In a run of its own, since sampling slows it."""
+    klamm = stage.brokers("klamm", load.brokers)
+    shares = result.details["profile"] = dict[str, float]()
+    run_on_brokers(stage.options, klamm, load, more, profiler.sampling(klamm.pids, shares))
+    result.notes.append(profiler.describe(shares))
+
+
 def compare(load: Load, stage: Stage, result: Result) -> None:
     options = stage.options
     sides = prepare(stage, load, result)
@@ -123,8 +134,10 @@ def compare(load: Load, stage: Stage, result: Result) -> None:
 
     runs = result.in_turn(sides, min(options.rounds, load.max_rounds), run)
     if "kafka" in sides:
-        kafka = stage.brokers("kafka", load.brokers)
-        result.details["kafka_tuning"] = {"heap_mib": kafka.heap_mib(), **kafka.threads}
+        threads = stage.brokers("kafka", load.brokers).threads
+        result.details["kafka_tuning"] = {"heap_mib": heap_mib(options, load.brokers), **threads}
     add_measures(load, runs, result)
     add_summaries(load, runs, result)
     add_notes(load, runs, result)
+    if options.profile:
+        add_profile(load, stage, more, result)

@@ -1,9 +1,11 @@
 """Keeping the disk's chores out of the figures."""
 
+import contextlib
 import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,6 +20,14 @@ def settle_disk(options: Options) -> None:
     """So that a run does not pay for the writeback of an earlier one."""
     if not options.smoke:
         os.sync()
+
+
+def evict(paths: Iterable[Path]) -> None:
+    """Takes the files out of the page cache. A broker may be renaming some."""
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def remove_now(data: Path) -> None:

@@ -14,13 +14,14 @@ from results import Run
 
 def run_on_floor(options: Options, size: int, syncs: bool, mode: str, flags: Flags) -> Run:
     ports = [free_port() for _ in range(size)]
+    manner = "tls" if "tls" in flags else "sync" if syncs else "plain"
     with contextlib.ExitStack() as stack:
         directories, floors = [], []
         for port in ports:
             made = tempfile.TemporaryDirectory(prefix="floor-", dir=options.directory)
             directories.append(Path(stack.enter_context(made)))
             followers = [other for other in ports if other != port]
-            command = map(str, [options.floor, directories[-1], int(syncs), port, *followers])
+            command = map(str, [options.floor, directories[-1], manner, port, *followers])
             pipe = subprocess.PIPE
             floors.append(
                 stack.enter_context(subprocess.Popen(list(command), stdout=pipe, stderr=pipe))

@@ -20,11 +20,18 @@ class Generator:
     def __init__(self, process: "subprocess.Popen[str]") -> None:
         self.process = process
 
+    def await_line(self, line: str) -> None:
+        assert self.process.stdout is not None
+        if line not in iter(self.process.stdout.readline, ""):
+            self.finish()
+
+    def await_timing(self) -> None:
+        """With the flag `hold`: returns when the timed part begins."""
+        self.await_line("timing\n")
+
     def await_hold(self) -> None:
         """With the flag `hold`: returns when all is written, and nothing is verified yet."""
-        assert self.process.stdout is not None
-        if self.process.stdout.readline() != "holding\n":
-            self.finish()
+        self.await_line("holding\n")
 
     def interrupt(self) -> None:
         """Ends the timed part, which must have begun."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import processes
 from brokers import Brokers, poll, sessions
@@ -33,6 +33,8 @@ PATIENT_GROUPS = {
     "group.consumer.session.timeout.ms": 3_600_000,
     "group.consumer.max.session.timeout.ms": 3_600_000,
 }
+DEFAULT_RETENTION = {"log.retention.check.interval.ms": 300_000}
+IDLE_LENGTH = 10  # Of --seconds: two rounds of checkpoints.
 
 
 def take_out(options: Options, brokers: Brokers, node: Node) -> None:
@@ -60,6 +62,7 @@ def timed(population: Population, action: Callable[[], None], spent_s: float = 0
 
 def create(population: Population) -> Run:
     settle_disk(population.options)
+    population.prepare()
     pids = population.brokers.pids
     empty_mib = processes.resident_mib(pids)
     run = timed(population, population.create, processes.cpu_seconds(pids))
@@ -72,7 +75,7 @@ def idle_percent(options: Options, populations: Mapping[str, Population]) -> dic
     time.sleep(options.seconds)
     pids = {side: each.brokers.pids for side, each in populations.items()}
     before = {side: processes.cpu_seconds(each) for side, each in pids.items()}
-    time.sleep(seconds := 3 * options.seconds)
+    time.sleep(seconds := IDLE_LENGTH * options.seconds)
     return {
         side: [100 * (processes.cpu_seconds(each) - before[side]) / seconds / len(each)]
         for side, each in pids.items()
@@ -115,18 +118,21 @@ def restart(population: Population, halt: Callable[[Node], None]) -> Run:
     return run | {"resident_mib": processes.resident_mib(brokers.pids)}
 
 
+def add_step(
+    result: Result, name: str, runs: Mapping[str, Sequence[Run]], judges_time: bool
+) -> None:
+    result.add_from(runs, f"{name}, s", "seconds", LINEAR if judges_time else None)
+    result.add_from(runs, f"{name}, broker CPU s", "cpu_seconds", LINEAR)
+    result.add_from(runs, f"resident MiB after {name}", "resident_mib", LINEAR)
+
+
 def measure(options: Options, populations: Mapping[str, Population], result: Result) -> None:
     base = populations["base"]
 
-    def step(name: str, run: Callable[[Population], Run]) -> dict[str, list[Run]]:
+    def step(name: str, run: Callable[[Population], Run]) -> None:
         runs = {side: [run(each)] for side, each in populations.items()}
-        is_judged = run is not create or base.sets_its_own_pace
-        result.add_from(runs, f"{name}, s", "seconds", LINEAR if is_judged else None)
-        result.add_from(runs, f"{name}, broker CPU s", "cpu_seconds", LINEAR)
-        result.add_from(runs, f"resident MiB after {name}", "resident_mib", LINEAR)
-        return runs
+        add_step(result, name, runs, judges_time=True)
 
-    result.add_from(step("creation", create), "of which it added", "added_mib")
     result.add("idle, % of a core per node", idle_percent(options, populations), IDLE)
     costs = result.in_turn(SIDES, 2 * options.rounds, lambda side: request_cost(populations[side]))
     result.add_from(costs, "busy partition, CPU us a request", "us", FLAT)
@@ -142,9 +148,10 @@ def measure(options: Options, populations: Mapping[str, Population], result: Res
         population.verify()
 
 
-def measure_growth(kind: type[Population], options: Options, result: Result) -> None:
+@contextlib.contextmanager
+def empty_populations(kind: type[Population], options: Options) -> Iterator[dict[str, Population]]:
     """Both clusters run throughout, so that their requests can be timed in turn."""
-    settings = {**sessions(options), **PATIENT_GROUPS}
+    settings = {**sessions(options), **PATIENT_GROUPS, **DEFAULT_RETENTION}
     with contextlib.ExitStack() as stack:
         populations = {}
         for side, scale in SCALES.items():
@@ -152,6 +159,20 @@ def measure_growth(kind: type[Population], options: Options, result: Result) -> 
             stack.enter_context(brokers.in_use()).start()
             populations[side] = kind(options, brokers, scale)
             stack.enter_context(populations[side].resources)
-        sizes = " against ".join(populations[side].describe() for side in SIDES)
-        result.notes.append(f"{sizes}, on {'three nodes' if kind.roles[1:] else 'one node'}.")
-        measure(options, populations, result)
+        yield populations
+
+
+def measure_growth(kind: type[Population], options: Options, result: Result) -> None:
+    """Creation needs new clusters for each round. Those of the last serve for all the rest."""
+    creations: dict[str, list[Run]] = {side: [] for side in SIDES}
+    for rounds_left in reversed(range(min(options.rounds, kind.creations_max))):
+        with empty_populations(kind, options) as populations:
+            for side, each in populations.items():
+                creations[side].append(create(each))
+            if rounds_left > 0:
+                continue
+            sizes = " against ".join(populations[side].describe() for side in SIDES)
+            result.notes.append(f"{sizes}, on {'three nodes' if kind.roles[1:] else 'one node'}.")
+            add_step(result, "creation", creations, kind.sets_its_own_pace)
+            result.add_from(creations, "of which it added", "added_mib")
+            measure(options, populations, result)

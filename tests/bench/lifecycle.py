@@ -1,6 +1,7 @@
 """How soon a broker serves after its launch or a crash, and what it takes up when it is idle."""
 
 import contextlib
+import dataclasses
 import time
 
 import processes
@@ -16,6 +17,7 @@ from options import Options
 from results import Result, Run, at_most
 
 ROUNDS_MAX = 3
+IDLE_HEAP_MIB = 128  # An idle Kafka has no throughput to keep.
 FIRST_TOPIC = Topic("first")
 FIRST_VALUE = b"the first record"
 NAMING_VERSION = 12  # The last of Produce and Fetch that needs no topic id.
@@ -57,7 +59,8 @@ def launch(options: Options, name: str) -> Run:
 
 def compare_launch(options: Options, result: Result) -> None:
     rounds = min(options.rounds, ROUNDS_MAX)
-    runs = result.in_turn(options.brokers, rounds, lambda name: launch(options, name))
+    small = dataclasses.replace(options, kafka_heap_mib=options.kafka_heap_mib or IDLE_HEAP_MIB)
+    runs = result.in_turn(options.brokers, rounds, lambda name: launch(small, name))
     result.add_from(
         runs, "to the first write, s", "seconds", at_most(1 / 50, "kafka", "1/50 of Kafka")
     )

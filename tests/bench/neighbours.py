@@ -1,12 +1,11 @@
 """The latency of a light client, alone and while its node has something heavy to do."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator
 
 from brokers import TOPIC_RESOURCE, Brokers, poll, sessions
-from disk import settle_disk
+from disk import evict, settle_disk
 from generator import generate, generating
 from growth import take_out
 from harness.cluster import COMBINED, ClusterError
@@ -35,10 +34,7 @@ def cold_reader(options: Options, brokers: Brokers) -> Iterator[Action]:
     flags = filling(options) | {"hold": 1}
     with generating(options, "produce", topic.name, [node.port], [], flags) as generator:
         generator.await_hold()
-        for path in node.data.glob(f"{topic.name}-*/*"):
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        evict(node.data.glob(f"{topic.name}-*/*"))
         yield generator.finish
 
 

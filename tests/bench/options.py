@@ -30,6 +30,7 @@ class Options:
     kafka_version: str
     kafka_heap_mib: int | None
     overrides: Sequence[str]
+    profile: bool
     smoke: bool
     directory: Path
     klamm: Path
@@ -76,16 +77,14 @@ def make_parser(description: str, known: Sequence[str]) -> argparse.ArgumentPars
     option("--json", action="store_true", help="print one object per load, with every run")
     option("--output", type=Path, default=RESULTS, help="gets each such object appended")
     option("--against", type=peers, default=",".join(PEERS), help="the peers, or none")
-    option("--rounds", type=int, default=3, help="measured runs of each broker")
+    option("--rounds", type=int, default=5, help="measured runs of each broker")
     option("--seconds", type=float, default=1, help="the longest that a plain run is timed")
     option("--warm-up", type=float, default=1, help="multiplies the length of Kafka's warm-up")
     option("--max-mib", type=int, default=2048, help="the most that a plain run writes")
     option("--growth-base", type=int, default=1000, help="the smaller size in the growth runs")
     option("--latency-rate", type=int, help="batches a second, in place of half of Kafka's peak")
     option("--kafka-version", default=KAFKA_NEWEST, help="the release on Maven Central")
-    option(
-        "--kafka-heap-mib", type=int, help="a fixed heap, in place of `tune`'s or one that grows"
-    )
+    option("--kafka-heap-mib", type=int, help="in place of what `tune` has found")
     option(
         "--override",
         dest="overrides",
@@ -95,6 +94,7 @@ def make_parser(description: str, known: Sequence[str]) -> argparse.ArgumentPars
         metavar="KEY=VALUE",
         help="a setting for klamm alone",
     )
+    option("--profile", action="store_true", help="add klamm's profile under each load, by perf")
     option("--smoke", action="store_true", help="tiny runs, whose figures mean nothing")
     option("--directory", type=Path, default=RESULTS.parent, help="where the data goes")
     option("--klamm", type=Path, default=DEFAULT_KLAMM, help="the broker")
@@ -121,6 +121,8 @@ def parse_options(description: str, known: Sequence[str], words: Sequence[str]) 
             parser.error(f"{program} does not exist; ./build.sh bench builds it")
     if "kafka" in given.against and shutil.which("java") is None:
         parser.error("Kafka needs java, which ./build.sh bench installs; or use --against floor")
+    if given.profile and shutil.which("perf") is None:
+        parser.error("--profile needs perf, which ./build.sh bench installs")
     try:
         given.directory.mkdir(parents=True, exist_ok=True)
         given.output.parent.mkdir(parents=True, exist_ok=True)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from brokers import Brokers, poll
+from disk import evict
 from generator import generate
 from harness import messages
 from harness.cluster import COMBINED, ClusterError
 from harness.messages import Api
 from harness.node import Node
-from harness.wire import Connection
+from harness.wire import Connection, Topic
 from options import MIB, Options
 
 TOPIC_PARTITIONS_MAX = 1000
@@ -27,6 +28,7 @@ class Population:
     roles: Sequence[str] = (COMBINED,)
     is_stored = True
     sets_its_own_pace = False  # Or else the driver sets the pace of its creation.
+    creations_max = 3
 
     def __init__(self, options: Options, brokers: Brokers, scale: int) -> None:
         self.options = options
@@ -38,6 +40,9 @@ class Population:
 
     def describe(self) -> str:
         return f"{self.count:,} {type(self).__name__.lower()}"
+
+    def prepare(self) -> None:
+        """Just before `create`, and not timed."""
 
     def create(self) -> None:
         raise NotImplementedError
@@ -53,6 +58,7 @@ class Population:
 class Partitions(Population):
     roles = (COMBINED, "broker", "broker")
     sets_its_own_pace = True
+    creations_max = 1  # Their directories take long to remove.
 
     def create(self) -> None:
         for first in range(0, self.count, TOPIC_PARTITIONS_MAX):
@@ -82,13 +88,22 @@ class Log(Population):
     def describe(self) -> str:
         return f"{self.options.max_mib * self.scale // 10:,} MiB of log"
 
+    def write_piece(self, topic: Topic) -> None:
+        """Evicts it, so that each piece meets the same page cache. What the kernel spends on new
+        pages varies by more than all the broker's own work."""
+        (node,) = self.brokers.nodes
+        flags = {"in_flight": 5, "batch_records": 16, "value_bytes": 1024, "duration_ms": 600_000}
+        flags["max_bytes"] = self.options.max_bytes // 10
+        flags["first_offset"] = self.brokers.await_leaders(topic)[0]
+        generate(self.options, "produce", topic.name, [node.port], [], flags)
+        evict(node.data.glob(f"{topic.name}-*/*.log"))
+
+    def prepare(self) -> None:
+        self.write_piece(self.brokers.create_topic(1))
+
     def create(self) -> None:
-        size = self.options.max_bytes * self.scale // 10
-        flags = {"in_flight": 5, "batch_records": 16, "value_bytes": 1024, "max_bytes": size}
-        ports = [node.port for node in self.brokers.nodes]
-        generate(
-            self.options, "produce", self.busy.name, ports, [], flags | {"duration_ms": 600_000}
-        )
+        for _ in range(self.scale):
+            self.write_piece(self.busy)
 
 
 FIND_COORDINATOR = Api(

@@ -25,7 +25,7 @@ from results import Result, Run
 from runs import GIB
 from stage import Stage
 
-ROUNDS_MAX = 2
+ROUNDS_MAX = 3
 TIMEOUT_S = 300
 PARTITIONS = 4
 VALUE_BYTES = 1024

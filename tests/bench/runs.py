@@ -1,5 +1,6 @@
 """One run of a load: a new topic, the generator, a look at the replicas, and the clean-up."""
 
+import contextlib
 import shutil
 import time
 
@@ -78,8 +79,13 @@ def jvm_shares(before: Run, after: Run) -> Run:
 
 
 def run_on_brokers(
-    options: Options, brokers: Brokers, load: Load, more: Flags | None = None
+    options: Options,
+    brokers: Brokers,
+    load: Load,
+    more: Flags | None = None,
+    observer: contextlib.AbstractContextManager[None] | None = None,
 ) -> Run:
+    """`observer` is entered for the timed part."""
     flags = flags_of(options, load, more)
     topic = brokers.create_topic(flags["partitions"], topic_configs(options, load))
     ports = [node.sasl_port if "tls" in flags else node.port for node in brokers.nodes]
@@ -88,7 +94,9 @@ def run_on_brokers(
     clocks = jvm_clocks(brokers)
     flags = {**flags, "hold": 1}
     with generating(options, load.mode, topic.name, ports, brokers.pids, flags) as generator:
-        generator.await_hold()
+        generator.await_timing()
+        with observer or contextlib.nullcontext():
+            generator.await_hold()
         shares = jvm_shares(clocks, jvm_clocks(brokers))
         if "retention" in flags:
             oldest = list(brokers.nodes[0].data.glob(f"{topic.name}-*/{0:020}.log"))

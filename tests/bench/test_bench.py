@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import processes
+import profiler
 import report
 from bench import JOBS
 from brokers import Brokers
@@ -17,6 +18,7 @@ from generator import generating
 from harness import records
 from harness.cluster import ClusterError
 from harness.wire import Topic
+from heap import keeps_up
 from loads import BY_NAME, LOADS
 from options import parse_options
 from results import throughput
@@ -66,11 +68,11 @@ def test_every_load_runs_and_verifies(tmp_path: Path) -> None:
 
 
 def test_a_failure_costs_no_other_figure(tmp_path: Path) -> None:
-    status, results = run_bench(tmp_path, "--floor=/bin/false", "bulk-produce", "lz4")
+    status, results = run_bench(tmp_path, "--floor=/bin/false", "bulk-produce", "sustained")
     assert status == 1
     assert [error.split(":")[0] for error in results["bulk-produce"]["errors"]] == ["floor"]
     assert results["bulk-produce"]["klamm"]["median"] > 0
-    assert results["lz4"]["errors"] == []
+    assert results["sustained"]["errors"] == []
 
 
 def change_a_byte(brokers: Brokers, topic: Topic) -> None:
@@ -123,6 +125,28 @@ def test_costs_leave_out_the_compiler() -> None:
     run = {"records": 1 << 20, "seconds": 2.0, "broker_cpu_seconds": 4, "generator_cpu_seconds": 1}
     rates = with_rates(BY_NAME["bulk-produce"], run | shares)
     assert (rates["broker_cpu_seconds_per_gib"], rates["broker_cores"]) == (3, 2)
+
+
+def test_a_profile_names_calls_and_libraries() -> None:
+    kernel = "\tffffffff81 {} ([kernel.kallsyms])\n".format
+    library = "\t    7f01 [unknown] (/usr/lib/libzstd.so.1.5.4)\n"
+    in_a_call = kernel("tcp_ack") + kernel("__x64_sys_sendto") + library
+    samples = [in_a_call, in_a_call, kernel("clear_page") + library, library]
+    assert profiler.shares_of("\n" + "\n".join(samples)) == {
+        "`sendto`": 50,
+        "the rest of the kernel": 25,
+        "libzstd": 25,
+    }
+
+
+def test_a_heap_keeps_up_by_its_best_run_and_its_pauses() -> None:
+    def runs(paused: float, *rates: float) -> list[dict[str, float]]:
+        return [{"rate": rate, "collection_pause_percent": paused} for rate in rates]
+
+    roomy = runs(1, 90, 100, 130)
+    assert keeps_up(runs(5, 70, 80, 96), roomy)
+    assert not keeps_up(runs(5, 93, 94, 95), roomy)
+    assert not keeps_up(runs(6, 100, 100, 100), roomy)
 
 
 def test_a_throughput_target_is_the_lower_of_its_bounds() -> None:

@@ -1,27 +1,23 @@
-"""Getting the best out of Kafka: its warm-up, its threads and fetchers, and its heap."""
+"""Getting the best out of Kafka: its warm-up, and its threads and fetchers."""
 
 import contextlib
-import dataclasses
+import itertools
 import math
-import statistics
-import sys
 import time
 
-from brokers import BROKER_RESOURCE, Brokers, heap_file, poll
+from brokers import BROKER_RESOURCE, Brokers, poll
 from harness.messages import Api
 from harness.node import Node
-from loads import BY_NAME, Load
+from loads import Load
 from options import Options
-from results import Result
 from runs import run_on_brokers
 
 THREADS_MAX = 32
 GAIN = 1.05  # Less than this is taken for noise.
 WARM_UP_RUN_S = 10
 WARM_COMPILER_PERCENT = 3
+SETTLING_RUNS_MAX = 8
 RETIREMENT_S = 0.3
-HEAPS_MIB = (1024, 512, 256, 128)
-HEAP_LOADS = {1: ("bulk-produce", "small-requests"), 3: ("replicated",)}
 
 DESCRIBE_CONFIGS = Api(
     "DescribeConfigs",
@@ -58,16 +54,24 @@ DESCRIBE_CONFIGS = Api(
 def warm_up(options: Options, kafka: Brokers, load: Load) -> None:
     """From half of its time on, it ends when the JIT compiler has little left to do.
 
-    A cluster gets small values, so that its time goes into requests, not into new topics.
+    Every other run of a cluster has small values, which make many more calls in the same time.
     """
-    flags = {"value_bytes": 32} if load.brokers > 1 else {}
     longest_s = load.warm_up_s * options.warm_up
     deadline = time.monotonic() + longest_s
-    while (left_s := deadline - time.monotonic()) > 0:
-        duration_ms = math.ceil(1000 * min(left_s, WARM_UP_RUN_S))
+    for flags in itertools.cycle([{"value_bytes": 32}, {}] if load.brokers > 1 else [{}]):
+        if (left_s := deadline - time.monotonic()) <= 0:
+            return
+        duration_ms = math.ceil(1000 * min(left_s, WARM_UP_RUN_S * (2 if flags else 1)))
         run = run_on_brokers(options, kafka, load, flags | {"duration_ms": duration_ms})
         is_past_half = deadline - time.monotonic() < longest_s / 2
-        if is_past_half and run["compiler_percent"] < WARM_COMPILER_PERCENT:
+        if is_past_half and not flags and run["compiler_percent"] < WARM_COMPILER_PERCENT:
+            return
+
+
+def settle_compiler(options: Options, kafka: Brokers, load: Load) -> None:
+    """New threads and short runs take paths of their own, which are compiled in turn."""
+    for _ in range(SETTLING_RUNS_MAX if load.knobs else 0):
+        if run_on_brokers(options, kafka, load)["compiler_percent"] < WARM_COMPILER_PERCENT:
             return
 
 
@@ -121,38 +125,3 @@ def tune_threads(options: Options, kafka: Brokers, load: Load) -> None:
                     break
             if kafka.threads[knob] != start:
                 break
-
-
-def rates_with_heap(options: Options, size: int, heap_mib: int, result: Result) -> list[float]:
-    rates = []
-    sized = dataclasses.replace(options, kafka_heap_mib=heap_mib)
-    with Brokers(sized, "kafka", size).in_use() as kafka:
-        kafka.start()
-        for load in (BY_NAME[name] for name in HEAP_LOADS[size]):
-            print(f"tune: {load.name} with {heap_mib} MiB", file=sys.stderr)
-            warm_up(options, kafka, load)
-            tune_threads(options, kafka, load)
-            runs = [run_on_brokers(options, kafka, load)["rate"] for _ in range(options.rounds)]
-            result.add(f"{load.name} with {heap_mib} MiB, {load.unit}", {"kafka": runs})
-            result.notes.append(f"{load.name} with {heap_mib} MiB: {kafka.threads}")
-            rates.append(statistics.median(runs))
-    return rates
-
-
-def tune_heap(options: Options, result: Result) -> None:
-    """Halves the heap until a load slows down, and leaves the last good size for later runs."""
-    for size in HEAP_LOADS:
-        smallest = HEAPS_MIB[0]
-        roomy = rates_with_heap(options, size, smallest, result)
-        for heap_mib in HEAPS_MIB[1:]:
-            trial = Result(result.load, result.sides, result.measures, result.notes)
-            with trial.surviving(f"with {heap_mib} MiB"):
-                rates = rates_with_heap(options, size, heap_mib, trial)
-                if all(rate * GAIN >= full for rate, full in zip(rates, roomy, strict=True)):
-                    smallest = heap_mib
-            result.notes += trial.errors
-            if smallest != heap_mib:
-                break
-        if not options.smoke:
-            heap_file(options, size).write_text(f"{smallest}\n")
-        result.notes.append(f"With {size} node(s), Kafka keeps its throughput in {smallest} MiB.")

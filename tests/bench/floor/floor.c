@@ -2,12 +2,14 @@
 
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "tests/bench/load/kafka.h"
 
 enum {
     ACKS_LEADER = 1, /* Marks a frame that a leader has passed on. */
     SMALL_REPLY_BYTES = 48,
+    PIECE_BYTES = 64 << 10,
     PRODUCE_ENTRY_BYTES = 4 + 2 + 8 + 8 + 8,
     FETCH_ENTRY_BYTES = 4 + 2 + 8 + 8 + 8 + 4 + 4 + 4,
 };
@@ -52,6 +54,10 @@ static void put_topic(struct buffer *out, int64_t partitions) {
 
 /* An error means that the other side has gone, which the next receive finds. */
 static size_t send_some(const struct connection *to, const uint8_t *data, size_t size, int flags) {
+    if (to->tls != NULL) {
+        tls_send(to->tls, data, size, flags == MSG_MORE);
+        return size;
+    }
     ssize_t sent = send(to->socket, data, size, to->is_follower ? MSG_DONTWAIT : flags);
     return sent > 0 ? (size_t)sent : 0;
 }
@@ -126,11 +132,29 @@ static struct range read_range(struct store *store, struct reader *body) {
     return range;
 }
 
+/* The last piece waits in the output, so that the end of the turn flushes it. */
+static void send_range_encrypted(struct connection *to, struct range range) {
+    while (range.size > 0) {
+        size_t size = range.size < PIECE_BYTES ? (size_t)range.size : PIECE_BYTES;
+        flush(to, MSG_MORE);
+        buffer_reserve(&to->output, size);
+        if (pread(range.partition->file, to->output.data, size, range.position) != (ssize_t)size)
+            fail("a read failed");
+        to->output.size = size;
+        range.position += (off_t)size;
+        range.size -= (int64_t)size;
+    }
+}
+
 static void send_range(struct connection *to, struct range range) {
     uint8_t *entry = buffer_extend(&to->output, FETCH_ENTRY_BYTES);
     int_store(entry, 4, range.index);
     int_store(entry + 4 + 2, 8, range.partition->committed * range.partition->batch_records);
     int_store(entry + FETCH_ENTRY_BYTES - 4, 4, range.size);
+    if (to->tls != NULL) {
+        send_range_encrypted(to, range);
+        return;
+    }
     if (range.size > 0) flush(to, MSG_MORE);
     while (range.size > 0) {
         ssize_t sent =

@@ -1,7 +1,7 @@
 /* floor.h: the least that any broker must do, as a bound for what one can reach.
  * It reads just enough of Kafka's layouts for klamm-load to drive and verify it:
- *     Produce        receive, checksum, pwrite; pass the frame to the followers and await them
- *     Fetch          sendfile
+ *     Produce        receive, checksum, decompress, pwrite; pass the frame on and await followers
+ *     Fetch          sendfile, or under TLS pread and encrypt
  *     anything else  a small reply
  * It has one thread. Sends to clients block, since klamm-load always reads. Sends to followers do
  * not, since two floors may be sending to each other. */
@@ -9,11 +9,13 @@
 #define KLAMM_FLOOR_FLOOR_H
 
 #include "store.h"
+#include "tls.h"
 
 enum { FLOOR_SOCKETS_MAX = 1024 };
 
 struct connection {
     int socket; /* 0 if this one is not in use. */
+    SSL *tls;   /* Or NULL. */
     struct buffer input;
     struct buffer output;
     struct buffer waiting_fetch;
@@ -24,6 +26,7 @@ struct connection {
 struct floor {
     struct store store;
     bool syncs;
+    SSL_CTX *tls;                                     /* For clients, or NULL. */
     struct connection connections[FLOOR_SOCKETS_MAX]; /* By socket. */
     int socket_limit;
     int follower_count;

@@ -37,6 +37,11 @@ static struct connection *adopt(int fd, uint32_t events) {
     return &the_floor.connections[fd];
 }
 
+static void accept_client(int listener) {
+    struct connection *client = adopt(accept(listener, NULL, NULL), EPOLLIN);
+    client->tls = the_floor.tls != NULL ? tls_accept(the_floor.tls, client->socket) : NULL;
+}
+
 static int listen_on(const char *port) {
     struct sockaddr_in address = loopback(port);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
@@ -65,6 +70,7 @@ static void add_follower(const char *port) {
 
 static void hang_up(struct connection *connection) {
     if (connection->is_follower) fail("a follower has gone");
+    SSL_free(connection->tls);
     close(connection->socket);
     buffer_free(&connection->input);
     buffer_free(&connection->output);
@@ -87,7 +93,9 @@ static bool receive(struct connection *from) {
     size_t goal = frame_bytes(input->data, input->size) + FRAME_SIZE_BYTES;
     if (goal < READ_MIN_BYTES) goal = READ_MIN_BYTES;
     buffer_reserve(input, goal);
-    ssize_t got = recv(from->socket, input->data + input->size, goal - input->size, MSG_DONTWAIT);
+    uint8_t *end = input->data + input->size;
+    ssize_t got = from->tls != NULL ? tls_receive(from->tls, end, goal - input->size)
+                                    : recv(from->socket, end, goal - input->size, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN)) hang_up(from);
     if (got <= 0) return false;
     input->size += (size_t)got;
@@ -106,14 +114,16 @@ static bool receive(struct connection *from) {
 
 int main(int argc, char **argv) {
     if (argc < 4 || argc > 4 + PLAN_BROKERS_MAX) {
-        fputs("usage: klamm-floor EMPTY_DIRECTORY SYNC PORT [FOLLOWER_PORT]...\n"
-              "With SYNC 1, a write is acknowledged once every copy is synced.\n",
+        fputs("usage: klamm-floor EMPTY_DIRECTORY plain|sync|tls PORT [FOLLOWER_PORT]...\n"
+              "With sync, a write is acknowledged once every copy is synced.\n"
+              "With tls, clients speak TLS, and there are no followers.\n",
               stderr);
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
     the_floor.store.directory = argv[1];
-    the_floor.syncs = number_parse("SYNC", argv[2], 0, 1);
+    the_floor.syncs = strcmp(argv[2], "sync") == 0;
+    the_floor.tls = strcmp(argv[2], "tls") == 0 ? tls_context_make() : NULL;
     epoll = epoll_create1(0);
     int listener = listen_on(argv[3]);
     for (int i = 4; i < argc; i++) add_follower(argv[i]);
@@ -125,7 +135,7 @@ int main(int argc, char **argv) {
         int ready = epoll_wait(epoll, events, EVENTS_MAX, -1);
         for (int i = 0; i < ready; i++) {
             int fd = events[i].data.fd;
-            if (fd == listener) adopt(accept(listener, NULL, NULL), EPOLLIN);
+            if (fd == listener) accept_client(listener);
             while (fd != listener && receive(&the_floor.connections[fd])) continue;
             /* An early reply keeps the generator busy. Only a sync is worth sharing. */
             if (!the_floor.syncs || i == ready - 1) floor_end_turn(&the_floor);

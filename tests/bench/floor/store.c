@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "tests/bench/load/kafka.h"
+#include "unpack.h"
 
 enum { SYNC_THREADS = 64 };
 
@@ -33,6 +34,7 @@ int64_t store_append(struct store *store, int64_t index, uint8_t *batch, size_t 
     if (size < BATCH_RECORDS_AT) fail("a batch is shorter than its header");
     uint32_t crc = ~crc32_iscsi(batch + BATCH_ATTRIBUTES_AT, (int)size - BATCH_ATTRIBUTES_AT, ~0U);
     if (crc != (uint32_t)int_load(batch + BATCH_CRC_AT, 4)) fail("a batch has a bad checksum");
+    unpack(batch, size);
 
     struct partition *partition = store_partition(store, index);
     if (partition->file == 0) create(store, index, batch, size);

@@ -24,7 +24,7 @@ struct store {
 
 struct partition *store_partition(struct store *store, int64_t index);
 
-/* Checks the checksum, gives the batch its offset in place, and writes it. Returns the offset. */
+/* Checks and unpacks the batch, gives it its offset in place, and writes it. Returns the offset. */
 int64_t store_append(struct store *store, int64_t index, uint8_t *batch, size_t size);
 
 /* Syncs every file that was written to, all at once, so that they share the journal's commits. */

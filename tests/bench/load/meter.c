@@ -55,7 +55,14 @@ struct meter meter_make(const struct plan *plan) {
     return (struct meter){.plan = plan};
 }
 
+static void announce(const struct meter *meter, const char *line) {
+    if (!meter->plan->hold) return;
+    puts(line);
+    fflush(stdout);
+}
+
 void meter_start(struct meter *meter) {
+    announce(meter, "timing");
     meter->main_thread_cpu_ns = over_brokers(meter->plan, main_thread_cpu_ns);
     meter->broker_cpu_ns = over_brokers(meter->plan, process_cpu_ns);
     meter->generator_cpu_ns = process_cpu_ns(getpid());
@@ -83,10 +90,8 @@ void meter_stop(struct meter *meter, int64_t records) {
     note_seconds(meter, "generator_cpu_seconds", meter->generator_cpu_ns, process_cpu_ns(getpid()));
     note_seconds(meter, "main_thread_cpu_seconds", meter->main_thread_cpu_ns,
                  over_brokers(plan, main_thread_cpu_ns));
-    if (!plan->hold) return;
-    puts("holding");
-    fflush(stdout);
-    while (getchar() != EOF) continue;
+    announce(meter, "holding");
+    while (plan->hold && getchar() != EOF) continue;
 }
 
 void meter_note(struct meter *meter, const char *name, double value) {

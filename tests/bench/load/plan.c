@@ -33,7 +33,7 @@ static const struct option {
     {"--rate", FIELD(rate), 0, 10000000, 0, "requests a second in `latency`; 0 finds the peak"},
     {"--first-offset", FIELD(first_offset), 0, INT64_MAX / 2, 0, "where the partitions end now"},
     {"--retention", FIELD(retention), 0, 1, 0, "1 lets the broker delete the oldest batches"},
-    {"--hold", FIELD(hold), 0, 1, 0, "1 prints a line, and verifies once standard input ends"},
+    {"--hold", FIELD(hold), 0, 1, 0, "1 tells its progress, and verifies once its input ends"},
 };
 
 enum { OPTION_COUNT = sizeof options / sizeof *options };
