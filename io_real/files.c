@@ -99,15 +99,15 @@ static size_t write_size(const struct io_op *op) {
     return size;
 }
 
-/* NULL for the core thread. Syncs, cold reads and work that only takes time on a core each have
- * threads of their own, so that none waits for another. */
+/* NULL for the core thread. Jobs, quick writes, syncs and other disk work each have threads of
+ * their own, so that none waits for another. */
 static struct pool *files_choose_pool(struct real *real, const struct io_op *op) {
     size_t cost_max = real->has_spare_cores ? LARGE_SIZE : SMALL_MACHINE_INLINE_COST;
     if (op->kind == IO_JOB) return op->job.cost > cost_max ? &real->pools[POOL_JOBS] : NULL;
     bool is_copy = op->kind == IO_WRITE && real->now_ns >= real->writes_away_until_ns[op->lane];
     if (is_copy && (!real->has_spare_cores || write_size(op) < LARGE_SIZE)) return NULL;
     if (op->lane == IO_LANE_METADATA) return &real->pools[POOL_METADATA];
-    if (is_copy) return &real->pools[POOL_JOBS];
+    if (is_copy) return &real->pools[POOL_WRITES];
     bool syncs = op->kind == IO_SYNC || op->kind == IO_SYNC_DIRECTORY;
     return &real->pools[syncs ? POOL_SYNCS : POOL_DATA];
 }

@@ -24,6 +24,7 @@ enum pool_name {
     POOL_DATA,
     POOL_METADATA,
     POOL_SYNCS,
+    POOL_WRITES,
     POOL_JOBS,
     POOL_NETWORK,
     POOL_NAMES,
@@ -76,7 +77,6 @@ struct real {
     bool has_spare_cores; /* So that all work which costs more than a hand-over gets one. */
     struct descriptor *held[BUNDLE_SENDS_MAX]; /* Their small sends wait for each other. */
     size_t held_count;
-    size_t bundles_away; /* With the network threads. */
     int64_t writes_away_until_ns[IO_LANE_METADATA + 1];
 
     struct memory_tide tide;

@@ -342,6 +342,7 @@ static void real_plan_threads(struct real *real) {
     if (threads == 0) threads = MAX(cores, DISK_THREADS_MIN);
     pool_init(&real->pools[POOL_DATA], "klamm-disk", threads, &real->outbox);
     pool_init(&real->pools[POOL_METADATA], "klamm-metadata", METADATA_THREADS, &real->outbox);
+    pool_init(&real->pools[POOL_WRITES], "klamm-write", MIN(threads, cores), &real->outbox);
     pool_init(&real->pools[POOL_JOBS], "klamm-job", MIN(threads, cores), &real->outbox);
     pool_init(&real->pools[POOL_NAMES], "klamm-names", NAME_THREADS, &real->outbox);
 }

@@ -11,7 +11,6 @@ enum { BUNDLE_SENDS_MIN = 24 };
 struct bundle {
     struct chore chore;
     struct real *real;
-    struct pool *pool;
     size_t count;
     struct away_send {
         struct descriptor *socket;
@@ -78,7 +77,6 @@ static void bundle_run(struct chore *chore, struct io_scratch *scratch) {
 static void bundle_finish(struct chore *chore) {
     struct bundle *bundle = CONTAINER_OF(chore, struct bundle, chore);
     struct real *real = bundle->real;
-    real->bundles_away -= bundle->pool == &real->pools[POOL_NETWORK];
     for (struct away_send *send = bundle->sends; send < bundle->sends + bundle->count; send++) {
         send_conclude(real, send->socket, send->transmission);
         send_serve(real, send->socket);
@@ -89,12 +87,11 @@ static void bundle_finish(struct chore *chore) {
 static void send_away(struct real *real, struct pool *pool, struct descriptor *const *sockets,
                       size_t count) {
     struct bundle *bundle = checked_resize(NULL, sizeof *bundle + count * sizeof *bundle->sends);
-    *bundle = (struct bundle){{.run = bundle_run, .finish = bundle_finish}, real, pool, count};
+    *bundle = (struct bundle){{.run = bundle_run, .finish = bundle_finish}, real, count};
     for (size_t i = 0; i < count; i++) {
         bundle->sends[i] = (struct away_send){sockets[i], sockets[i]->sender};
         sockets[i]->sender_is_away = true;
     }
-    real->bundles_away += pool == &real->pools[POOL_NETWORK];
     pool_add(pool, &bundle->chore);
 }
 
@@ -102,7 +99,7 @@ static void send_away(struct real *real, struct pool *pool, struct descriptor *c
  * in a row than between other work. */
 void send_release_held(struct real *real) {
     struct pool *network = &real->pools[POOL_NETWORK];
-    if (real->held_count >= BUNDLE_SENDS_MIN && real->bundles_away < network->threads_max) {
+    if (real->held_count >= BUNDLE_SENDS_MIN && pool_has_room(network)) {
         send_away(real, network, real->held, real->held_count);
     } else {
         for (size_t i = 0; i < real->held_count; i++) send_here(real, real->held[i]);

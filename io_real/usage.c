@@ -9,6 +9,8 @@
 
 #define THREAD_NAME_PREFIX "klamm-"
 
+_Static_assert(1 + POOL_COUNT <= USAGE_POOLS_MAX, "every pool is reported");
+
 static void usage_move_window(struct loop_usage *usage, int64_t now_ns) {
     int64_t window = now_ns / ((int64_t)USAGE_WINDOW_MS * 1000000);
     if (window <= usage->window) return;

@@ -132,6 +132,13 @@ void pool_add(struct pool *pool, struct chore *chore) {
     pthread_cond_signal(&pool->wake);
 }
 
+bool pool_has_room(struct pool *pool) {
+    pthread_mutex_lock(&pool->mutex);
+    bool has_room = pool->chores.count < pool->idle + pool->threads_max - pool->thread_count;
+    pthread_mutex_unlock(&pool->mutex);
+    return has_room;
+}
+
 void pool_free(struct pool *pool) {
     pthread_mutex_lock(&pool->mutex);
     pool->stopping = true;

@@ -43,6 +43,8 @@ struct pool {
 
 void pool_init(struct pool *pool, const char *name, size_t threads_max, struct outbox *outbox);
 void pool_add(struct pool *pool, struct chore *chore);
+/* Whether a chore would start at once. */
+bool pool_has_room(struct pool *pool);
 /* Runs all chores that are left, and ends the threads. */
 void pool_free(struct pool *pool);
 /* Brings `busy_ns` up to date. Called with the mutex held. */

@@ -22,7 +22,9 @@
 #include "node/node.h"
 #include "protocol/errors.h"
 #include "protocol/messages/fetch.h"
+#include "protocol/messages/find_coordinator.h"
 #include "protocol/messages/metadata.h"
+#include "protocol/messages/offset_commit.h"
 #include "protocol/messages/produce.h"
 #include "record/builder.h"
 #include "record/compression.h"
@@ -324,6 +326,25 @@ static void rig_produce_and_fetch(struct rig *rig) {
     rig->fetched_offset++;
 }
 
+static int16_t rig_try_commit(struct rig *rig) {
+    enum { VERSION = 8 };
+    struct offset_commit_request_partition partition = {.committed_offset = rig->fetched_offset++};
+    struct offset_commit_request_topic topic = {bytes_of_string("hot"),
+                                                .partitions = {&partition, 1}};
+    struct offset_commit_request request = offset_commit_request_default();
+    request.group_id = bytes_of_string("counters");
+    request.topics = (struct offset_commit_request_topic_array){&topic, 1};
+    struct rpc rpc = rig_call(rig, &offset_commit_api, VERSION, &request);
+    const struct offset_commit_response *response = rpc.response;
+    int16_t error = response->topics.items[0].partitions.items[0].error_code;
+    rpc_release(&rpc);
+    return error;
+}
+
+static void rig_commit(struct rig *rig) {
+    assert_int_equal(rig_try_commit(rig), KAFKA_NONE);
+}
+
 struct cost {
     int64_t of[COUNTS];
 };
@@ -359,9 +380,9 @@ static struct cost rig_measure(struct rig *rig, void (*step)(struct rig *rig)) {
 
 /* Under the sanitizers an arena makes an allocation of every object. */
 #ifdef KLAMM_SANITIZE
-enum { PRODUCE_ALLOCATIONS = 9, FETCH_ALLOCATIONS = 13 };
+enum { PRODUCE_ALLOCATIONS = 9, FETCH_ALLOCATIONS = 13, COMMIT_ALLOCATIONS = 14 };
 #else
-enum { PRODUCE_ALLOCATIONS = 4, FETCH_ALLOCATIONS = 6 };
+enum { PRODUCE_ALLOCATIONS = 4, FETCH_ALLOCATIONS = 6, COMMIT_ALLOCATIONS = 7 };
 #endif
 
 static void a_small_produce_takes_three_calls(struct task *task, void *directory) {
@@ -399,6 +420,26 @@ static void a_synced_produce_takes_one_sync(struct task *task, void *directory) 
     assert_int_equal(cost.of[FILE_WRITES], 1);
     assert_int_equal(cost.of[SYNCS], 1);
     assert_int_equal(cost.of[HAND_OVERS], 1);
+    rig_close(&rig);
+}
+
+static void a_commit_takes_three_calls(struct task *task, void *directory) {
+    struct rig rig;
+    rig_open(&rig, task, directory, "offsets.topic.num.partitions=1", 0);
+    struct find_coordinator_request request = {bytes_of_string("counters")};
+    int64_t deadline_ms = env_now_ms(task->env) + PATIENCE_MS;
+    while (rig_try_commit(&rig) != KAFKA_NONE) {
+        assert_true(env_now_ms(task->env) < deadline_ms);
+        struct rpc rpc = rig_call(&rig, &find_coordinator_api, 0, &request);
+        rpc_release(&rpc);
+        task_sleep(task, 10);
+    }
+    struct cost cost = rig_measure(&rig, rig_commit);
+    assert_int_equal(cost.of[RECEIVES], 1);
+    assert_int_equal(cost.of[FILE_WRITES], 1);
+    assert_int_equal(cost.of[SENDS], 1);
+    assert_int_equal(cost.of[FILE_READS] + cost.of[SYNCS] + cost.of[HAND_OVERS], 0);
+    assert_in_range(cost.of[ALLOCATIONS], 1, COMMIT_ALLOCATIONS);
     rig_close(&rig);
 }
 
@@ -511,6 +552,7 @@ int main(void) {
         ON_REAL(a_small_produce_takes_three_calls),
         ON_REAL(a_large_produce_is_written_from_where_it_arrived),
         ON_REAL(a_synced_produce_takes_one_sync),
+        ON_REAL(a_commit_takes_three_calls),
         ON_REAL(a_fetch_of_recent_records_reads_no_file),
         ON_REAL(idle_partitions_cost_a_session_nothing),
         ON_REAL(large_transfers_leave_the_core_thread),
