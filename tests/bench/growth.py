@@ -1,11 +1,13 @@
 """klamm with ten times as much of something, beside klamm with the base amount."""
 
 import contextlib
+import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 
 import processes
-from brokers import Brokers, poll, sessions
+from brokers import PATIENCE_S, Brokers, poll, sessions
 from disk import settle_disk
 from generator import generate
 from harness import messages
@@ -35,12 +37,19 @@ PATIENT_GROUPS = {
 }
 DEFAULT_RETENTION = {"log.retention.check.interval.ms": 300_000}
 IDLE_LENGTH = 10  # Of --seconds: two rounds of checkpoints.
+ROUNDS_MAX = 3
+COST_RUNS = 4
+LOOK_S = 0.0002
+
+Findings = dict[str, dict[str, list[Run]]]  # By step, and then by side.
 
 
-def take_out(options: Options, brokers: Brokers, node: Node) -> None:
-    """Returns once the others know. A smoke run has no time to wait for a session's end."""
+def take_out(options: Options, node: Node) -> None:
+    """A smoke run has no time to wait for a session's end."""
     (stop if options.smoke else kill)(node)
 
+
+def await_absence(brokers: Brokers, node: Node) -> None:
     def is_gone() -> bool:
         with brokers.nodes[0].connect() as connection:
             return all(
@@ -70,14 +79,16 @@ def create(population: Population) -> Run:
     return run | {"resident_mib": resident_mib, "added_mib": resident_mib - empty_mib}
 
 
-def idle_percent(options: Options, populations: Mapping[str, Population]) -> dict[str, list[float]]:
+def idle_runs(options: Options, populations: Mapping[str, Population]) -> dict[str, list[Run]]:
     settle_disk(options)
     time.sleep(options.seconds)
     pids = {side: each.brokers.pids for side, each in populations.items()}
     before = {side: processes.cpu_seconds(each) for side, each in pids.items()}
     time.sleep(seconds := IDLE_LENGTH * options.seconds)
     return {
-        side: [100 * (processes.cpu_seconds(each) - before[side]) / seconds / len(each)]
+        side: [
+            {"percent": 100 * (processes.cpu_seconds(each) - before[side]) / seconds / len(each)}
+        ]
         for side, each in pids.items()
     }
 
@@ -91,13 +102,26 @@ def request_cost(population: Population) -> Run:
 
 
 def fail_over(population: Population) -> Run:
+    """From just before the controller logs that it has noticed, so the session does not count."""
     brokers = population.brokers
-
-    def action() -> None:
-        take_out(population.options, brokers, brokers.nodes[-1])
-        population.await_service()
-
-    return timed(population, action, processes.cpu_seconds(brokers.pids[:-1]))
+    controller, node, survivors = brokers.nodes[0], brokers.nodes[-1], brokers.pids[:-1]
+    with controller.log_path.open() as log:
+        log.seek(0, os.SEEK_END)
+        take_out(population.options, node)
+        deadline = time.monotonic() + PATIENCE_S
+        look = before = time.monotonic(), processes.cpu_seconds(survivors)
+        while f"Fencing broker {node.id}:" not in log.read() and not population.options.smoke:
+            if time.monotonic() > deadline:
+                raise ClusterError(f"{controller} has not fenced {node}")
+            before = look
+            time.sleep(LOOK_S)
+            look = time.monotonic(), processes.cpu_seconds(survivors)
+    await_absence(brokers, node)
+    population.await_service()
+    return {
+        "seconds": time.monotonic() - before[0],
+        "cpu_seconds": processes.cpu_seconds(survivors) - before[1],
+    }
 
 
 def restart(population: Population, halt: Callable[[Node], None]) -> Run:
@@ -118,34 +142,9 @@ def restart(population: Population, halt: Callable[[Node], None]) -> Run:
     return run | {"resident_mib": processes.resident_mib(brokers.pids)}
 
 
-def add_step(
-    result: Result, name: str, runs: Mapping[str, Sequence[Run]], judges_time: bool
-) -> None:
-    result.add_from(runs, f"{name}, s", "seconds", LINEAR if judges_time else None)
-    result.add_from(runs, f"{name}, broker CPU s", "cpu_seconds", LINEAR)
-    result.add_from(runs, f"resident MiB after {name}", "resident_mib", LINEAR)
-
-
-def measure(options: Options, populations: Mapping[str, Population], result: Result) -> None:
-    base = populations["base"]
-
-    def step(name: str, run: Callable[[Population], Run]) -> None:
-        runs = {side: [run(each)] for side, each in populations.items()}
-        add_step(result, name, runs, judges_time=True)
-
-    result.add("idle, % of a core per node", idle_percent(options, populations), IDLE)
-    costs = result.in_turn(SIDES, 2 * options.rounds, lambda side: request_cost(populations[side]))
-    result.add_from(costs, "busy partition, CPU us a request", "us", FLAT)
-    if len(base.roles) > 1:
-        step("failover", fail_over)
-    turns = {side: [each.brokers.longest_turn_ms()] for side, each in populations.items()}
-    result.add("longest turn so far, ms", turns)
-    if base.is_stored:
-        step("a start", lambda each: restart(each, stop))
-    if isinstance(base, Log):
-        step("a start after SIGKILL", lambda each: restart(each, kill))
-    for population in populations.values():
-        population.verify()
+def crash(population: Population) -> Run:
+    request_cost(population)  # So that there is an unsynced tail to recover.
+    return restart(population, kill)
 
 
 @contextlib.contextmanager
@@ -162,17 +161,43 @@ def empty_populations(kind: type[Population], options: Options) -> Iterator[dict
         yield populations
 
 
+def measure_round(kind: type[Population], options: Options, found: Findings) -> str:
+    """Returns the sizes, in words."""
+
+    def note(name: str, run: Callable[[Population], Run]) -> None:
+        for side, each in populations.items():
+            found[name][side].append(run(each))
+
+    with empty_populations(kind, options) as populations:
+        note("creation", create)
+        if "idle" not in found:
+            found["idle"] = idle_runs(options, populations)
+        for _ in range(1 if options.smoke else COST_RUNS):
+            note("cost", request_cost)
+        if kind.roles[1:]:
+            note("failover", fail_over)
+        note("turn", lambda each: {"ms": each.brokers.longest_turn_ms()})
+        if kind.is_stored:
+            note("a start", lambda each: restart(each, stop))
+        if kind is Log:
+            note("a start after SIGKILL", crash)
+        for population in populations.values():
+            population.verify()
+        return " against ".join(populations[side].describe() for side in SIDES)
+
+
 def measure_growth(kind: type[Population], options: Options, result: Result) -> None:
-    """Creation needs new clusters for each round. Those of the last serve for all the rest."""
-    creations: dict[str, list[Run]] = {side: [] for side in SIDES}
-    for rounds_left in reversed(range(min(options.rounds, kind.creations_max))):
-        with empty_populations(kind, options) as populations:
-            for side, each in populations.items():
-                creations[side].append(create(each))
-            if rounds_left > 0:
-                continue
-            sizes = " against ".join(populations[side].describe() for side in SIDES)
-            result.notes.append(f"{sizes}, on {'three nodes' if kind.roles[1:] else 'one node'}.")
-            add_step(result, "creation", creations, kind.sets_its_own_pace)
-            result.add_from(creations, "of which it added", "added_mib")
-            measure(options, populations, result)
+    """Each round has new clusters."""
+    found: Findings = defaultdict(lambda: {side: [] for side in SIDES})
+    for _ in range(min(options.rounds, ROUNDS_MAX)):
+        sizes = measure_round(kind, options, found)
+    result.notes.append(f"{sizes}, on {'three nodes' if kind.roles[1:] else 'one node'}.")
+    for name in ("creation", "failover", "a start", "a start after SIGKILL"):
+        is_judged = name != "creation" or kind.sets_its_own_pace
+        result.add_from(found[name], f"{name}, s", "seconds", LINEAR if is_judged else None)
+        result.add_from(found[name], f"{name}, broker CPU s", "cpu_seconds", LINEAR)
+        result.add_from(found[name], f"resident MiB after {name}", "resident_mib", LINEAR)
+        result.add_from(found[name], "of which it added", "added_mib")
+    result.add_from(found["idle"], "idle, % of a core per node", "percent", IDLE)
+    result.add_from(found["cost"], "busy partition, CPU us a request", "us", FLAT)
+    result.add_from(found["turn"], "longest turn so far, ms", "ms")

@@ -68,6 +68,8 @@ def compare_launch(options: Options, result: Result) -> None:
     result.add_from(
         runs, "idle resident MiB", "resident_mib", at_most(1 / 30, "kafka", "1/30 of Kafka")
     )
+    if "kafka" in runs:
+        result.notes.append(f"Kafka had a heap of {small.kafka_heap_mib} MiB.")
     result.details["runs"] = runs
 
 

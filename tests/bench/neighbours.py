@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from brokers import TOPIC_RESOURCE, Brokers, poll, sessions
 from disk import evict, settle_disk
 from generator import generate, generating
-from growth import take_out
+from growth import await_absence, take_out
 from harness.cluster import COMBINED, ClusterError
 from loads import BULK
 from options import MIB, Options
@@ -61,7 +61,8 @@ def recovering_follower(options: Options, brokers: Brokers) -> Iterator[Action]:
     topic = brokers.create_topic(1)
     flags = filling(options) | {"partitions": 1, "max_bytes": options.max_bytes // 4}
     generate(options, "produce", topic.name, [leader.port], [], flags)
-    take_out(options, brokers, follower)
+    take_out(options, follower)
+    await_absence(brokers, follower)
     flags["first_offset"] = brokers.await_leaders(topic)[0]
     generate(options, "produce", topic.name, [leader.port], [], flags)
 

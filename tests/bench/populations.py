@@ -28,7 +28,6 @@ class Population:
     roles: Sequence[str] = (COMBINED,)
     is_stored = True
     sets_its_own_pace = False  # Or else the driver sets the pace of its creation.
-    creations_max = 3
 
     def __init__(self, options: Options, brokers: Brokers, scale: int) -> None:
         self.options = options
@@ -58,7 +57,6 @@ class Population:
 class Partitions(Population):
     roles = (COMBINED, "broker", "broker")
     sets_its_own_pace = True
-    creations_max = 1  # Their directories take long to remove.
 
     def create(self) -> None:
         for first in range(0, self.count, TOPIC_PARTITIONS_MAX):
@@ -99,7 +97,8 @@ class Log(Population):
         evict(node.data.glob(f"{topic.name}-*/*.log"))
 
     def prepare(self) -> None:
-        self.write_piece(self.brokers.create_topic(1))
+        self.write_piece(scratch := self.brokers.create_topic(1))
+        self.brokers.delete_topic(scratch)
 
     def create(self) -> None:
         for _ in range(self.scale):

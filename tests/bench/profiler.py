@@ -15,6 +15,7 @@ SAMPLES_PER_S = 2000
 PERCENT_MIN = 2
 TIMEOUT_S = 60
 
+KERNEL = "[kernel.kallsyms]"
 FRAME = re.compile(r"(?m)^\s*[0-9a-f]+ (.*) \((.*)\)$")
 SYSTEM_CALL = re.compile(r"__(?:x64|arm64)_sys_(\w+)")
 
@@ -25,7 +26,7 @@ def culprit(sample: str) -> str:
         return f"`{call[1]}`"
     frame = FRAME.search(sample)
     place = Path(frame[2]).name if frame else "[unknown]"
-    if place == "[kernel.kallsyms]":
+    if place == KERNEL:
         return "the rest of the kernel"
     return re.sub(r"\.so.*|[][]", "", place)
 
@@ -59,5 +60,6 @@ def sampling(pids: Sequence[int], shares: dict[str, float]) -> Iterator[None]:
             script, capture_output=True, text=True, timeout=TIMEOUT_S, check=False
         )
     shares.update(shares_of(done.stdout))
-    if not shares:
-        raise ClusterError(f"perf took no samples: {complaint or done.stderr}".strip())
+    if KERNEL not in done.stdout:
+        why = (complaint or done.stderr).strip() or "is kernel.perf_event_paranoid above 1?"
+        raise ClusterError(f"perf took no samples of the kernel: {why}")

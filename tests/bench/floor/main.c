@@ -137,8 +137,7 @@ int main(int argc, char **argv) {
             int fd = events[i].data.fd;
             if (fd == listener) accept_client(listener);
             while (fd != listener && receive(&the_floor.connections[fd])) continue;
-            /* An early reply keeps the generator busy. Only a sync is worth sharing. */
-            if (!the_floor.syncs || i == ready - 1) floor_end_turn(&the_floor);
         }
+        floor_end_turn(&the_floor);
     }
 }
