@@ -132,7 +132,8 @@ def compare(load: Load, stage: Stage, result: Result) -> None:
             return run_floor(options, load, more)
         return run_on_brokers(options, stage.brokers(side, load.brokers), load, more)
 
-    runs = result.in_turn(sides, min(options.rounds, load.max_rounds), run)
+    rounds = options.rounds * (1 if options.smoke else load.rounds_factor)
+    runs = result.in_turn(sides, min(rounds, load.max_rounds), run)
     if "kafka" in sides:
         threads = stage.brokers("kafka", load.brokers).threads
         result.details["kafka_tuning"] = {"heap_mib": heap_mib(options, load.brokers), **threads}

@@ -37,11 +37,6 @@ static struct connection *adopt(int fd, uint32_t events) {
     return &the_floor.connections[fd];
 }
 
-static void accept_client(int listener) {
-    struct connection *client = adopt(accept(listener, NULL, NULL), EPOLLIN);
-    client->tls = the_floor.tls != NULL ? tls_accept(the_floor.tls, client->socket) : NULL;
-}
-
 static int listen_on(const char *port) {
     struct sockaddr_in address = loopback(port);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
@@ -112,6 +107,12 @@ static bool receive(struct connection *from) {
     return filled;
 }
 
+static struct connection *accept_client(int listener) {
+    struct connection *client = adopt(accept(listener, NULL, NULL), EPOLLIN);
+    client->tls = the_floor.tls != NULL ? tls_accept(the_floor.tls, client->socket) : NULL;
+    return client;
+}
+
 int main(int argc, char **argv) {
     if (argc < 4 || argc > 4 + PLAN_BROKERS_MAX) {
         fputs("usage: klamm-floor EMPTY_DIRECTORY plain|sync|tls PORT [FOLLOWER_PORT]...\n"
@@ -135,8 +136,10 @@ int main(int argc, char **argv) {
         int ready = epoll_wait(epoll, events, EVENTS_MAX, -1);
         for (int i = 0; i < ready; i++) {
             int fd = events[i].data.fd;
-            if (fd == listener) accept_client(listener);
-            while (fd != listener && receive(&the_floor.connections[fd])) continue;
+            /* A handshake may read past its end, and epoll would not tell of those bytes. */
+            struct connection *from =
+                fd == listener ? accept_client(listener) : &the_floor.connections[fd];
+            while (receive(from)) continue;
         }
         floor_end_turn(&the_floor);
     }
