@@ -49,14 +49,13 @@ def take_out(options: Options, node: Node) -> None:
     (stop if options.smoke else kill)(node)
 
 
-def await_absence(brokers: Brokers, node: Node) -> None:
-    def is_gone() -> bool:
-        with brokers.nodes[0].connect() as connection:
-            return all(
-                each.node_id != node.id for each in connection.call(messages.METADATA).brokers
-            )
+def active_ids(brokers: Brokers) -> set[int]:
+    with brokers.nodes[0].connect() as connection:
+        return {each.node_id for each in connection.call(messages.METADATA).brokers}
 
-    poll(f"the fencing of {node}", is_gone)
+
+def await_absence(brokers: Brokers, node: Node) -> None:
+    poll(f"the fencing of {node}", lambda: node.id not in active_ids(brokers))
 
 
 def timed(population: Population, action: Callable[[], None], spent_s: float = 0) -> Run:
@@ -124,6 +123,13 @@ def fail_over(population: Population) -> Run:
     }
 
 
+def bring_back(population: Population) -> None:
+    brokers = population.brokers
+    brokers.nodes[-1].start()
+    for topic, partitions in brokers.topics.items():
+        brokers.cluster.settle(topic, partitions - 1)
+
+
 def restart(population: Population, halt: Callable[[Node], None]) -> Run:
     brokers = population.brokers
     nodes, ends = brokers.running(), brokers.await_leaders(population.busy)
@@ -134,6 +140,8 @@ def restart(population: Population, halt: Callable[[Node], None]) -> Run:
     def action() -> None:
         for node in nodes:
             node.start()
+        # The last to stop could serve everything while the others are still loading.
+        poll("every broker", lambda: len(active_ids(brokers)) == len(nodes))
         population.await_service()
 
     run = timed(population, action)
@@ -177,6 +185,8 @@ def measure_round(kind: type[Population], options: Options, found: Findings) -> 
         if kind.roles[1:]:
             note("failover", fail_over)
         note("turn", lambda each: {"ms": each.brokers.longest_turn_ms()})
+        for population in populations.values() if kind.roles[1:] else ():
+            bring_back(population)
         if kind.is_stored:
             note("a start", lambda each: restart(each, stop))
         if kind is Log:
