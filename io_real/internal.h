@@ -146,6 +146,7 @@ void stream_describe_peer(const struct descriptor *socket, struct io_peer *peer)
 void send_serve(struct real *real, struct descriptor *socket);
 /* Before the loop polls. */
 void send_release_held(struct real *real);
+/* Any thread may call it. */
 size_t send_size(const struct io_op *op);
 bool send_needs_disk(const struct real *real, const struct io_op *op);
 

@@ -11,8 +11,8 @@ struct memory_tide {
     uint64_t asked_max; /* In any window since memory was last given back. */
 };
 
-/* Unmaps the tables of symbols and relocations, which only the loader has read: a quarter of what
- * an idle node would have resident. They are clean, so a page that is needed again comes back. */
+/* Unmaps the tables of symbols and relocations, which only the loader has read. They are clean, so
+ * a page that is needed again comes back. */
 void memory_drop_loader_tables(void);
 
 /* At every turn of the loop. */

@@ -141,8 +141,7 @@ static void pump_receive(struct tls_pump *pump) {
 /* Takes the bytes that follow those that have been sent. It stops at a file that is too short. */
 static void pump_fill(struct tls_pump *pump) {
     const struct io_op *op = pump->send.op;
-    size_t skipped = pump->send.size, total = 0;
-    for (size_t i = 0; i < op->send.count; i++) total += op->send.parts[i].size;
+    size_t skipped = pump->send.size, total = send_size(op);
     size_t capacity = MIN(total, PLAIN_SIZE_MAX);
     if (pump->plain == NULL) {
         pump->plain = checked_resize(NULL, capacity);

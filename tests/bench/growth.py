@@ -182,11 +182,12 @@ def measure_round(kind: type[Population], options: Options, found: Findings) -> 
             found["idle"] = idle_runs(options, populations)
         for _ in range(1 if options.smoke else COST_RUNS):
             note("cost", request_cost)
-        if kind.roles[1:]:
+        if is_cluster := len(kind.roles) > 1:
             note("failover", fail_over)
         note("turn", lambda each: {"ms": each.brokers.longest_turn_ms()})
-        for population in populations.values() if kind.roles[1:] else ():
-            bring_back(population)
+        if is_cluster:
+            for population in populations.values():
+                bring_back(population)
         if kind.is_stored:
             note("a start", lambda each: restart(each, stop))
         if kind is Log:
